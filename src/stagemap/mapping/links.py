@@ -1,0 +1,70 @@
+"""What mapping produces: links between two graphs, and the classified rows made from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+Confidence = Literal["recorded", "matched", "inferred"]
+Kind = Literal["same", "changed", "fused", "split", "regrouped", "removed", "inserted", "unknown"]
+
+CONFIDENCES: tuple[Confidence, ...] = ("recorded", "matched", "inferred")  # strongest first
+
+
+class Link(NamedTuple):
+    source: int
+    target: int
+    evidence: str
+    confidence: Confidence
+
+
+@dataclass
+class Alignment:
+    """All that is known between two graphs. A node that appears nowhere in it is unknown."""
+
+    links: list[Link] = field(default_factory=list)
+    removed: dict[int, str] = field(default_factory=dict)  # source node -> reason
+    inserted: dict[int, str] = field(default_factory=dict)  # target node -> reason
+    # For an unlinked node of either side: the linked node of that same side which it is there for.
+    source_serves: dict[int, int] = field(default_factory=dict)
+    target_serves: dict[int, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Row(NamedTuple):
+    """A row of `Workspace.mapping`: a link, or a node without one."""
+
+    source: int | None
+    target: int | None
+    kind: Kind
+    evidence: str | None
+    confidence: Confidence | None
+    group: int
+    share: float | None  # sums to 1 over a target's rows; None without a target
+    source_share: float | None
+
+
+@dataclass
+class Relation:
+    """The classified mapping between two stages. Every node of both is in at least one row."""
+
+    rows: list[Row]
+    # For an inserted target: the one source node that bears its time as overhead.
+    served: dict[int, int]
+
+    @cached_property
+    def by_source(self) -> dict[int, list[Row]]:
+        found: dict[int, list[Row]] = {}
+        for row in self.rows:
+            if row.source is not None:
+                found.setdefault(row.source, []).append(row)
+        return found
+
+    @cached_property
+    def by_target(self) -> dict[int, list[Row]]:
+        found: dict[int, list[Row]] = {}
+        for row in self.rows:
+            if row.target is not None:
+                found.setdefault(row.target, []).append(row)
+        return found
