@@ -26,9 +26,6 @@ class Alignment:
     links: list[Link] = field(default_factory=list)
     removed: dict[int, str] = field(default_factory=dict)  # source node -> reason
     inserted: dict[int, str] = field(default_factory=dict)  # target node -> reason
-    # For an unlinked node of either side: the linked node of that same side which it is there for.
-    source_serves: dict[int, int] = field(default_factory=dict)
-    target_serves: dict[int, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
