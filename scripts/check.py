@@ -1,0 +1,119 @@
+"""Run every check and test, first installing whatever they need. Needs Python and Node.js 20 or newer."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from environments import ROOT, environment, is_root, run
+
+SCRIPTS = ROOT / "scripts"
+PYTEST = ("-m", "pytest", "-q", "-n", "2", "--dist", "loadfile")
+
+
+@cache
+def development_python() -> Path:
+    # Several of the pinned releases no longer support Python 3.10.
+    pins: list[str | Path] = ["-c", SCRIPTS / "constraints.txt"] if sys.version_info >= (3, 11) else []
+    return environment(ROOT / ".venv", ["--editable", ".[dev]", *pins])
+
+
+def find_python_310() -> str | None:
+    candidates: list[list[str]] = [[sys.executable], ["python3.10"], ["py", "-3.10"]]
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    candidates += [[str(python)] for python in sorted(pyenv.glob("versions/3.10.*/bin/python"))]
+    probe = "import ensurepip, sys; assert sys.version_info[:2] == (3, 10); print(sys.executable)"
+    for command in candidates:
+        if shutil.which(command[0]):
+            answer = subprocess.run([*command, "-c", probe], capture_output=True, text=True)
+            if answer.returncode == 0:
+                return answer.stdout.strip()
+    return None
+
+
+def chromium() -> str:
+    """The browser's executable: one that is here, else Debian's, else Playwright's."""
+    for name in (os.environ.get("STAGEMAP_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
+        if name and (found := shutil.which(name)):
+            return found
+    system = Path("/etc/os-release")
+    # Not on Ubuntu, whose package of that name is only a stub for a snap.
+    if is_root() and system.exists() and "ID=debian" in system.read_text().split():
+        os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+        run("apt-get", "update", "-qq")
+        run("apt-get", "install", "-qq", "-y", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+        return "/usr/bin/chromium"
+    python = development_python()
+    run(python, "-m", "playwright", "install", *(["--with-deps"] if is_root() else []), "chromium")
+    where = (
+        "from playwright.sync_api import sync_playwright\n"
+        "with sync_playwright() as playwright: print(playwright.chromium.executable_path)"
+    )
+    return subprocess.check_output([python, "-c", where], text=True).strip()
+
+
+def passes(*command: str | Path, cwd: Path = ROOT) -> bool:
+    return subprocess.run(command, cwd=cwd).returncode == 0
+
+
+def lint() -> bool:
+    python = development_python()
+    checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
+    failed = [check for check in checks if not passes(python, "-m", *check)]
+    return not failed
+
+
+def front_end() -> bool:
+    npm = shutil.which("npm")
+    if npm is None:
+        print("npm is not on PATH. Install Node.js 20 or newer to check the front end.")
+        return False
+    run(npm, "ci", "--no-audit", "--no-fund", cwd=ROOT / "js")
+    return passes(npm, "run", "check", cwd=ROOT / "js")
+
+
+def oldest() -> bool:
+    install: list[str | Path] = ["--editable", ".", "pytest", "pytest-xdist", "hypothesis"]
+    if base := find_python_310():
+        install += ["-c", SCRIPTS / "oldest.txt"]
+    else:
+        print("Python 3.10 is not installed, so this step tests pandas 2 under the current Python.")
+        install += ["pandas<3"]
+    python = environment(ROOT / ".venv-oldest", install, base or sys.executable)
+    return passes(python, *PYTEST, "--ignore", "tests/browser", "-m", "not install")
+
+
+def tests() -> bool:
+    os.environ["STAGEMAP_CHROMIUM"] = chromium()
+    return passes(development_python(), *PYTEST)
+
+
+STEPS: dict[str, Callable[[], bool]] = {"lint": lint, "js": front_end, "oldest": oldest, "tests": tests}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(STEPS)} (default: all)")
+    steps = parser.parse_args().steps or list(STEPS)
+    if unknown := [step for step in steps if step not in STEPS]:
+        parser.error(f"there is no step {unknown[0]!r}; choose from {', '.join(STEPS)}")
+    results = {}
+    for step in steps:
+        print(f"\n== {step} ==", flush=True)
+        start = time.monotonic()
+        results[step] = STEPS[step](), time.monotonic() - start
+    print()
+    for step, (passed, seconds) in results.items():
+        print(f"{step:<8}{'ok' if passed else 'FAILED':<8}{seconds:4.0f} s")
+    sys.exit(0 if all(passed for passed, _ in results.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()
