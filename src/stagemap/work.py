@@ -23,7 +23,7 @@ _BITS = {
 
 _NO_WORK = frozenset({"shape", "constant", "control", "bookkeeping"})
 _MOVES_ONLY = frozenset({"view", "index", "cast", "reformat"})
-_PRODUCTS = frozenset({"conv", "matmul", "attention"})
+PRODUCTS = frozenset({"conv", "matmul", "attention"})
 # Operations for each element, by the usual conventions: a multiply-add is two, a function call is one.
 _PER_ELEMENT = {
     "norm": 5,
@@ -66,7 +66,7 @@ def flops(graph: Graph, node: Node) -> float | None:
     category = ops.node_category(node)
     if category in _NO_WORK or category in _MOVES_ONLY:
         return 0.0
-    if category in _PRODUCTS:
+    if category in PRODUCTS:
         count = _multiply_adds(graph, node, category, guess=False)
         return None if count is None else 2.0 * count
     counts = [element_count(t.shape) for t in _streamed(graph, node, category)]
@@ -98,7 +98,7 @@ def cost(graph: Graph, node: Node) -> float:
     elements = max((prod(size) for size in sizes if size is not None), default=_GUESSED_ELEMENTS) or 1
     if category in _NO_WORK or (category in ("quantize", "view", "cast") and _folds_away(graph, node)):
         return _NEXT_TO_NOTHING
-    if category in _PRODUCTS:
+    if category in PRODUCTS:
         return 2.0 * (_multiply_adds(graph, node, category, guess=True) or elements * _GUESSED_DEPTH)
     if is_free_view(node):
         return elements * _NEXT_TO_NOTHING
@@ -109,7 +109,7 @@ def cost(graph: Graph, node: Node) -> float:
 
 def is_free_view(node: Node) -> bool:
     """Whether the node only gives memory another name or shape."""
-    name = _plain(node.op)
+    name = ops.canonical(node.op)
     return name in _FREE_VIEWS and (name == "noop" or not node.does)
 
 
@@ -120,7 +120,7 @@ def conv_geometry(graph: Graph, node: Node, *, guess: bool = False) -> Conv | No
     if not data or not result or len(data) < 3 or 0 in data:
         return None
     transposed = node.attributes.get("transposed") is True or any(
-        word in _plain(name) for name in (node.op, *node.does) for word in ("deconv", "convtranspose")
+        word in ops.canonical(name) for name in (node.op, *node.does) for word in ("deconv", "convtranspose")
     )
     kernel, maps = _ints(_parameter(node, "Kernel")), _parameter(node, "OutMaps")
     groups = _parameter(node, "Groups") or node.attributes.get("group") or node.attributes.get("groups")
@@ -150,10 +150,10 @@ def conv_geometry(graph: Graph, node: Node, *, guess: bool = False) -> Conv | No
 def product_depth(graph: Graph, node: Node, *, guess: bool = False) -> int | None:
     """K: the length of the sum behind each element of a matrix product."""
     inputs, outputs = graph.inputs_of(node), graph.outputs_of(node)
-    operands = inputs[1:] if _plain(node.op) in _BIAS_FIRST else inputs
+    operands = inputs[1:] if ops.canonical(node.op) in _BIAS_FIRST else inputs
     if not operands or not outputs:
         return None
-    if _plain(node.op) == "einsum":
+    if ops.canonical(node.op) == "einsum":
         return _einsum_depth(node.attributes.get("equation"), [_sizes(t, guess) for t in operands])
     left, result = _sizes(operands[0], guess), _sizes(outputs[0], guess)
     if not left or result is None:
@@ -214,7 +214,7 @@ def _filter(operands: Sequence[Tensor], rank: int) -> Sizes | None:
 def _streamed(graph: Graph, node: Node, category: str) -> tuple[Tensor, ...]:
     """The tensors whose largest says how many elements the node works through."""
     outputs = graph.outputs_of(node)
-    if category == "index" or category in _PRODUCTS:
+    if category == "index" or category in PRODUCTS:
         return outputs
     return (*graph.inputs_of(node)[:1], *outputs)
 
@@ -264,7 +264,3 @@ def _sizes(tensor: Tensor, guess: bool) -> Sizes | None:
     if not guess:
         return None
     return tuple(dim if isinstance(dim, int) and dim >= 0 else _GUESSED_DIM for dim in tensor.shape)
-
-
-def _plain(name: str) -> str:
-    return name.lower().replace("_", "")

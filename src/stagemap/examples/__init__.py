@@ -21,7 +21,7 @@ _EXAMPLES = {
     "resnet": _Example(
         "resnet",
         {"pytorch": "model.pt2", "onnx": "model.onnx", "tensorrt": "build.log"},
-        "A two-block ResNet, exported to ONNX and compiled by TensorRT-RTX. It was not run, so it has no timings.",
+        "A two-block ResNet, exported to ONNX and compiled by TensorRT-RTX. It has no timings.",
     ),
     "resnet-int8": _Example(
         "resnet",
@@ -32,7 +32,7 @@ _EXAMPLES = {
             "qdq": "qat.onnx",
             "int8": "int8.log",
         },
-        "A two-block ResNet, compiled by TensorRT-RTX in FP32 and in INT8. It was not run, so it has no timings.",
+        "A two-block ResNet, compiled by TensorRT-RTX in FP32 and in INT8. It has no timings.",
     ),
     "precisions": _Example(
         "precisions",
@@ -74,6 +74,6 @@ def folder(name: str = "resnet") -> Path:
     """Where an example's files are."""
     if name not in NAMES:
         raise StagemapError(
-            f"There is no example called {name!r}.{suggestion(str(name), NAMES)} Choose from {', '.join(NAMES)}."
+            f"No example is called {name!r}.{suggestion(str(name), NAMES)} Use {', '.join(NAMES)}."
         )
     return Path(__file__).parent / "data" / _EXAMPLES[name].folder

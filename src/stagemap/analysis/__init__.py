@@ -1,0 +1,1 @@
+"""Questions asked of a lineage: where the time goes, what changed, and what to try."""

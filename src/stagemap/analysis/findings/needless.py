@@ -1,0 +1,205 @@
+"""Layers that need not exist: they convert or copy, and compute nothing.
+
+Each rule chooses among the layers that no earlier rule took, so `RULES` runs from specific to general.
+"""
+
+from __future__ import annotations
+
+from stagemap import ops
+from stagemap.analysis.findings.build import Build, Diagnosis, is_float, is_quantized, tally
+
+_CARRIERS = frozenset({"view", "cast", "constant", "shape"})
+# What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.
+_QUANTIZER_STEPS = frozenset({"mul", "clip", "round", "concat"}) | ops.VIEWS | ops.QUANTIZING
+
+
+def unfused_qdq(build: Build, free: list[int]) -> Diagnosis:
+    layers = [i for i in free if _only_quantizes(build, i)]
+    evidence = f"Quantize or Dequantize runs as a layer of its own{_conversions(build, layers)}."
+    advice = (
+        "A Q fuses only into the layer that produces its input, and only if nothing else needs that "
+        "tensor in float. Quantise the residual branches, pools and other consumers too, "
+        "with one scale for each tensor."
+        if build.on_gpu
+        else "Each pair surrounds an operator that has no INT8 kernel. Replace that operator with one "
+        "that has, or leave its neighbours in float too."
+    )
+    if any(map(build.at_binding, layers)):
+        advice += " One at an input or output goes away only if that binding is quantised itself."
+    return Diagnosis(layers, "Unfused Q/DQ", evidence, advice)
+
+
+def plugin_boundary(build: Build, free: list[int]) -> Diagnosis:
+    beside = {
+        i: plugin
+        for i in free
+        if _is_reformat(build, i) and not _copy_origin(build, i)
+        for plugin in (*build.before(i), *build.after(i))
+        if build.nodes[plugin].op.startswith("Plugin")
+    }
+    kinds = tally(
+        build.nodes[i].attributes.get("PluginType", build.nodes[i].name) for i in set(beside.values())
+    )
+    return Diagnosis(
+        list(beside),
+        "Reformats around plugins",
+        f"Tensors are converted on their way into or out of {kinds}{_conversions(build, list(beside))}.",
+        "Count this as the plugins' cost. Make them accept their neighbours' type and layout "
+        "(supportsFormatCombination), or use TensorRT's own operator.",
+    )
+
+
+def concat_copy(build: Build, free: list[int]) -> Diagnosis:
+    layers = [i for i in free if _copy_origin(build, i)]
+    return Diagnosis(
+        layers,
+        "Slice or concat done as a copy",
+        "Data is copied that could have been used in place: "
+        f"{tally(_copy_origin(build, i) for i in layers)}.",
+        "A concat is free when each input has no other consumer and all share one type, layout and scale. "
+        "A slice can often be avoided by splitting the weights of the layer before it.",
+    )
+
+
+def io_reformat(build: Build, free: list[int]) -> Diagnosis:
+    layers = [
+        i for i in free if (_is_reformat(build, i) or build.category[i] == "cast") and build.at_binding(i)
+    ]
+    return Diagnosis(
+        layers,
+        "Conversion at an input or output",
+        f"A binding is not in the format that its layer uses{_conversions(build, layers)}.",
+        "Feed and fetch that type and layout directly (trtexec --inputIOFormats and --outputIOFormats), "
+        "if the code around the engine can do so for less."
+        if build.on_gpu
+        else "Export the model with that type and layout at its border, "
+        "if the code around it can supply them.",
+    )
+
+
+def precision_reformat(build: Build, free: list[int]) -> Diagnosis:
+    layers = [
+        i for i in free if (_is_reformat(build, i) or build.category[i] == "cast") and _retypes(build, i)
+    ]
+    return Diagnosis(
+        layers,
+        "Reformats between precisions",
+        f"Neighbouring layers run in different types{_conversions(build, layers)}{_beside(build, layers)}.",
+        "Run the layer in between in its neighbours' precision, "
+        "or move the change of precision to a smaller tensor.",
+    )
+
+
+def layout_reformat(build: Build, free: list[int]) -> Diagnosis:
+    layers = [i for i in free if _is_reformat(build, i)]
+    known = any(build.ends(i)[0].layout for i in layers)
+    evidence = "Neighbouring layers want different " + ("layouts" if known else "layouts or types")
+    evidence += f"{_conversions(build, layers)}{_beside(build, layers)}."
+    if trips := _round_trips(build, layers):
+        evidence += f" There and back again around {tally(build.nodes[i].op for i in trips)}."
+    return Diagnosis(
+        layers,
+        "Reformats between layouts",
+        evidence,
+        "The cause is the layer that they serve, which has no fast kernel in its neighbours' layout. "
+        "Try another form of that operator, or channel counts that are multiples of 8 (32 for INT8).",
+    )
+
+
+def transpose_copy(build: Build, free: list[int]) -> Diagnosis:
+    return Diagnosis(
+        [i for i in free if _transposes(build, i)],
+        "Transposes that copy",
+        "A transpose runs as a layer of its own, and moves the whole tensor.",
+        "Keep one axis order across neighbouring operations, or fold the permutation into a weight.",
+    )
+
+
+RULES = (
+    unfused_qdq,
+    plugin_boundary,
+    concat_copy,
+    io_reformat,
+    precision_reformat,
+    layout_reformat,
+    transpose_copy,
+)
+
+
+def _only_quantizes(build: Build, layer: int) -> bool:
+    node = build.nodes[layer]
+    if node.attributes.get("Origin") == "QDQ":
+        return True
+    if node.hints.inserted:
+        return False
+    data, result = build.ends(layer)
+    if build.category[layer] == "quantize":
+        return data.role != "weight"  # a runtime prepares weights once
+    crosses = {is_quantized(data.dtype), is_quantized(result.dtype)} == {True, False}
+    crosses &= is_float(data.dtype) or is_float(result.dtype)
+    steps = build.primitives(layer)
+    if crosses and steps <= _QUANTIZER_STEPS and "mul" in steps and len(build.reads(layer)) == 1:
+        return True  # such a kernel may cite the whole convolution that it feeds, so its sources cannot tell
+    kinds = {ops.node_category(source) for source in build.source_nodes(layer)} - _CARRIERS
+    if kinds:
+        return kinds == {"quantize"}
+    return crosses and node.op == "Scale"
+
+
+def _is_reformat(build: Build, layer: int) -> bool:
+    return build.category[layer] == "reformat" or build.nodes[layer].op == "Reformat"
+
+
+def _copy_origin(build: Build, layer: int) -> str | None:
+    node = build.nodes[layer]
+    origin = node.attributes.get("Origin")
+    if origin in ("SLICE", "CONCAT"):
+        return str(origin).lower()
+    return "concat" if node.hints.inserted == "copy" else None
+
+
+def _retypes(build: Build, layer: int) -> bool:
+    types = {tensor.dtype for tensor in build.ends(layer)}
+    return len(types) == 2 and all(is_float(dtype) or is_quantized(dtype) for dtype in types)
+
+
+def _transposes(build: Build, layer: int) -> bool:
+    node = build.nodes[layer]
+    if node.op == "Shuffle":
+        orders = (node.attributes.get(key) for key in ("FirstTranspose", "SecondTranspose"))
+        return any(isinstance(order, list) and order != list(range(len(order))) for order in orders)
+    return (
+        build.category[layer] == "view"
+        and "transpose" in build.primitives(layer)
+        and bool(build.reads(layer))
+    )
+
+
+def _conversions(build: Build, layers: list[int]) -> str:
+    """' (2 × float32 to float16, linear to HWC8)', or nothing where the file gives no formats."""
+    found = []
+    for data, result in map(build.ends, layers):
+        if data.dtype and result.dtype and data.dtype != result.dtype:
+            found.append(f"{data.dtype} to {result.dtype}")
+        elif data.layout and result.layout and data.layout != result.layout:
+            found.append(f"{data.layout} to {result.layout}")
+    return f" ({tally(found)})" if found else ""
+
+
+def _beside(build: Build, layers: list[int]) -> str:
+    served = (build.graph.index.get(build.nodes[i].hints.serves or "") for i in layers)
+    kinds = [build.nodes[i].op for i in dict.fromkeys(served) if i is not None]
+    return f", for the sake of {tally(kinds)}" if kinds else ""
+
+
+def _round_trips(build: Build, reformats: list[int]) -> list[int]:
+    """The layers whose input is converted from a layout that their output is then converted back to."""
+    members = set(reformats)
+    trips = (
+        middle
+        for first in reformats
+        if (layout := build.ends(first)[0].layout)
+        for middle in build.after(first)
+        if any(last in members and build.ends(last)[1].layout == layout for last in build.after(middle))
+    )
+    return list(dict.fromkeys(trips))

@@ -1,0 +1,49 @@
+"""Each node's arithmetic and traffic, and the rates that its time implies."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from stagemap import ops, work
+from stagemap.analysis.timings import last_timed
+from stagemap.graph import ROOT
+from stagemap.tables import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from stagemap.lineage import Lineage
+
+_COLUMNS = {
+    "node": "text",
+    "op": "text",
+    "category": "text",
+    "module": "text",
+    "precision": "text",
+    "flops": "float",
+    "bytes": "float",
+    "flops_per_byte": "float",
+    "time_ms": "float",
+    "tflops_per_s": "float",
+    "gb_per_s": "float",
+}
+
+
+def work_table(lineage: Lineage, stage: str | None) -> pd.DataFrame:
+    """One row a node. Without a stage, the last that has a profile, or else the last."""
+    if not lineage.names:
+        return table(_COLUMNS, ())
+    stage = stage or last_timed(lineage) or lineage.names[-1]
+    graph, origins = lineage.graphs[stage], lineage.origins(stage)
+    rows = []
+    for i, node in enumerate(graph.nodes):
+        flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), graph.times.get(i)
+        module = origins[i].module
+        about = node.name, node.op, ops.node_category(node), ROOT if module == "" else module, node.precision
+        rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
+        rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
+    return table(_COLUMNS, rows)
+
+
+def _ratio(amount: float | None, per: float | None, scale: float = 1.0) -> float | None:
+    return amount / per * scale if amount is not None and per else None

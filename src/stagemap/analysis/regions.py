@@ -1,0 +1,141 @@
+"""Cut two builds of one model into the smallest pieces that hold whole layers of both.
+
+Layers that do the work of one source node belong together. Followed blindly, that rule welds a whole model
+into one piece, because compilers repeat cheap nodes (a mask, a Q/DQ, a reshape) in many kernels. So only
+nodes that compute, and that are computed in one place, tie layers together. A layer with no such node goes
+along with one neighbour, and so can never be a bridge.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from stagemap import ops, work
+from stagemap.analysis import attribution
+from stagemap.graph import Graph
+
+if TYPE_CHECKING:
+    from stagemap.lineage import Lineage
+
+_LIGHT = frozenset({"view", "quantize", "cast", "reformat", "shape", "constant", "bookkeeping"})
+# A norm or a softmax may be cut into this many kernels. A node in more of them is being repeated.
+_MOST_PIECES = 6
+_SOURCE = 2  # marks a source node among the members of a set; 0 and 1 mark the builds' layers
+
+
+@dataclass
+class Region:
+    layers: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
+    sources: list[int] = field(default_factory=list)  # empty for the layers that could not be placed
+
+
+class _Sets:
+    """Disjoint sets. networkx has them too, but takes longer to import than a comparison takes."""
+
+    def __init__(self) -> None:
+        self._above: dict[Hashable, Hashable] = {}
+
+    def find(self, item: Hashable) -> Hashable:
+        above = self._above
+        while (parent := above.get(item, item)) != item:
+            above[item] = above.get(parent, parent)
+            item = above[item]
+        return item
+
+    def join(self, one: Hashable, other: Hashable) -> None:
+        self._above[self.find(one)] = self.find(other)
+
+
+class _Side:
+    """One build, as seen from the source."""
+
+    def __init__(self, lineage: Lineage, on: str, stage: str) -> None:
+        self.graph = graph = lineage.graphs[stage]
+        self.layers = attribution.active_layers(graph)
+        self.parts = attribution.parts(lineage, on, stage)
+        if on == stage:  # the build stands in for the missing source, but its reformats are still not work
+            for i in self.layers:
+                served = graph.index.get(graph.nodes[i].hints.serves or "")
+                if served is not None and graph.nodes[i].hints.inserted:
+                    self.parts[i] = [attribution.Part(served, 1.0, True)]
+        self.workers: dict[int, list[int]] = defaultdict(list)  # source node -> the layers that do its work
+        for i in self.layers:
+            for part in self.parts[i]:
+                if part.source is not None and not part.overhead:
+                    self.workers[part.source].append(i)
+
+    def repeats(self, source: int) -> bool:
+        layers = self.workers.get(source, [])
+        return len(layers) > 1 and (len(layers) > _MOST_PIECES or not _adjacent(self.graph, layers))
+
+
+def regions(lineage: Lineage, on: str, a: str, b: str) -> list[Region]:
+    """Every active layer of `a` and `b` in exactly one region of `on`."""
+    source = lineage.graphs[on]
+    sides = (_Side(lineage, on, a), _Side(lineage, on, b))
+    used = sorted({node for side in sides for node in side.workers})
+    binding = {node for node in used if _binds(source, node, sides)}
+    sets, placed = _Sets(), set()
+    for s, side in enumerate(sides):
+        for layer in side.layers:
+            parts = [part for part in side.parts[layer] if part.source is not None]
+            ties = [part.source for part in parts if part.source in binding]
+            if parts and not ties:
+                ties = [max(parts, key=lambda part: part.share).source]
+            for node in ties:
+                sets.join((s, layer), (_SOURCE, node))
+                placed.add(node)
+    for node in used:
+        if node not in binding:
+            _settle(node, sides, sets, claimed=node in placed)
+    return _collect(sides, sets, sorted({*used, *(node for node in placed if node is not None)}))
+
+
+def _binds(source: Graph, node: int, sides: Iterable[_Side]) -> bool:
+    category = ops.node_category(source.nodes[node])
+    if category in work.PRODUCTS:
+        return True
+    return category not in _LIGHT and not any(side.repeats(node) for side in sides)
+
+
+def _settle(node: int, sides: tuple[_Side, _Side], sets: _Sets, *, claimed: bool) -> None:
+    """Put a light or repeated source node with a layer that does its work.
+
+    If some layer is there for this node alone, that brings it to where the other build does the same.
+    """
+    home = sets.find((_SOURCE, node))
+    for s, side in enumerate(sides):
+        layers = side.workers.get(node)
+        if layers and not any(sets.find((s, layer)) == home for layer in layers):
+            sets.join((_SOURCE, node), (s, layers[0]))
+            if claimed or s == 0:
+                return
+
+
+def _adjacent(graph: Graph, layers: list[int]) -> bool:
+    """Whether the layers hand their results to each other, perhaps through a reformat."""
+    sets, members = _Sets(), set(layers)
+    for layer in layers:
+        for before in _producers(graph, layer):
+            further = _producers(graph, before) if graph.nodes[before].hints.inserted else ()
+            for other in members.intersection((before, *further)):
+                sets.join(layer, other)
+    return len({sets.find(layer) for layer in layers}) == 1
+
+
+def _producers(graph: Graph, layer: int) -> list[int]:
+    return [writer for name in graph.nodes[layer].inputs for writer in graph.writers.get(name, ())]
+
+
+def _collect(sides: tuple[_Side, _Side], sets: _Sets, sources: list[int]) -> list[Region]:
+    found: dict[Hashable, Region] = defaultdict(Region)
+    for node in sources:
+        found[sets.find((_SOURCE, node))].sources.append(node)
+    for s, side in enumerate(sides):
+        for layer in side.layers:
+            key = sets.find((s, layer))
+            found[key if key in found else None].layers[s].append(layer)
+    return list(found.values())
