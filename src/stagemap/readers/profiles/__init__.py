@@ -1,0 +1,1 @@
+"""Per-layer timings from any tool, and their join to a graph."""

@@ -1,0 +1,25 @@
+"""What goes into the readers besides paths and objects, and what comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from stagemap.graph import Graph, Profile
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that arrived as bytes, such as one dropped on the widget."""
+
+    name: str
+    data: bytes = field(repr=False)
+
+
+@dataclass
+class Reading:
+    """What one source holds: a graph, with any timings joined to it, or else timings alone."""
+
+    graph: Graph | None = None
+    profile: Profile | None = None
+    described: Graph | None = None  # the ONNX graph that a verbose log describes
+    is_log: bool = False

@@ -1,0 +1,1 @@
+"""TensorRT engines, as the inspector and the logs describe them."""

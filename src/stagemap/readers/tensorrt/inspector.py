@@ -1,0 +1,92 @@
+"""The engine inspector's JSON: as trtexec saves it, as a bare list, or inside someone's wrapper."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from typing import Any
+
+from stagemap.errors import StagemapError, warn
+from stagemap.graph import File, Graph
+from stagemap.readers import refusals, text
+from stagemap.readers.tensorrt import engine, oneline
+
+
+def read(document: Any, file: File) -> Graph | None:
+    """The engine in a JSON document, or None if it holds none."""
+    found = find_engines(document, file.name)
+    if not found:
+        return None
+    if len(found) > 1:
+        warn(f"{file.name} holds {len(found)} engines, and this is the last. Pass another's part on its own.")
+    layers, bindings = found[-1]
+    if file.name in ("<dict>", "<list>"):
+        layers = copy.deepcopy(layers)  # the caller may go on to change its own object
+    return engine.build(layers, bindings, file, {})
+
+
+def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], list[engine.Layer]]]:
+    """The layers and the bindings of each engine."""
+    if _is_layer(document):
+        document = [document]
+    if isinstance(document, list) and document and all(isinstance(item, str) for item in document):
+        document = {"Layers": document}
+    found = []
+    queue: deque[tuple[Any, dict[str, Any]]] = deque([(document, {})])
+    while queue:
+        item, holder = queue.popleft()
+        if isinstance(item, str) and '"Layers"' in item and text.is_json(item):
+            item = text.parse_json(item, name)
+            text.check_depth([item], name)
+        if isinstance(item, dict) and isinstance(item.get("Layers"), list):
+            item, holder = item["Layers"], item
+        elif not (isinstance(item, list) and any(map(_is_layer, item))):
+            if isinstance(item, dict):
+                queue.extend((value, item) for value in item.values() if isinstance(value, (dict, list, str)))
+            elif isinstance(item, list):
+                queue.extend((value, {}) for value in item if isinstance(value, (dict, list, str)))
+            continue
+        bindings = next(
+            (holder[key] for key in ("I/O Tensors", "Bindings", "bindings") if holder.get(key)), []
+        )
+        found.append(
+            (
+                [_layer(entry, i, name) for i, entry in enumerate(item)],
+                [_binding(entry) for entry in bindings] if isinstance(bindings, list) else [],
+            )
+        )
+    return found
+
+
+def _is_layer(item: Any) -> bool:
+    return isinstance(item, dict) and "LayerType" in item
+
+
+def _binding(entry: Any) -> engine.Layer:
+    if isinstance(entry, dict):
+        return {"Name": entry.get("name", ""), **entry}
+    return {"Name": entry}
+
+
+def _layer(entry: Any, position: int, name: str) -> engine.Layer:
+    """A list made by asking the inspector for one layer at a time holds strings, in either of its formats."""
+    if isinstance(entry, str) and '"LayerType"' in entry and text.is_json(entry):
+        entry = text.parse_json(entry, name)
+        text.check_depth([entry], name)
+    elif isinstance(entry, str):
+        entry = oneline.detailed(entry.strip()) if oneline.is_detailed(entry) else {"Name": entry}
+    if problem := _problem(entry):
+        raise StagemapError(
+            f"{name}: layer {position + 1} {problem}. Export the layers again with {refusals.EXPORT_LAYERS}."
+        )
+    return entry  # type: ignore[no-any-return]
+
+
+def _problem(entry: Any) -> str | None:
+    if not isinstance(entry, dict) or not isinstance(entry.get("Name"), str):
+        return "has no Name"
+    for key in ("Inputs", "Outputs", "Constants"):
+        tensors = entry.get(key) or []
+        if not isinstance(tensors, list) or not all(isinstance(t, dict) and "Name" in t for t in tensors):
+            return f"has {key} that are not a list of named tensors"
+    return None

@@ -1,0 +1,98 @@
+"""The two ways in which a log prints a layer on one line. Neither quotes anything."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+Layer = dict[str, Any]
+
+_LISTS = re.compile(r", (Inputs|Constants|Outputs): \[")
+_LIST_END = re.compile(r"(?:^ ?|\} ?)\](?=, [A-Za-z][\w/]*:|$)")
+_NAME_END = re.compile(r", (?=(?:Location|Dimensions|IOMode|Format/Datatype): )")
+_FIELD = re.compile(r"(?:^|, )([A-Za-z][\w/]*):(?: |$)|([\[{])|([\]}])")
+_SUMMARY = re.compile(r"Layer\((\w+)\): ")
+# `name (Half[1,32:8,7,7])` since 8.5; `name[Half(1,32,7,7)]` before.
+_SUMMARY_TENSOR = re.compile(r"(?: \((\w+)\[([-\d,:x ]*)\]\)|\[(\w+)\(([-\d,:x ]*)\)\])(, | -> | ?$)")
+
+
+def is_detailed(line: str) -> bool:
+    return line.startswith("Name: ") and ", LayerType: " in line
+
+
+def is_summary(line: str) -> bool:
+    return _SUMMARY.match(line) is not None
+
+
+def detailed(line: str) -> Layer | None:
+    """`Name: N, LayerType: T, Inputs: [ {...}], Outputs: [ {...}], Key: value`; None if it breaks off."""
+    name, _, rest = line.removeprefix("Name: ").partition(", LayerType: ")
+    rest, has_metadata, metadata = rest.partition(", Metadata:")
+    kind, *lists = _LISTS.split(rest)
+    layer: Layer = {"Name": name, "LayerType": kind}
+    for key, body in zip(lists[::2], lists[1::2], strict=True):
+        # A tensor's name may hold any bracket, so the list's end is sought after the last name.
+        last_name = max((match.end() for match in _NAME_END.finditer(body.partition(" }], ")[0])), default=0)
+        end = _LIST_END.search(body, last_name)
+        if not end:
+            return None
+        entries = body[: end.start()].split("{ Name: ")[1:]
+        layer[key] = [tensor(entry.rstrip(" ,}")) for entry in entries]
+        layer.update(_fields(body[end.end() :]))
+    if has_metadata:
+        layer["Metadata"] = metadata.strip(" ")
+    return layer if "Outputs" in layer else None
+
+
+def tensor(text: str) -> Layer:
+    """`N, Dimensions: [1,3], Key: value`"""
+    name, *rest = _NAME_END.split(text, maxsplit=1)
+    return {**_fields("".join(rest)), "Name": name}
+
+
+def summary(line: str) -> Layer | None:
+    """`Layer(T): N, Tactic: 0x0, a (Half[1,3]), b (Half[1,3]) -> c (Half[1,3])`, or None if it breaks off."""
+    start = _SUMMARY.match(line)
+    name, _, rest = line[start.end() if start else 0 :].partition(", Tactic: ")
+    tactic, _, rest = rest.partition(",")
+    if not start or "->" not in rest:
+        return None
+    layer: Layer = {"Name": name, "LayerType": start[1], "Inputs": [], "Outputs": [], "TacticValue": tactic}
+    rest = rest.strip()
+    side, position = ("Outputs", len("-> ")) if rest.startswith("->") else ("Inputs", 0)
+    rest = rest + " " if rest.endswith("->") else rest
+    for match in _SUMMARY_TENSOR.finditer(rest, position):
+        sizes = re.findall(r"(-?\d{1,18})(?::(\d+))?", match[2] or match[4] or "")
+        width = next((width for _, width in sizes if width), None)
+        layer[side].append(
+            {
+                "Name": rest[position : match.start()],
+                "Dimensions": [int(size) for size, _ in sizes],
+                "Datatype": match[1] or match[3],
+                "Format": f"vectors of {width}" if width else "",
+            }
+        )
+        side, position = "Outputs" if match[5] == " -> " else side, match.end()
+    return None if rest[position:].strip() else layer
+
+
+def _fields(text: str) -> dict[str, Any]:
+    """Split `Key: value, Key: value` at the keys that stand outside all brackets."""
+    keys, depth = [], 0
+    for match in _FIELD.finditer(text):
+        if match[1] is None:
+            depth += 1 if match[2] else -1
+        elif depth <= 0:
+            keys.append(match)
+    ends = [match.start() for match in keys[1:]] + [len(text)]
+    return {match[1]: _value(text[match.end() : end].strip()) for match, end in zip(keys, ends, strict=False)}
+
+
+def _value(text: str) -> Any:
+    if text[:1] in ("", *"[{-0123456789") and text.count("[") + text.count("{") < 50:
+        try:
+            return json.loads(text, parse_constant=str)
+        except ValueError:
+            pass
+    return text
