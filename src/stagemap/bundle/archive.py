@@ -1,0 +1,139 @@
+"""The container of a bundle: a zip of JSON members, opened with distrust."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from stagemap.atomic import replacing
+from stagemap.bundle import schema
+from stagemap.bundle.codecs import Malformed
+from stagemap.errors import StagemapError
+from stagemap.readers import limits
+
+MANIFEST = "stagemap.json"
+_NAME_OFFSET = 30  # of the first member's name in a zip file
+# All that zipfile, zlib and json raise on bytes that are not what they claim to be.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
+
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, members: Iterable[tuple[str, Any]]) -> None:
+    """Write named JSON values. Equal content gives equal bytes: no member carries a date."""
+    size = 0
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members:
+            text = json.dumps(content, allow_nan=False, separators=(",", ":"))
+            size += len(text)
+            if size > limits.MAX_UNPACKED_BYTES:
+                raise StagemapError(
+                    f"{os.fspath(path)} would unpack to more than {limits.MAX_UNPACKED_BYTES:,} bytes, "
+                    "so it could not be opened again. Save fewer stages."
+                )
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, text, zipfile.ZIP_DEFLATED)
+
+
+def is_bundle(path: PathLike) -> bool:
+    """Whether the file is meant as a bundle, be it whole, cut off or repacked."""
+    path = os.path.expanduser(path)
+    if not os.path.isfile(path):  # looking into a pipe would use up its content
+        return False
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_NAME_OFFSET + len(MANIFEST))
+            if not head.startswith(b"PK"):
+                return False
+            return head[_NAME_OFFSET:] == MANIFEST.encode() or MANIFEST in zipfile.ZipFile(file).namelist()
+    except _DAMAGE:
+        return False
+
+
+class Members:
+    """The members of an open bundle, as JSON of the current version."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
+        self._archive, self._name = archive, name
+        if (size := sum(member.file_size for member in archive.infolist())) > limits.MAX_UNPACKED_BYTES:
+            raise StagemapError(
+                f"{name} unpacks to {size:,} bytes, past the limit of {limits.MAX_UNPACKED_BYTES:,}. "
+                "stagemap writes no such bundle; ask its author for the model's files."
+            )
+        with self.blaming(MANIFEST):
+            self._version = self._checked_version(self._parse(MANIFEST))
+
+    @contextmanager
+    def blaming(self, member: str) -> Iterator[None]:
+        """Report whatever the block finds malformed as damage to this member."""
+        try:
+            yield
+        except Malformed as error:
+            raise _damaged(self._name, f"in {member}, {error}") from None
+
+    @contextmanager
+    def read(self, member: str) -> Iterator[Any]:
+        """A member's content, for a block that decodes it."""
+        with self.blaming(member):
+            content = self._parse(member)
+            for version in range(self._version, schema.VERSION):
+                content = schema.UPGRADES[version](member, content)
+            yield content
+
+    def _parse(self, member: str) -> Any:
+        try:
+            info = self._archive.getinfo(member)
+            # zipfile can bound the output of these two methods only.
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise Malformed("the compression is not deflate")
+            with self._archive.open(info) as file:
+                return json.loads(file.read(info.file_size + 1))
+        except KeyError:
+            raise _damaged(self._name, f"{member} is missing") from None
+        except RecursionError:
+            raise Malformed(f"JSON is nested deeper than the limit of {limits.MAX_NESTING} levels") from None
+        except _DAMAGE as error:
+            raise Malformed(f"the data cannot be read ({error})") from None
+
+    def _checked_version(self, header: Any) -> int:
+        if not isinstance(header, dict) or header.get("format") != schema.FORMAT:
+            raise Malformed(f"the format is not {schema.FORMAT!r}")
+        version = header.get("version")
+        if type(version) is not int or version < 1:
+            raise Malformed("the version is not a positive integer")
+        if version > schema.VERSION:
+            raise StagemapError(
+                f"{self._name} is a bundle of format version {version}, and this stagemap reads up to "
+                f"version {schema.VERSION}. Install a newer stagemap to open it."
+            )
+        return version
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[Members]:
+    name = os.fspath(path)
+    try:
+        open(os.path.expanduser(path), "rb").close()
+    except OSError as error:
+        raise StagemapError(f"Cannot open {name}: {error.strerror}. Check the bundle's path.") from None
+    if not is_bundle(path):
+        raise StagemapError(
+            f"{name} is not a stagemap bundle, which is a zip file holding {MANIFEST}. "
+            "Write one with Workspace.save, or give a model's own files to Workspace([...])."
+        )
+    try:
+        archive = zipfile.ZipFile(os.path.expanduser(path))
+    except _DAMAGE:
+        raise _damaged(name, "it is cut off, or its zip directory is broken") from None
+    with archive:
+        yield Members(archive, name)
+
+
+def _damaged(name: str, problem: str) -> StagemapError:
+    return StagemapError(f"{name} is a damaged bundle: {problem}. Copy it again, or save it anew.")

@@ -1,0 +1,102 @@
+"""Printing a DataFrame for a reader, a spreadsheet or a program."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from unicodedata import east_asian_width
+
+from stagemap.cli.terminal import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Record = dict[str, Any]
+
+_GAP = "  "
+_WIDEST = 60  # a longer cell pushes its own row aside, not every row
+_NARROWEST = 12
+_LISTED = 2  # names shown of a list
+_NUMBERS = {"percent": "{:.1f}", "delta_ms": "{:+.4f}", "mapped": "{:.1%}", "share": "{:.2f}"}
+
+
+def records(frame: pd.DataFrame) -> list[Record]:
+    """The rows as plain Python values, with None for what is missing."""
+    plain = frame.astype(object).to_numpy(na_value=None)
+    return [dict(zip(map(str, frame.columns), cells, strict=True)) for cells in plain.tolist()]
+
+
+def print_json(frame: pd.DataFrame) -> None:
+    """A list of objects, one a line. It is ASCII, so exact and harmless on a terminal at once."""
+    lines = [
+        json.dumps({key: None if value in (math.inf, -math.inf) else value for key, value in record.items()})
+        for record in records(frame)
+    ]
+    print("[\n" + ",\n".join(lines) + "\n]" if lines else "[]")
+
+
+def print_csv(frame: pd.DataFrame) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(frame.columns)
+    writer.writerows(map(_csv_cell, record.values()) for record in records(frame))
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    # A spreadsheet would run this as a formula, even from inside quotes.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def print_table(rows: Sequence[Record], columns: Sequence[str], header: Sequence[str] | None = None) -> None:
+    """Aligned columns. On a terminal, long cells lose their middle so that a row fits on a line."""
+    numeric = [any(isinstance(row[column], int | float) for row in rows) for column in columns]
+    lines = [[printable(title) for title in header or columns]]
+    lines += [[cell(row[column], column) for column in columns] for row in rows]
+    widths = [max(map(_width, cells)) for cells in zip(*lines, strict=True)]
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - len(_GAP) * (len(columns) - 1)
+        cap = min(max(widths), room)
+        while cap > _NARROWEST and sum(min(width, cap) for width in widths) > room:
+            cap -= 1
+        cap = max(cap, _NARROWEST)
+        lines = [[_elide(text, cap) for text in line] for line in lines]
+    else:
+        cap = _WIDEST
+    for line in lines:
+        padded = []
+        for text, width, right in zip(line, widths, numeric, strict=True):
+            padding = " " * (min(width, cap) - _width(text))
+            padded.append(padding + text if right else text + padding)
+        print(_GAP.join(padded).rstrip())
+
+
+def cell(value: Any, column: str = "") -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return _NUMBERS.get(column, "{:.4f}").format(value)
+    if isinstance(value, list | tuple):
+        more = f" (+{len(value) - _LISTED} more)" if len(value) > _LISTED else ""
+        return ", ".join(map(cell, value[:_LISTED])) + more if value else "-"
+    return printable(str(value))
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (east_asian_width(char) in "WF") for char in text)
+
+
+def _elide(text: str, width: int) -> str:
+    """Both ends of a name tell: the start has its scope, and the end its number or its line."""
+    if len(text) <= width:
+        return text
+    head = (width - 2) // 3
+    return f"{text[:head]}..{text[head + 2 - width :]}"
