@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from stagemap import __version__
 from stagemap.cli.terminal import printable
 
 GROUPINGS = ("module", "location", "op", "category", "node")
@@ -64,18 +65,10 @@ class _Parser(argparse.ArgumentParser):
         )
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
-        from importlib.metadata import version
-
-        print("stagemap", version("stagemap"))
-        parser.exit()
-
-
 def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     """The top parser, and that of each command."""
     top = _Parser(prog="stagemap", description=_ABOUT, epilog=_OVERVIEW)
-    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    top.add_argument("--version", action="version", version=f"stagemap {__version__}")
     commands = top.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, purpose: str, example: str, *, table: bool = True) -> _Parser:
