@@ -1,13 +1,16 @@
-"""Module paths from the scoped node names that exporters write."""
+"""Module paths from the names of nodes and weights."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 
+from stagemap.graph import Graph
+
 _OPTIMISER_SUFFIX = re.compile(r"/\w+Fusion/?(_token_\d+)?$")
 _NOT_A_SCOPE = re.compile(r"[\s{}\[\]()+,]")
 _TENSORFLOW_CALL = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|import")
+_PARAMETER = re.compile(r"(.+)\.(?:weight|bias)")
 _CALL_NUMBER = re.compile(r"(.+)_([1-9]\d{0,5})")
 
 
@@ -45,3 +48,18 @@ def repeated_calls(work: Mapping[str, object]) -> dict[str, str]:
             if work.get(first) == done and (number == 1 or f"{first}_{number - 1}" in work):
                 found[scope] = first
     return found
+
+
+def modules_from_weights(graph: Graph) -> None:
+    """For a file without scopes: what prepares and uses `fc.weight`, and nothing else does, is in `fc`."""
+    for tensor in graph.tensors.values():
+        match = _PARAMETER.fullmatch(tensor.label or tensor.name) if tensor.role == "weight" else None
+        name = tensor.name
+        while match and len(readers := graph.readers.get(name, ())) == 1:
+            node = graph.nodes[readers[0]]
+            if node.module is not None:
+                break
+            node.module = match[1]
+            if not node.outputs or any(t.name != name and t.role != "weight" for t in graph.inputs_of(node)):
+                break
+            name = node.outputs[0]  # a transposed or dequantised weight is still the weight

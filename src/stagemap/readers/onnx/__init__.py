@@ -14,9 +14,9 @@ __all__ = ["from_object", "read", "recognise"]
 
 
 def read(data: Buffer, file: File) -> Graph:
+    import onnx
     from google.protobuf.message import DecodeError
 
-    import onnx
     from stagemap.readers.onnx.model import build
 
     try:

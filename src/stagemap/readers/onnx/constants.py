@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from google.protobuf.message import DecodeError
 
-import onnx
 from stagemap.errors import warn
 from stagemap.graph import File, Tensor
 from stagemap.readers import weights

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
+
 from stagemap.errors import warn
 from stagemap.graph import File, Graph, Node, Tensor
 from stagemap.readers.names import Namer

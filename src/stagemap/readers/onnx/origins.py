@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -29,7 +28,6 @@ _AFTER_NODE = re.compile(r"fused (.+)|(.+)/\w+Fusion/?|(.+)_quant")
 _AFTER_TENSOR = re.compile(
     r"(.+?)(?:(?:_bn|_mul)?_nchwc|_(?:pre|post)_reshape|_(?:Dequantize|Quantize)Linear(?:_\d+)?)|(.+_output_\d+)"
 )
-_PARAMETER = re.compile(r"(.+)\.(?:weight|bias)")
 
 
 def annotate(node: Node, proto: Any) -> None:
@@ -77,7 +75,7 @@ def complete(graph: Graph) -> None:
         if node.hints.yields and node.inputs and graph.tensors[node.inputs[0]].role == "weight":
             node.hints = replace(node.hints, yields=(), mentions=(node.hints.yields,))
     if all(node.module is None for node in graph.nodes):
-        _modules_from_weights(graph)
+        scopes.modules_from_weights(graph)
     else:
         _merge_repeated_calls(graph)
     for node in reversed(graph.nodes):
@@ -86,17 +84,6 @@ def complete(graph: Graph) -> None:
             node.stack = node.stack or owner.stack
             if node.module is None:
                 node.module, node.module_class = owner.module, owner.module_class
-
-
-def _modules_from_weights(graph: Graph) -> None:
-    """Where nodes are only numbered, the one reader of `fc.weight` is in `fc`."""
-    readers = Counter(name for node in graph.nodes for name in node.inputs)
-    for node in graph.nodes:
-        for tensor in graph.inputs_of(node):
-            match = tensor.role == "weight" and _PARAMETER.fullmatch(tensor.label or tensor.name)
-            if match and readers[tensor.name] == 1:
-                node.module = match[1]
-                break
 
 
 def _merge_repeated_calls(graph: Graph) -> None:

@@ -44,7 +44,7 @@ class Archive:
         root, model = self._program[1], self._program[2]
         if f"{root}byteorder" in self._members and self._bytes(f"{root}byteorder") != b"little":
             return
-        entries = {}
+        entries: dict[str, tuple[str, Any]] = {}
         for kind in ("weights", "constants"):
             folder = f"{root}data/{kind}/"
             if (config := f"{folder}{model}_{kind}_config.json") in self._members:

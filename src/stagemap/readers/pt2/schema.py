@@ -42,7 +42,7 @@ def union(value: dict[str, Any]) -> tuple[str, Any]:
 
 
 def argument(arg: dict[str, Any], edges: list[tuple[str, str]]) -> Any:
-    """An argument as a JSON value. The graph's values in it become None, and go to `edges` with their kind."""
+    """An argument as a JSON value. Tensors and sizes become None, and go to `edges` with their kind."""
     kind, content = union(arg)
     if kind == "as_tensor":
         edges.append((text(content["name"]), kind))
@@ -137,7 +137,7 @@ def original_node(from_node: str) -> tuple[str, ...]:
     while pending:
         source = pending.pop()
         if not source.get("pass_name", "").startswith("ExportedProgram.module()"):
-            pending += source.get("from_node") or ()
+            pending.extend(source.get("from_node") or ())
         elif not source.get("target", "").startswith("wrap_with_"):  # which stands for all that it wraps
             found.append(text(source["name"]))
     return tuple(dict.fromkeys(found))
