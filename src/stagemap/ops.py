@@ -32,7 +32,7 @@ _GELU_TANH = "mul mul add mul tanh add mul mul"
 # category -> primitives -> operator names, as `canonical` spells them.
 _VOCABULARY: dict[str, dict[str, str]] = {
     "attention": {
-        "matmul exp matmul": """attention scaleddotproductattention multiheadattention
+        f"matmul {_SOFTMAX} matmul": """attention scaleddotproductattention multiheadattention
             groupqueryattention scaleddotproductflashattention scaleddotproductflashattentionforcpu
             scaleddotproductefficientattention scaleddotproductcudnnattention flexattention
             flashattention nomaskflashattentioncpu maskedflashattentioncpu maskedflashattentiongpu""",
@@ -50,8 +50,8 @@ _VOCABULARY: dict[str, dict[str, str]] = {
     "norm": {
         "affine": """batchnorm batchnormalization batchnormlegit batchnormlegitnotraining
             batchnormlegitfunctional cudnnbatchnorm scale""",
-        f"{_NORMALIZE} mul add": """layernorm layernormalization groupnorm groupnormalization
-            instancenorm instancenormalization normalization""",
+        f"{_NORMALIZE} mul add": "layernorm layernormalization groupnorm groupnormalization normalization",
+        _NORMALIZE: "instancenorm instancenormalization",
         f"add {_NORMALIZE} mul add": "skiplayernormalization",
         f"gather gather add {_NORMALIZE} mul add": "embedlayernormalization",
         _RMS: "rmsnorm rmsnormalization simplifiedlayernormalization fusedrmsnorm",
@@ -103,6 +103,7 @@ _VOCABULARY: dict[str, dict[str, str]] = {
         "concat": "concat conc cat concatenation stack concatfromsequence qlinearconcat",
         "pad": "pad constantpadnd reflectionpad replicationpad padconstant",
         "concat slice": "roll",
+        "flip": "flip",
         "nonzero": "nonzero",
         "nms": "nonmaxsuppression nms",
         "onehot": "onehot",
@@ -138,7 +139,7 @@ _VOCABULARY: dict[str, dict[str, str]] = {
         "branch": "if cond",
         "loop": "loop whileloop scan mapimpl",
         "recurrent": "lstm gru rnn rnntanh rnnrelu",
-        "wrapper": "wrapwithsetgradenabled wrapwithautocast",
+        "wrapper": "call wrapwithsetgradenabled wrapwithautocast",
     },
     "view": {
         "reshape": """reshape resh view unsafeview viewas reshapeas flatten unflatten squeeze unsqueeze
@@ -146,7 +147,7 @@ _VOCABULARY: dict[str, dict[str, str]] = {
         "transpose": "transpose tran permute t mt numpyt movedim swapaxes layouttransform",
         "reshape transpose": "shuffle pixelshuffle pixelunshuffle depthtospace spacetodepth",
         "slice": """slice slic select narrow split splitwithsizes chunk unbind splittosequence sequenceat
-            tensorsplit flip asstrided""",
+            tensorsplit asstrided""",
         "expand": """expand expandas broadcastto staticbroadcastto repl repeat tile repeatinterleave
             broadcasttensors""",
         "identity": """identity dropout featuredropout clone contiguous alias detach copy move noop
@@ -181,7 +182,7 @@ _ENTRIES = {
 @lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """An operator's name without what dialects add: `max_pool2d` and `MaxPool` are both `maxpool`."""
-    plain = re.sub(r"[^a-z0-9]|^_?native_|(?<=[a-z])_copy$|[123]d(?=_|$)", "", name.lower())
+    plain = re.sub(r"^_?native_|(?<!index)_copy$|[123]d(?=_|$)|[^a-z0-9]", "", name.lower())
     return plain or name
 
 

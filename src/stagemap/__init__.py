@@ -1,0 +1,39 @@
+"""See a model's PyTorch, ONNX and TensorRT graphs side by side, with their layers mapped.
+
+Only the names in `__all__` are public. Each is imported on first use, so importing is instant.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import StagemapError, StagemapWarning
+
+if TYPE_CHECKING:
+    from .examples import example
+    from .stage import Stage
+    from .widget import StageView
+    from .workspace import Workspace, load, open
+
+__version__ = "0.1.0"
+__all__ = ["Stage", "StageView", "StagemapError", "StagemapWarning", "Workspace", "example", "load", "open"]
+
+_HOMES = {
+    "Stage": "stage",
+    "StageView": "widget",
+    "Workspace": "workspace",
+    "example": "examples",
+    "load": "workspace",
+    "open": "workspace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stagemap' has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

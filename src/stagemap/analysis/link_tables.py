@@ -1,0 +1,97 @@
+"""The tables that show a lineage as it is: summary, mapping and trace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .. import stacks
+from ..graph import ROOT, UNATTRIBUTED
+from ..lineage import Lineage, find_node
+from ..stage import module_label
+from ..tables import table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SUMMARY = {
+    **dict.fromkeys(("stage", "format", "parent"), "text"),
+    "nodes": "int",
+    "mapped": "float",
+    "time_ms": "float",
+    "file": "text",
+}
+_MAPPING = {
+    **dict.fromkeys(("source", "target", "source_op", "target_op", "source_module"), "text"),
+    **dict.fromkeys(("source_location", "kind", "evidence", "confidence"), "text"),
+    "group": "int",
+    "share": "float",
+    "source_share": "float",
+}
+_TRACE = {**dict.fromkeys(("stage", "node", "op", "module", "location"), "text"), "time_ms": "float"}
+
+
+def summary(lineage: Lineage) -> pd.DataFrame:
+    rows = []
+    for name in lineage.names:
+        graph = lineage.graphs[name]
+        time = graph.profile.total_ms if graph.profile else None
+        mapped = mapped_share(lineage, name)
+        rows.append(
+            (name, graph.format, lineage.parents[name], len(graph.nodes), mapped, time, graph.file.name)
+        )
+    return table(_SUMMARY, rows)
+
+
+def mapped_share(lineage: Lineage, name: str) -> float | None:
+    """The share of nodes that are linked or explained: towards the parent, or for the root, any child."""
+    count = len(lineage.graphs[name].nodes)
+    children = [child for child, parent in lineage.parents.items() if parent == name]
+    if lineage.parents[name] is not None:
+        step = lineage.step(name)
+        known = {link.target for link in step.links}.union(step.inserted)
+    elif children:
+        steps = [lineage.step(child) for child in children]
+        known = {link.source for step in steps for link in step.links}.union(*(s.removed for s in steps))
+    else:
+        return None
+    return len(known) / count if count else None
+
+
+def mapping(lineage: Lineage, a: str, b: str) -> pd.DataFrame:
+    relation, origins = lineage.relation(a, b), lineage.origins(a)
+    sources, targets = lineage.graphs[a].nodes, lineage.graphs[b].nodes
+    rows: list[tuple[Any, ...]] = []
+    for row in relation.rows:
+        s, t = row.source, row.target
+        bearer = relation.served.get(t) if s is None and t is not None else s
+        rows.append(
+            (
+                None if s is None else sources[s].name,
+                None if t is None else targets[t].name,
+                None if s is None else sources[s].op,
+                None if t is None else targets[t].op,
+                UNATTRIBUTED if bearer is None else origins[bearer].module or ROOT,
+                None if bearer is None else stacks.location(origins[bearer].stack),
+                *row[2:],
+            )
+        )
+    return table(_MAPPING, rows)
+
+
+def trace(lineage: Lineage, selection: Iterable[tuple[str, str]]) -> pd.DataFrame:
+    """The selected (stage, node) pairs and their counterparts, in pane order."""
+    chosen: dict[str, list[int]] = {}
+    for stage, node in selection:
+        chosen.setdefault(stage, []).append(find_node(lineage.graphs[stage], stage, node))
+    found: dict[str, set[int]] = {name: set() for name in lineage.names}
+    for stage, nodes in chosen.items():
+        for name, counterparts in lineage.counterparts(stage, nodes).items():
+            found[name] |= counterparts
+    rows = []
+    for name, members in found.items():
+        graph, origins = lineage.graphs[name], lineage.origins(name)
+        for i in sorted(members):
+            where = module_label(origins[i].module), stacks.location(origins[i].stack)
+            rows.append((name, graph.nodes[i].name, graph.nodes[i].op, *where, graph.times.get(i)))
+    return table(_TRACE, rows)

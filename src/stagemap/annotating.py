@@ -1,0 +1,34 @@
+"""Checking the values that a user puts on a stage's nodes."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from .errors import StagemapError
+from .graph import Graph
+from .lineage import find_node
+
+
+def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | str | bool]:
+    """Plain numbers, text and booleans by node name, without the missing ones."""
+    import pandas as pd
+
+    if not isinstance(values, Mapping | pd.Series):
+        raise StagemapError(
+            f"annotate needs a Series or a dict keyed by node name, not {type(values).__name__}. "
+            "From a table, pass table.set_index('node')[column]."
+        )
+    if isinstance(values, pd.Series) and values.index.has_duplicates:
+        repeated = values.index[values.index.duplicated()][0]
+        raise StagemapError(f"The Series has several values for {repeated!r}. Group it by node first.")
+    checked: dict[str, float | str | bool] = {}
+    for node, value in values.items():
+        name = graph.nodes[find_node(graph, stage, node)].name
+        plain = value.item() if getattr(value, "ndim", None) == 0 else value
+        if isinstance(plain, bool | str):
+            checked[name] = plain
+        elif pd.notna(plain) is not False:
+            checked[name] = float(plain) if isinstance(plain, numbers.Real) else str(plain)
+    return checked

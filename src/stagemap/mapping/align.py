@@ -1,0 +1,74 @@
+"""The algorithm from end to end: anchor, align, check that the models are related, grow, explain."""
+
+from __future__ import annotations
+
+from ..graph import Graph
+from . import anchors, aside, grow, leftovers, regions
+from .chains import match_views
+from .citations import anchor_citations
+from .flow import Flow, Part
+from .kinship import related
+from .links import Alignment, Link
+from .pairing import Pairing
+from .spread import spread
+
+
+def align(source: Graph, target: Graph) -> Alignment:
+    if _same_graph(source, target):
+        return Alignment([Link(i, i, "name", "matched") for i in range(len(source.nodes))])
+    pairing = Pairing(Flow(source), Flow(target))
+    anchor_citations(pairing)
+    anchors.anchor_names(pairing)
+    anchors.anchor_weights(pairing)
+    anchors.anchor_scopes(pairing)
+    anchors.anchor_ports(pairing)
+    spread(pairing)
+    grow.share_twins(pairing, Part.COMPUTE)
+    if not related(pairing):
+        message = (
+            f"{source.file.name} and {target.file.name} do not look like stages of one model, so their "
+            "nodes are left unlinked. Check that these are the right files, or set `parents`."
+        )
+        return Alignment(warnings=[*pairing.warnings, message])
+    _place_computing_nodes(pairing)
+    _place_other_nodes(pairing)
+
+    a, b = pairing.sides
+    links = [link for (i, j), link in pairing.links.items() if i < a.flow.count and j < b.flow.count]
+    removed, inserted = ({i: why for i, why in s.reasons.items() if not s.partners[i]} for s in (a, b))
+    return Alignment(sorted(links), removed, inserted, pairing.warnings)
+
+
+def _place_computing_nodes(pairing: Pairing) -> None:
+    grow.join_calls(pairing)
+    aside.match_by_scope(pairing, Part.COMPUTE)
+    regions.fill_gaps(pairing)
+    grow.fold(pairing)
+    regions.fill_spans(pairing)
+    regions.fill_gaps(pairing)
+    grow.place_biases(pairing)
+    grow.grow(pairing)
+
+
+def _place_other_nodes(pairing: Pairing) -> None:
+    match_views(pairing)
+    grow.share_twins(pairing, Part.VIEW, Part.QUANTIZE)
+    grow.join_calls(pairing)
+    aside.match_by_scope(pairing, Part.VIEW, Part.NOOP, Part.ASIDE)
+    grow.join_calls(pairing)
+    leftovers.place_views(pairing)
+    leftovers.place_quantizers(pairing)
+    aside.match_operands(pairing)
+    aside.place_weight_quantizers(pairing)
+    aside.place_added(pairing)
+    aside.explain(pairing)
+
+
+def _same_graph(a: Graph, b: Graph) -> bool:
+    """Whether the nodes and their wiring are equal, whatever their attributes and weights."""
+    if a.format != b.format or len(a.nodes) != len(b.nodes):
+        return False
+    return all(
+        (x.name, x.op, x.inputs, x.outputs) == (y.name, y.op, y.inputs, y.outputs)
+        for x, y in zip(a.nodes, b.nodes, strict=True)
+    )

@@ -1,0 +1,105 @@
+"""Matching views one to one, along the edges whose two ends are already linked."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .. import ops
+from .flow import Flow, Part
+from .judge import HUB
+from .likeness import same_operator
+from .pairing import Pairing, Side
+
+_LONGEST = 24  # views in a row; a longer chain is cut at its far end
+
+
+class _Chain(NamedTuple):
+    head: int  # the computing node or input where it starts
+    views: list[int]
+    operand: int  # the position at which it enters its consumer
+
+
+def match_views(pairing: Pairing) -> None:
+    a, b = pairing.sides
+    for j in b.flow.order:
+        if b.flow.part[j] > Part.PORT or not b.partners[j]:
+            continue
+        theirs = [chain for chain in _chains(b, j) if any(not b.partners[v] for v in chain.views)]
+        if not theirs:
+            continue
+        consumers = [i for i in b.counterparts([j])[: 4 * HUB] if not a.flow.bypassed(i)]
+        ours = [chain for i in consumers for chain in _chains(a, i) if chain.views]
+        options = []
+        for n, y in enumerate(theirs):
+            for m, x in enumerate(ours):
+                if (x.head, y.head) in pairing.links:
+                    score, pairs = _align(pairing, x.views, y.views)
+                    options.append((-score - 0.3 * (x.operand == y.operand), n, m, pairs))
+        used_a, used_b = set(), set()
+        for _, n, m, pairs in sorted(options):
+            if m not in used_a and n not in used_b:
+                used_a.add(m)
+                used_b.add(n)
+                for v, w in pairs:
+                    if not a.partners[v] or not b.partners[w]:
+                        pairing.link(
+                            v, w, "scope" if pairing.likeness.scopes(v, w) > 0 else "structure", "matched"
+                        )
+
+
+def _chains(side: Side, consumer: int) -> list[_Chain]:
+    flow, chains = side.flow, []
+    for operand, (node, _) in enumerate(flow.feeds[consumer][: 4 * HUB]):
+        views = []
+        while flow.bypassed(node) and flow.feeds[node]:
+            if flow.part[node] is not Part.ADDED and len(views) < _LONGEST:
+                views.append(node)
+            node = flow.feeds[node][0][0]
+        chains.append(_Chain(node, views[::-1], operand))
+    return chains
+
+
+def _align(pairing: Pairing, ours: list[int], theirs: list[int]) -> tuple[float, list[tuple[int, int]]]:
+    """The best pairs that keep both orders, with their total score."""
+    best: list[tuple[float, list[tuple[int, int]]]] = [(0.0, [])] * (len(theirs) + 1)
+    for v in ours:
+        row = [best[0]]
+        for n, w in enumerate(theirs):
+            choice = max(best[n + 1], row[n], key=lambda option: option[0])
+            score = _score(pairing, v, w)
+            if score > 0 and best[n][0] + score > choice[0]:
+                choice = best[n][0] + score, [*best[n][1], (v, w)]
+            row.append(choice)
+        best = row
+    return best[-1]
+
+
+def _score(pairing: Pairing, v: int, w: int) -> float:
+    a, b, likeness = pairing.a.flow, pairing.b.flow, pairing.likeness
+    if (v, w) in pairing.links:
+        return 20.0
+    ours, theirs = _kinds(a, v), _kinds(b, w)
+    idle = (a.part[v] is Part.NOOP) + (b.part[w] is Part.NOOP)
+    if ours.isdisjoint(theirs) and idle < 2:
+        return 0.0
+    # A split is done by several slices, and a merged duplicate serves several chains.
+    claimed = bool(pairing.a.partners[v]), bool(pairing.b.partners[w])
+    if all(claimed) or (claimed[0] and not _branches(a, v)) or (claimed[1] and not _branches(b, w)):
+        return 0.0
+    x, y = a.nodes[v], b.nodes[w]
+    result = likeness.output_shapes(v, w)
+    if idle == 1 and (result < 0.5 or likeness.shapes(a.input_shape(v), b.input_shape(w)) < 0):
+        return 0.0
+    score = 2.0 - 1.5 * (idle == 1) - 1.0 * (idle == 2 and ours.isdisjoint(theirs))
+    score += 1.5 * max(result, -0.5) + 0.7 * max(likeness.shapes(a.input_shape(v), b.input_shape(w)), -0.5)
+    score += 2.5 * likeness.scopes(v, w) * (not b.is_kernel(w)) + 0.5 * likeness.numbers(v, w)
+    return score + 0.3 * same_operator(x, y) + 0.6 * (x.name == y.name) + 0.4 * (x.outputs == y.outputs)
+
+
+def _kinds(flow: Flow, node: int) -> frozenset[str]:
+    kinds = frozenset(flow.steps[node].after)
+    return kinds & ops.QUANTIZING or kinds
+
+
+def _branches(flow: Flow, node: int) -> bool:
+    return len(flow.nodes[node].outputs) > 1 or (flow.is_kernel(node) and len(flow.steps[node].after) > 1)

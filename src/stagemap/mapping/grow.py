@@ -1,0 +1,190 @@
+"""Giving the computing nodes that alignment left over to the neighbouring link that must hold them."""
+
+from __future__ import annotations
+
+from .. import ops
+from .flow import Part, is_quantized
+from .pairing import Pairing, Side
+
+_SIMPLE = frozenset({"conv", "matmul", "elementwise", "view", "cast", "quantize", ""})
+_FOLDS_INTO_WEIGHTS = (("affine",), ("bias",), ("add",), ("mul",))
+
+
+def share_twins(pairing: Pairing, *parts: Part) -> None:
+    """A node that repeats another's computation was merged with it."""
+    for side in pairing.sides:
+        wanted = parts if side.is_source else [part for part in parts if part is not Part.VIEW]
+        for i in side.unlinked(*wanted):
+            twin = next((t for t in side.flow.twins.get(i, ()) if side.partners[t]), None)
+            if twin is not None:
+                side.link(i, side.partners[twin], "duplicate", "matched")
+
+
+def join_calls(pairing: Pairing) -> None:
+    """The nodes that were made from one traced call have one source."""
+    a, b = pairing.sides
+    if a.flow.graph.level > 0:
+        return
+    calls: dict[tuple[str | None, str], list[int]] = {}
+    for j in b.flow.order:
+        if j < b.flow.count and (call := b.flow.nodes[j].hints.call) and b.flow.graph.level == 1:
+            calls.setdefault((b.flow.nodes[j].owner, call), []).append(j)
+    for members in calls.values():
+        free = [j for j in members if not b.partners[j]]
+        if free and (sources := b.counterparts(members)):
+            scored = {i: pairing.likeness.scopes(i, members[-1]) for i in sources if i < a.flow.count}
+            best = max(scored, key=scored.__getitem__, default=None)
+            if best is not None and scored[best] >= 0:
+                for j in free:
+                    b.link(j, [best], "scope", "matched")
+
+
+def fold(pairing: Pairing) -> None:
+    """Put a BatchNorm, bias or scale into the convolution or product before it, whose weights took it in."""
+    for side in pairing.sides:
+        flow, other = side.flow, side.other
+        for i in side.unlinked(Part.COMPUTE):
+            if _changes_no_value(side, i):
+                side.reasons[i] = "no-op"
+            elif (
+                len(flow.up[i]) == 1
+                and flow.steps[i].computes in _FOLDS_INTO_WEIGHTS
+                and not flow.is_kernel(i)
+            ):
+                producer = flow.up[i][0]
+                hosts = [p for p in side.partners[producer] if other.flow.heavy[p]]
+                if len(hosts) == 1 and len(flow.down[producer]) == 1 and len(flow.feeds[i]) == 1:
+                    side.link(i, _spare_addition(side, i, hosts[0]) or hosts, "folded")
+
+
+def place_biases(pairing: Pairing) -> None:
+    """A product's own bias may be added by the kernel after it, which then spells one addition too many."""
+    a = pairing.a
+    for i in a.flow.order:
+        if a.flow.heavy[i] and a.left[i] == ("bias",) and a.partners[i]:
+            for j in _spare_addition(a, i, a.counterparts([i])[-1]):
+                a.link(i, [j], "structure")
+
+
+def grow(pairing: Pairing) -> None:
+    for side in pairing.sides:
+        # Downstream first: a compiler fuses a node into its producer whenever it can.
+        for i in side.unlinked(Part.COMPUTE):
+            side.link(i, _enclosing(side, i) or _producing_host(side, i), "structure")
+        for i in reversed(list(side.unlinked(Part.COMPUTE))):
+            side.link(i, _consuming_hosts(side, i), "structure")
+
+
+def enclosing(side: Side, before: list[int], after: list[int]) -> list[int]:
+    """The counterpart, if any, that holds both a node's producer and its consumer."""
+    later = set(side.counterparts(after))
+    return [p for p in side.counterparts(before) if p in later and p < side.other.flow.count][-1:]
+
+
+def _enclosing(side: Side, i: int) -> list[int]:
+    found = enclosing(side, side.linked_before(i), side.linked_after(i))
+    if side.flow.heavy[i]:
+        return [
+            p for p in found if side.other.flow.is_kernel(p) or side.other.flow.category(p) not in _SIMPLE
+        ]
+    return found
+
+
+def _producing_host(side: Side, i: int) -> list[int]:
+    flow, other = side.flow, side.other.flow
+    if flow.heavy[i] or any(flow.heavy[p] and not side.partners[p] for p in flow.up[i]):
+        return []
+    producers = [p for p in side.counterparts(side.linked_before(i)) if other.part[p] is not Part.PORT]
+    if not producers:
+        return []
+    host = max(producers, key=lambda p: (other.depth[p], other.rank[p]))
+    computes = flow.steps[i].computes
+    if flow.is_kernel(i):
+        return _split_off_from(side, i)
+    if other.is_kernel(host):
+        prepares_next = computes in (("pad",), ("concat",)) or len(flow.feeds[i]) > 1 + len(other.feeds[host])
+        return [] if prepares_next else [host]
+    if not set(flow.nodes[i].outputs).isdisjoint(other.nodes[host].outputs) and len(flow.up[i]) == 1:
+        return [host]
+    if computes == ("clip",) and _clamps_by_quantizing(side.other, host):
+        return [host]
+    takes_more = other.category(host) not in _SIMPLE and other.steps[host].computes != ("clip",)
+    feeds_attention = any(other.category(p) == "attention" for p in side.counterparts(side.linked_after(i)))
+    return (
+        [host]
+        if takes_more and len(flow.up[i]) == 1 and not feeds_attention and side.other.left[host]
+        else []
+    )
+
+
+def _split_off_from(side: Side, i: int) -> list[int]:
+    """A kernel that matches nothing finishes the heavy work of the kernel before it."""
+    if any(primitive.startswith("?") for primitive in side.flow.steps[i].computes):
+        return []
+    sources = side.counterparts(side.linked_before(i))
+    return [p for p in sources if side.other.flow.heavy[p]]
+
+
+def _consuming_hosts(side: Side, i: int) -> list[int]:
+    flow, other = side.flow, side.other.flow
+    if flow.heavy[i] or flow.is_kernel(i):
+        return []
+    computes, hosts = flow.steps[i].computes, []
+    for consumer in side.linked_after(i):
+        host = side.counterparts([consumer])[0]
+        category = other.category(host)
+        scales = computes == ("mul",) and len(flow.feeds[i]) == 1 and other.heavy[host]
+        pads = computes == ("pad",) and category in ("conv", "pool")
+        composite = category not in _SIMPLE and other.steps[host].computes != ("clip",)
+        if other.is_kernel(host) and computes == ("concat",) and _written_in_place(side, host):
+            side.reasons[i] = "written in place"
+            return []
+        if (
+            other.is_kernel(host)
+            or scales
+            or pads
+            or (composite and not side.is_source)
+            or category == "attention"
+        ):
+            hosts.append(host)
+    hosts.sort(key=other.rank.__getitem__)
+    return hosts[:1] if hosts and other.is_kernel(hosts[0]) else hosts
+
+
+def _written_in_place(side: Side, reader: int) -> bool:
+    """Whether the kernel reads a tensor that several others write, which is a concatenation for free."""
+    flow = side.other.flow
+    while len(flow.feeds[reader]) == 1 and flow.part[flow.feeds[reader][0][0]] is Part.ADDED:
+        reader = flow.feeds[reader][0][0]
+    names = [name for _, name in flow.feeds[reader]]
+    return any(len({p for p, n in flow.feeds[reader] if n == name}) > 1 for name in names[:8])
+
+
+def _spare_addition(side: Side, i: int, host: int) -> list[int]:
+    """The one kernel after `host` that can be doing this bias."""
+    other = side.other
+    if "bias" not in side.left[i] or not other.flow.is_kernel(host):
+        return []
+    own = set(side.counterparts(side.linked_after(i, past_heavy=False)))
+    for j in other.flow.down[host]:
+        if "add" in other.left[j] and not other.flow.heavy[j] and (j in own or not other.partners[j]):
+            left = list(other.left[j])
+            left.remove("add")
+            other.left[j] = tuple(left)
+            return [j]
+    return []
+
+
+def _clamps_by_quantizing(side: Side, host: int) -> bool:
+    flow = side.flow
+    narrow = any(map(is_quantized, flow.graph.outputs_of(flow.nodes[host])))
+    return narrow or any(flow.part[c] is Part.QUANTIZE for c in flow.consumers[host])
+
+
+def _changes_no_value(side: Side, i: int) -> bool:
+    """Multiplying by one, or adding zero."""
+    flow = side.flow
+    neutral = {"mul": 1, "div": 1, "pow": 1, "add": 0, "sub": 0}.get(ops.canonical(flow.nodes[i].op))
+    if neutral is None or len(flow.feeds[i]) != 1 or flow.feeds[i][0][1] != flow.nodes[i].inputs[0]:
+        return False
+    return flow.numbers(i) == {neutral} and all(tensor.value for tensor in flow.weights[i])

@@ -1,0 +1,162 @@
+"""Scoring a candidate link between two computing nodes, given the links made so far."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .. import ops
+from .flow import Part
+from .likeness import same_operator
+from .pairing import Pairing, Side
+from .steps import Primitives, overlap
+
+REACH = 5  # unlinked light nodes that the search may step over: enough for a spelt-out GELU
+HUB = 24  # a node with more neighbours than this, such as a mask, says little about any of them
+
+
+class Verdict(NamedTuple):
+    score: float
+    evidence: str
+
+
+class _Support(NamedTuple):
+    agreeing: float  # neighbours whose counterparts are neighbours too, less for each node stepped over
+    open: int  # neighbours that have no link yet
+    against: int
+
+
+def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
+    """None where the link is impossible."""
+    a, b = pairing.sides
+    shared, rest_a, rest_b = overlap(a.left[i], b.left[j])
+    if not shared or (i, j) in pairing.links:
+        return None
+    if not (_starts_well(a, i, shared) and _starts_well(b, j, shared)):
+        return None
+    inside_a, inside_b = _used_up(a, i, rest_a), _used_up(b, j, rest_b)
+    if _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b):
+        return None
+    score = _neighbours(pairing, i, j, inside_a, inside_b)
+    if score is None:
+        return None
+
+    likeness, x, y = pairing.likeness, a.flow.nodes[i], b.flow.nodes[j]
+    whole = inside_a and inside_b
+    score += 2.0 * whole + same_operator(x, y) + 0.1 * min(len(shared), 5)
+    shapes = likeness.output_shapes(i, j)
+    score += (2.0 if whole else 0.6) * shapes
+    if a.flow.heavy[i] and b.flow.heavy[j]:
+        size = likeness.weight_sizes(i, j)
+        score += size if size >= 0 else -4.0
+    if whole:
+        score += 0.4 * likeness.numbers(i, j)
+    weights, scopes = likeness.weights(i, j), likeness.scopes(i, j)
+    if b.flow.is_kernel(j) or (a.flow.heavy[i] and b.flow.heavy[j]):
+        scopes = max(scopes, -0.2)  # a fused node has the scope of only one of its sources
+    same_name = x.name == y.name or (x.hints.call is not None and x.hints.call == y.hints.call)
+    same_tensor = not y.hints.invented_tensors and not set(x.outputs).isdisjoint(
+        (*y.outputs, *y.hints.yields)
+    )
+    score += 4.0 * weights + 3.0 * scopes + 0.5 * same_name + 1.0 * same_tensor
+    reasons = {"weights": weights > 0, "scope": scopes > 0, "name": same_name, "tensor": same_tensor}
+    return Verdict(score, next((word for word, holds in reasons.items() if holds), "structure"))
+
+
+def nearest_linked(side: Side, start: int, neighbours: list[list[int]]) -> dict[int, int]:
+    """The linked nodes at or beyond `start`, each with the number of nodes stepped over to reach it."""
+    if side.partners[start]:
+        return {start: 0}
+    found: dict[int, int] = {}
+    layer = [start]
+    for steps in range(1, REACH + 1):
+        further = [n for i in layer if not side.flow.heavy[i] for n in neighbours[i][:HUB]]
+        layer = []
+        for i in dict.fromkeys(further):
+            if side.partners[i]:
+                found.setdefault(i, steps)
+            elif len(layer) < 4:
+                layer.append(i)
+        if not layer:
+            break
+    return found
+
+
+def _starts_well(side: Side, node: int, shared: Primitives) -> bool:
+    """A heavy node's first link must be for its heavy work: a bias or a scale is found everywhere."""
+    if side.partners[node] or not side.flow.heavy[node]:
+        return True
+    return not ops.HEAVY.isdisjoint(shared)
+
+
+def _used_up(side: Side, node: int, rest: Primitives) -> bool:
+    """Whether the whole node would lie inside its counterpart."""
+    return not side.partners[node] and rest in ((), ("bias",))
+
+
+def _against_flow(side: Side, node: int, other: int, inside: bool) -> bool:
+    """Whether the heavy work around the node is linked to places that `other` does not lie between."""
+    flow, depth = side.flow, side.other.flow.depth
+    if not inside and (flow.heavy[node] or flow.is_kernel(node)):
+        return False
+    before, after = flow.last_heavy[node], flow.next_heavy[node]
+    if before is not None and (partners := side.partners[before]):
+        if min(depth[p] for p in partners) > depth[other]:
+            return True
+    if after is not None and (partners := side.partners[after]):
+        return other not in partners and max(depth[p] for p in partners) < depth[other]
+    return False
+
+
+def _neighbours(pairing: Pairing, i: int, j: int, inside_a: bool, inside_b: bool) -> float | None:
+    """How well the links around the two nodes agree with this one. None if none of them does."""
+    a, b = pairing.sides
+    score, supported = 0.0, False
+    for ours, theirs, upstream in ((a.flow.up, b.flow.up, True), (a.flow.down, b.flow.down, False)):
+        near_a = [nearest_linked(a, n, ours) for n in ours[i][:HUB]]
+        near_b = [nearest_linked(b, n, theirs) for n in theirs[j][:HUB]]
+        sides = _support(a, near_a, j, near_b), _support(b, near_b, i, near_a)
+        agreeing = max(support.agreeing for support in sides)
+        supported = supported or agreeing > 0
+        score += 3.0 * min(agreeing, 1) + 0.5 * min(max(agreeing - 1, 0), 2)
+        # All the neighbours of a node that lies inside the other must be the other's too.
+        for support, inside in zip(sides, (inside_a, inside_b), strict=True):
+            if inside:
+                score -= (
+                    3.0 * support.against + 0.7 * support.open if upstream else 0.5 * bool(support.against)
+                )
+    if not supported:
+        return None
+    return score + _same_operand(pairing, i, j) + 0.3 * bool(a.partners[i] or b.partners[j])
+
+
+def _support(side: Side, ours: list[dict[int, int]], other: int, theirs: list[dict[int, int]]) -> _Support:
+    around = {other: 0}
+    for near in theirs:
+        for node, steps in near.items():
+            around[node] = min(steps, around.get(node, steps))
+    agreeing, still_open, against = 0.0, 0, 0
+    for near in ours:
+        steps = [n + around[p] for node, n in near.items() for p in side.partners[node][:HUB] if p in around]
+        if steps:
+            agreeing += 1.0 / (1 + 0.5 * min(steps))
+        elif 0 in near.values():
+            against += 1
+        else:
+            still_open += 1
+    return _Support(agreeing, still_open, against)
+
+
+def _same_operand(pairing: Pairing, i: int, j: int) -> float:
+    """A bonus for feeding linked nodes at the same position: only that tells a query from a key."""
+    a, b = pairing.sides
+    for consumer in a.flow.down[i][:4]:
+        position = a.flow.up[consumer].index(i)
+        for partner in a.partners[consumer][:HUB]:
+            operands = b.flow.up[partner]
+            if (
+                len(operands) > 1
+                and operands[position : position + 1] == [j]
+                and b.flow.part[j] is Part.COMPUTE
+            ):
+                return 0.3
+    return 0.0

@@ -1,0 +1,129 @@
+"""Linking whole regions: those that an opaque node names by their ends, and gaps between two links."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from .citations import Names
+from .flow import Part
+from .pairing import Pairing, Side
+
+_SMALL_GAP = 3  # nodes on each side up to which a gap is linked as a whole
+
+
+def fill_spans(pairing: Pairing) -> None:
+    """Give each opaque region the unlinked nodes between its ends, and then those that hang on to them."""
+    a, b = pairing.sides
+    flow, names = a.flow, Names(a.flow)
+    regions = []
+    for j, node in enumerate(b.flow.nodes):
+        if node.hints.spans and not node.hints.cites and not node.hints.inserted:
+            starts, ends = (_named(a, names, spellings) for spellings in node.hints.spans)
+            regions.append((j, starts, ends))
+            for i in (*starts, *ends):
+                if not a.partners[i]:
+                    a.link(i, [j], "name", "matched")
+    if not regions:
+        return
+    producers: dict[int, list[int]] = {}
+    consumers: dict[int, list[int]] = {}
+    for source, target, _ in flow.graph.edges:
+        if flow.part[source] is not Part.ASIDE or flow.part[target] is Part.ASIDE:
+            producers.setdefault(target, []).append(source)
+        consumers.setdefault(source, []).append(target)
+
+    def free(i: int) -> bool:
+        return not a.partners[i] and i not in a.reasons
+
+    for j, starts, ends in regions:
+        between = _flood(starts, consumers, free) & _flood(ends, producers, free)
+        for i in sorted(between):
+            a.link(i, [j], "region", "matched")
+    for j, _, _ in regions:
+        for i in sorted(_flood(b.partners[j], producers, free)):
+            a.link(i, [j], "region")
+    for j, _, _ in reversed(regions):
+        onward = _flood(b.partners[j], consumers, lambda i: free(i) and flow.part[i] is not Part.QUANTIZE)
+        for i in sorted(onward | _flood(onward, producers, free)):
+            a.link(i, [j], "region")
+
+
+def _named(side: Side, names: Names, spellings: tuple[str, ...]) -> list[int]:
+    """The nodes that an end of a region may mean. A constant stands for the first node that reads it."""
+    graph = side.flow.graph
+    found = [i for name in spellings for i in names.find([name])]
+    readers = [i for name in spellings for i in graph.readers.get(name, ()) if not side.partners[i]]
+    return found or readers[:1]
+
+
+def _flood(starts: Iterable[int], neighbours: dict[int, list[int]], free: Callable[[int], bool]) -> set[int]:
+    found: set[int] = set()
+    pending = list(starts)
+    while pending:
+        for i in neighbours.get(pending.pop(), ()):
+            if i not in found and free(i):
+                found.add(i)
+                pending.append(i)
+    return found
+
+
+def fill_gaps(pairing: Pairing) -> None:
+    """Where both graphs have unlinked nodes between the same two links, those do the same work.
+
+    That covers operators that the vocabulary lacks, plugins, and one operator replaced by another.
+    """
+    a, b = pairing.sides
+    ours = _gaps(a)
+    theirs = _gaps(b) if ours else []
+    starting_at: dict[int, list[int]] = {}
+    for n, (_, before, _) in enumerate(theirs):
+        for j in before:
+            starting_at.setdefault(j, []).append(n)
+    matches = []
+    for m, (_, before, after) in enumerate(ours):
+        later = set(a.counterparts(after))
+        nearby = {n for j in a.counterparts(before) for n in starting_at.get(j, ())[:16]}
+        matches += [(m, n) for n in sorted(nearby) if later & theirs[n][2]]
+    counts: dict[tuple[bool, int], int] = {}
+    for m, n in matches:
+        for key in ((True, m), (False, n)):
+            counts[key] = counts.get(key, 0) + 1
+    for m, n in matches:
+        if counts[True, m] == counts[False, n] == 1 and _fits(a, ours[m][0], theirs[n][0]):
+            for i in ours[m][0]:
+                a.link(i, theirs[n][0], "position")
+
+
+def _fits(a: Side, ours: list[int], theirs: list[int]) -> bool:
+    x, y = a.flow, a.other.flow
+    for flow, nodes in ((x, ours), (y, theirs)):
+        if len(nodes) == 1 and any(
+            p.startswith("?") or p == "recurrent" for p in flow.steps[nodes[0]].computes
+        ):
+            return True
+    heavy = sum(x.heavy[i] for i in ours), sum(y.heavy[j] for j in theirs)
+    spelt_out = any(y.is_kernel(j) and "sum" in y.steps[j].computes for j in theirs)  # a small product
+    if heavy[0] != heavy[1] and not (spelt_out and heavy == (1, 0)):
+        return False
+    sizes = sorted((len(ours), len(theirs)))
+    return max(heavy) <= 1 and (sizes[0] == 1 or sizes[1] <= _SMALL_GAP)
+
+
+def _gaps(side: Side) -> list[tuple[list[int], set[int], set[int]]]:
+    """Each connected set of unlinked computing nodes, with the linked nodes before it and after it."""
+    flow, seen, gaps = side.flow, set(), []
+    for start in side.unlinked(Part.COMPUTE):
+        if start in seen:
+            continue
+        seen.add(start)
+        members, before, after = [start], set(), set()
+        for i in members:
+            for neighbours, border in ((flow.up[i], before), (flow.down[i], after)):
+                for n in neighbours:
+                    if side.partners[n]:
+                        border.add(n)
+                    elif n not in seen and flow.part[n] is Part.COMPUTE:
+                        seen.add(n)
+                        members.append(n)
+        gaps.append((members, before, after))
+    return gaps

@@ -1,0 +1,63 @@
+"""The module and source line behind each node, as far as its own file tells."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .graph import Frame, Graph, Node
+
+
+class Origin(NamedTuple):
+    module: str | None  # "" is the root module and None is unknown
+    module_class: str | None
+    stack: tuple[Frame, ...]
+
+
+def own_origins(graph: Graph) -> list[Origin]:
+    """Each node's origin. Where an optimiser dropped a node's scope, its weights or neighbours tell it."""
+    modules = [
+        _module_of_weights(graph, node) if node.module is None else node.module for node in graph.nodes
+    ]
+    if None in modules and any(modules):
+        _fill_from_neighbours(graph, modules)
+    return [Origin(m, node.module_class, node.stack) for m, node in zip(modules, graph.nodes, strict=True)]
+
+
+def _module_of_weights(graph: Graph, node: Node) -> str | None:
+    if node.hints.kernel:
+        return None
+    for name in node.inputs:
+        tensor = graph.tensors[name]
+        module, _, last = (tensor.label or name).rpartition(".")
+        if tensor.role == "weight" and module and last.startswith(("weight", "bias")):
+            return module
+    return None
+
+
+def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
+    """Put a node without a module in the innermost one that holds both its producer and its consumer."""
+    before, after = list(modules), list(modules)
+    for source, target, _ in graph.edges:
+        if before[target] is None:
+            before[target] = before[source]
+    for source, target, _ in reversed(graph.edges):
+        if after[source] is None:
+            after[source] = after[target]
+    for i, node in enumerate(graph.nodes):
+        if modules[i] is not None:
+            continue
+        if node.hints.serves in graph.index:
+            modules[i] = modules[graph.index[node.hints.serves]]
+        elif not node.hints.kernel:
+            ends = [module for module in (before[i], after[i]) if module is not None]
+            modules[i] = common_module(ends) if ends else None
+
+
+def common_module(modules: list[str]) -> str:
+    """The innermost module that holds all of these."""
+    shared = []
+    for parts in zip(*(module.split(".") for module in modules), strict=False):
+        if len(set(parts)) > 1:
+            break
+        shared.append(parts[0])
+    return ".".join(shared)

@@ -1,0 +1,287 @@
+"""The public face: a set of stages, the mappings between them, and the questions they answer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import readers
+from .analysis import link_tables
+from .annotating import checked_values
+from .document import Document
+from .errors import StagemapError, warn
+from .graph import Graph, Profile
+from .lineage import Lineage, resolve
+from .readers.profiles.join import matching_share
+from .sources import given_name, new_name, plain, read_stages
+from .stage import Stage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StageKey = str | int  # a stage's name or position
+PathLike = str | os.PathLike[str]
+
+
+def load(source: Any, *, profile: Any = None, name: str | None = None) -> Stage:
+    """Read one stage from a path or a live object. The content tells the format, not the extension."""
+    return Stage(readers.load_graph(plain(source), profile), name or given_name(source))
+
+
+def open(path: PathLike) -> Workspace:
+    """Open a bundle that `Workspace.save` wrote. The original files are not needed."""
+    from . import bundle
+
+    return Workspace._from_document(bundle.load(path))
+
+
+class Workspace:
+    """Stages of one model, mapped to each other.
+
+    `sources` is a list, in which a profile attaches to the stage before it, or a dict that names
+    the stages. `parents` overrides the guess of what was made from what: `{"int8": "qdq"}`.
+    Wherever a stage is asked for, its name or its position will do.
+    """
+
+    def __init__(self, sources: Any, *, parents: Mapping[Any, StageKey | None] | None = None) -> None:
+        graphs = read_stages(sources)
+        names = list(graphs)
+        chosen = {
+            resolve(names, child): None if parent is None else resolve(names, parent)
+            for child, parent in (parents or {}).items()
+        }
+        self._document = Document(Lineage({}, {}))
+        self._listeners: list[Callable[[], None]] = []
+        self._revise(graphs, chosen)
+
+    @classmethod
+    def _from_document(cls, document: Document) -> Workspace:
+        workspace = cls.__new__(cls)
+        workspace._document, workspace._listeners = document, []
+        return workspace
+
+    # Stages
+
+    def __getitem__(self, stage: StageKey) -> Stage:
+        name = self._lineage.resolve(stage)
+        return Stage(self._lineage.graphs[name], name, self._lineage.origins(name))
+
+    def __len__(self) -> int:
+        return len(self._lineage.names)
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self.stages)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._lineage.names
+
+    def __repr__(self) -> str:
+        graphs = self._lineage.graphs
+        stages = ", ".join(f"{name!r} ({len(graphs[name].nodes)} nodes)" for name in self._lineage.names)
+        return f"<Workspace: {stages}>"
+
+    @property
+    def stages(self) -> list[Stage]:
+        """All stages, in pane order."""
+        return [self[name] for name in self._lineage.names]
+
+    @property
+    def parents(self) -> dict[str, str | None]:
+        """What each stage was made from. The root has None."""
+        return {name: self._lineage.parents[name] for name in self._lineage.names}
+
+    # Tables
+
+    def summary(self) -> pd.DataFrame:
+        """One row per stage."""
+        return link_tables.summary(self._lineage)
+
+    def mapping(self, a: StageKey = 0, b: StageKey = -1) -> pd.DataFrame:
+        """One row per link from `a` to `b`, and per node without one. By default, first stage to last."""
+        return link_tables.mapping(self._lineage, *self._names(a, b))
+
+    def trace(self, stage: StageKey, node: str | Iterable[str]) -> pd.DataFrame:
+        """A node, or several, and the counterparts in every stage."""
+        name = self._lineage.resolve(stage)
+        nodes = [node] if isinstance(node, str) or not isinstance(node, Iterable) else node
+        return link_tables.trace(self._lineage, [(name, each) for each in nodes])
+
+    def timings(
+        self,
+        stage: StageKey | None = None,
+        *,
+        by: str = "module",
+        on: StageKey | None = None,
+        depth: int | None = None,
+    ) -> pd.DataFrame:
+        """A stage's time by the module, location, op, category or node of stage `on` (the root)."""
+        from .analysis.timings import timings
+
+        return timings(self._lineage, self._optional(stage), by=by, on=self._optional(on), depth=depth)
+
+    def work(self, stage: StageKey | None = None) -> pd.DataFrame:
+        """FLOPs, bytes moved and achieved rates of each node, where its shapes settle them."""
+        from .analysis.rates import work_table
+
+        return work_table(self._lineage, self._optional(stage))
+
+    def compare(
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        by: str = "region",
+        on: StageKey | None = None,
+        depth: int | None = None,
+    ) -> pd.DataFrame:
+        """Two builds side by side, through their common source, the largest slowdown first."""
+        from .analysis.compare import compare
+
+        return compare(self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth)
+
+    def findings(self, stage: StageKey | None = None) -> pd.DataFrame:
+        """Likely performance problems, with the time at stake and what to try."""
+        from .analysis.findings import findings
+
+        return findings(self._lineage, self._optional(stage))
+
+    def diff(self, a: StageKey, b: StageKey) -> pd.DataFrame:
+        """Inputs, weights, nodes and outputs of two models, aligned, with what changed."""
+        from .analysis.diff import diff
+
+        return diff(self._lineage, *self._names(a, b))
+
+    def accuracy(
+        self, a: StageKey, b: StageKey, *, inputs: Any = None, outputs: Any = None, trust: bool = False
+    ) -> pd.DataFrame:
+        """Run both stages on the same inputs, or take saved `outputs`, and compare the paired tensors.
+
+        Running a `.pt2` file unpickles it, so that needs `trust=True`. The result is also kept as the
+        annotation "accuracy".
+        """
+        from .analysis.accuracy import accuracy
+
+        names = self._names(a, b)
+        result = accuracy(self._lineage, *names, inputs=inputs, outputs=outputs, trust=trust)
+        self._document.annotations["accuracy"] = {
+            name: checked_values(self._lineage.graphs[name], name, result.groupby(side)["max_rel"].max())
+            for name, side in zip(names, ("source", "target"), strict=True)
+        }
+        self._changed()
+        return result
+
+    # Changing
+
+    def add(self, source: Any, *, name: str | None = None, parent: StageKey | None = None) -> Stage:
+        """Add a stage and return it. A profile alone attaches to the stage that it fits best."""
+        lineage = self._lineage
+        graphs, chosen = dict(lineage.graphs), dict(lineage.chosen)
+        reading = readers.read(plain(source))
+        if reading.graph is None:
+            assert reading.profile is not None
+            return self._attach(reading.profile, name if parent is None else parent)
+        graph = reading.graph
+        name = new_name(name or given_name(source), graph, graphs)
+        if parent is not None:
+            chosen[name] = lineage.resolve(parent)
+        self._revise({**graphs, name: graph}, chosen)
+        return self[name]
+
+    def remove(self, stage: StageKey) -> None:
+        """Remove a stage. Its children are mapped anew to the stages that remain."""
+        lineage = self._lineage
+        name = lineage.resolve(stage)
+        if len(lineage.names) == 1:
+            raise StagemapError(f"{name!r} is the only stage. Add another before you remove it.")
+        for annotation in self._document.annotations.values():
+            annotation.pop(name, None)
+        self._document.annotations = {k: v for k, v in self._document.annotations.items() if v}
+        graphs = {other: graph for other, graph in lineage.graphs.items() if other != name}
+        self._revise(graphs, {c: p for c, p in lineage.chosen.items() if name not in (c, p)})
+
+    def reorder(self, names: Iterable[StageKey]) -> None:
+        """Put the panes in this order. The parents stay as they are."""
+        order = list(self._names(*names))
+        if sorted(order) != sorted(self._lineage.names):
+            raise StagemapError(f"reorder got {order}, but needs each of {self._lineage.names} once.")
+        self._lineage.names = order
+        self._changed()
+
+    def set_parent(self, stage: StageKey, parent: StageKey | None) -> None:
+        """Say which stage another was made from. With None it becomes the root."""
+        chosen = {c: p for c, p in self._lineage.chosen.items() if parent is not None or p is not None}
+        chosen[self._lineage.resolve(stage)] = self._optional(parent)
+        self._revise(self._lineage.graphs, chosen)
+
+    def annotate(self, stage: StageKey, values: Any, *, name: str | None = None) -> None:
+        """Put a Series or dict, keyed by node name, on the graph. `color_by=name` shows it."""
+        stage = self._lineage.resolve(stage)
+        name = str(name or getattr(values, "name", None) or "annotation")
+        checked = checked_values(self._lineage.graphs[stage], stage, values)
+        self._document.annotations.setdefault(name, {})[stage] = checked
+        self._changed()
+
+    @property
+    def notes(self) -> str:
+        """Free text that is shown in the view and saved with the workspace."""
+        return self._document.notes
+
+    @notes.setter
+    def notes(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise StagemapError(f"notes must be text, not {type(text).__name__}. Pass a str.")
+        self._document.notes = text
+        self._changed()
+
+    # Keeping
+
+    def save(self, path: PathLike, *, source_lines: bool = True) -> None:
+        """Write a bundle. `source_lines=False` leaves out stack traces, which hold paths and code."""
+        from . import bundle
+
+        bundle.save(self._document, path, source_lines=source_lines)
+
+    def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
+        """Write the view as one page that works offline."""
+        from . import page
+
+        page.write_html(self._document, path, source_lines=source_lines)
+
+    # Private
+
+    @property
+    def _lineage(self) -> Lineage:
+        return self._document.lineage
+
+    def _names(self, *stages: StageKey) -> tuple[str, ...]:
+        return tuple(map(self._lineage.resolve, stages))
+
+    def _optional(self, stage: StageKey | None) -> str | None:
+        return None if stage is None else self._lineage.resolve(stage)
+
+    def _revise(self, graphs: dict[str, Graph], chosen: dict[str, str | None]) -> None:
+        """Map everything first, so that a failure leaves the workspace as it was."""
+        lineage = self._lineage.revised(graphs, chosen)
+        fresh = [name for name, parent in lineage.parents.items() if parent and name not in lineage.steps]
+        for name in fresh:
+            for message in lineage.step(name).warnings:
+                warn(message)
+        self._document.lineage = lineage
+        self._changed()
+
+    def _attach(self, profile: Profile, stage: StageKey | None) -> Stage:
+        graphs = self._lineage.graphs
+        best = max(reversed(graphs), key=lambda name: matching_share(graphs[name], profile))
+        name = self._optional(stage) or best
+        self._revise({**graphs, name: readers.attach(graphs[name], profile)}, self._lineage.chosen)
+        return self[name]
+
+    def _subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back after every change, until the returned function is called."""
+        self._listeners.append(callback)
+        return lambda: self._listeners.remove(callback) if callback in self._listeners else None
+
+    def _changed(self) -> None:
+        for callback in list(self._listeners):
+            callback()
