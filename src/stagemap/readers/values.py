@@ -7,6 +7,8 @@ from collections.abc import Mapping
 
 from stagemap.graph import Node, Tensor
 
+BLOCKED = "NCHWc"  # the layout of ONNX Runtime's tensors whose channels are padded and interleaved
+
 
 def json_number(value: float) -> float | str:
     """JSON has no infinity and no NaN, so they become "inf", "-inf" and "nan"."""

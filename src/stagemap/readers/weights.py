@@ -49,7 +49,7 @@ class Handle:
     model: Source | None = None
     live: Any = None  # the user's own ExportedProgram
     weights: dict[str, Stored] = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)  # files of weights that are absent or out of bounds
+    missing: list[str] = field(default_factory=list)  # weights, or files of them, that cannot be read
 
 
 def source_of(data: Buffer, file: File) -> Source:

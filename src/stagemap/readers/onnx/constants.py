@@ -68,7 +68,8 @@ class Constants(ExitStack):
         except (ValueError, DecodeError):
             return None
         content = _content(proto, dtype)
-        if not content and 0 not in shape:  # a file whose weights were stripped
+        if not content and 0 not in shape and dtype != "str":  # a file whose weights were stripped
+            self.handle.missing.append(protos.text(proto.name))
             return None
         return Stored(dtype, shape, lambda: content, 0, len(content)), content
 

@@ -18,11 +18,10 @@ from stagemap.readers.onnx.functions import Functions, subgraphs
 from stagemap.readers.onnx.inference import infer
 from stagemap.readers.onnx.inference.step import Step
 from stagemap.readers.onnx.protos import text
-from stagemap.readers.values import json_number, precision_of
+from stagemap.readers.values import BLOCKED, json_number, precision_of
 from stagemap.readers.weights import Buffer
 
 _LITERALS = {"value_float": 1, "value_floats": 1, "value_int": 7, "value_ints": 7}  # -> TensorProto's type
-_BLOCKED = "NCHWc"
 
 
 def build(model: Any, data: Buffer, file: File) -> Graph:
@@ -164,7 +163,7 @@ class _Builder:
         origins.annotate(node, proto)
         if domain == origins.NCHWC and op != "ReorderOutput":
             for result in node.outputs:
-                self.tensors[result].layout = _BLOCKED
+                self.tensors[result].layout = BLOCKED
         self.steps.append(step)
 
     def _add_attribute(self, step: Step, key: str, attribute: Any) -> None:

@@ -1,0 +1,140 @@
+"""The inputs that both stages are run on: the user's, or seeded random ones that the model accepts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stagemap import ops
+from stagemap.analysis.accuracy.saved import Run, read_runs
+from stagemap.analysis.accuracy.values import Array, to_array
+from stagemap.analysis.diff.ends import pair_ends
+from stagemap.errors import StagemapError, suggestion
+from stagemap.graph import Graph, Tensor
+from stagemap.mapping.differences import shapes_differ
+
+_Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it
+
+
+def for_graphs(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int]) -> list[Run]:
+    """The arrays by each graph's own input names, in its own types. Empty for a side that is not run."""
+    fed: list[Run] = [{}, {}]
+    if not to_run:
+        return fed
+    shared = _shared_inputs(a, b)
+    given = None if inputs is None else _given(inputs, shared)
+    random, symbols = np.random.default_rng(0), dict[str, int]()
+    for position, declared in enumerate(shared):
+        value = _random(declared, random, symbols) if given is None else given.get(position)
+        for side, graph, tensor in declared:
+            if side in to_run:
+                fed[side][tensor.name] = _fitted(value, tensor, graph)
+    return fed
+
+
+def _shared_inputs(a: Graph, b: Graph) -> list[_Input]:
+    pairs = pair_ends(a, a.inputs, b, b.inputs)
+    shared = [
+        [(0, a, a.tensors[name]), *([(1, b, b.tensors[pairs[name]])] if name in pairs else [])]
+        for name in a.inputs
+    ]
+    return shared + [[(1, b, b.tensors[name])] for name in b.inputs if name not in pairs.values()]
+
+
+def _given(inputs: Any, shared: list[_Input]) -> dict[int, Array]:
+    """The user's arrays by position in `shared`."""
+    listed = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
+    if not (listed and isinstance(listed[0], str | os.PathLike | Mapping)):
+        if len(listed) > len(shared):
+            raise StagemapError(f"inputs= holds {len(listed)} arrays, but the model takes {len(shared)}.")
+        return dict(enumerate(map(to_array, listed)))
+    positions = {
+        tensor.name: position for position, declared in enumerate(shared) for _, _, tensor in declared
+    }
+    named = next(iter(read_runs(listed[0]).values()), {})
+    for name in named:
+        if name and name not in positions:
+            raise StagemapError(
+                f"inputs= holds {name!r}, which is no input of either stage.{suggestion(name, positions)} "
+                f"The inputs are {', '.join(map(repr, positions))}."
+            )
+    return {positions.get(name, 0): value for name, value in named.items()}  # an .npy file names nothing
+
+
+def _fitted(value: Array | None, tensor: Tensor, graph: Graph) -> Array:
+    wanted = f"{graph.file.name} takes {tensor.name!r} as {tensor.dtype}{list(tensor.shape or ())}"
+    if value is None:
+        raise StagemapError(f"{wanted}, but inputs= has no value for it. Give one for every input.")
+    if shapes_differ(value.shape, tensor.shape):
+        raise StagemapError(
+            f"{wanted}, but the input has shape {list(value.shape)}. Both stages must accept the same inputs."
+        )
+    try:
+        return value.astype(tensor.dtype) if _is_numpy(tensor.dtype) else value
+    except (TypeError, ValueError) as error:
+        raise StagemapError(
+            f"{wanted}, but the input holds {value.dtype}. Give an array of numbers."
+        ) from error
+
+
+def _is_numpy(dtype: str | None) -> bool:
+    return dtype is not None and dtype != "str" and dtype in np.sctypeDict and dtype != "bfloat16"
+
+
+def _random(declared: _Input, random: np.random.Generator, symbols: dict[str, int]) -> Array:
+    _, graph, tensor = declared[0]
+    shape = _example_shape(declared, symbols)
+    if shape is None or tensor.dtype in (None, "str"):
+        raise StagemapError(
+            f"{graph.file.name} does not say what its input {tensor.name!r} looks like, so none can be "
+            "made up. Pass inputs={name: array}."
+        )
+    is_mask, dtype = "mask" in tensor.name.lower(), tensor.dtype or ""
+    if not is_mask and ("float" in dtype or "complex" in dtype):
+        return np.asarray(random.uniform(-1, 1, shape), np.float32)
+    limit = _table_size(graph, tensor.name) or (128 if dtype in ("uint8", "int8") else 0)
+    if limit and not is_mask:
+        return np.asarray(random.integers(0, limit, shape))
+    # Most other integers are masks. A random one can hide a whole row, where runtimes rightly disagree.
+    padded = np.ones(shape, np.int64)
+    if len(shape) > 1 and shape[-1] > 1:
+        padded[..., -1] = 0
+    return padded
+
+
+def _example_shape(declared: _Input, symbols: dict[str, int]) -> list[int] | None:
+    """For each axis: a size that either side fixes, else the one it was exported with, else a small one."""
+    shapes = [tensor.shape for _, _, tensor in declared if tensor.shape is not None]
+    if not shapes:
+        return None
+    examples = {
+        dim: size for _, graph, _ in declared for dim, size in graph.facts.get("example_sizes", {}).items()
+    }
+    sizes = []
+    for axis, dims in enumerate(zip(*shapes, strict=False)):
+        names = [dim for dim in dims if isinstance(dim, str)]
+        known = [dim for dim in dims if isinstance(dim, int)]
+        known += [found[name] for found in (symbols, examples) for name in names if name in found]
+        is_image = len(shapes[0]) == 4 and axis >= 2
+        sizes.append(known[0] if known else 2 if axis == 0 else 64 if is_image else 8)
+        symbols.update(dict.fromkeys(names, sizes[-1]))
+    return sizes
+
+
+def _table_size(graph: Graph, name: str) -> int | None:
+    """The rows of the smallest table that this input, perhaps reshaped or cast, looks values up in."""
+    sizes, pending, seen = [], [name], {name}
+    while pending:
+        name = pending.pop()
+        for node in (graph.nodes[i] for i in graph.readers.get(name, ())):
+            if ops.node_category(node) in ("view", "cast") and node.inputs[0] == name:
+                pending += [output for output in node.outputs if output not in seen]
+                seen.update(node.outputs)
+            elif ops.canonical(node.op) in ("embedding", "gather") and node.inputs[0] != name:
+                rows = (graph.tensors[node.inputs[0]].shape or (None,))[0]
+                on_rows = not (node.attributes.get("axis") or node.attributes.get("dim"))
+                sizes.append(rows if isinstance(rows, int) and on_rows else 2)
+    return min(sizes, default=None)

@@ -1,0 +1,175 @@
+"""Which tensors of two runs correspond, and how far apart they are.
+
+Linked nodes compute the same thing only as a group, so a group's results are the firm pairs. A tensor
+inside a group may or may not have an equal on the other side. It is compared with the nearest
+candidate, and a disagreement counts only if it shows in the firm pairs that follow. So does one at the
+edge of a group of light operations, where the mapping may have drawn the line one node off.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stagemap import ops
+from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, measure
+from stagemap.analysis.accuracy.values import Array, Values
+from stagemap.analysis.diff.ends import pair_ends
+from stagemap.graph import Graph
+from stagemap.mapping.links import Relation, Row
+from stagemap.readers.values import BLOCKED
+
+_ALIKE = 0.9  # the cosine from which two tensors are taken for one quantity
+
+
+class Pair(NamedTuple):
+    source: int
+    source_tensor: str | None  # None for a step inside the source's operation
+    target: int
+    tensor: str
+    error: Error
+    firm: bool
+    certain: bool  # a disagreement here counts, whatever follows
+
+
+def compare_tensors(a: Graph, x: Values, b: Graph, y: Values, relation: Relation, limit: float) -> list[Pair]:
+    """At most one pair for each tensor of `b`, in its order of execution."""
+    first = _Side(
+        a, x, relation.by_source, {i: _linked(b, rows, 1) for i, rows in relation.by_source.items()}
+    )
+    second = _Side(
+        b, y, relation.by_target, {i: _linked(a, rows, 0) for i, rows in relation.by_target.items()}
+    )
+    ends = {name: source for source, name in pair_ends(a, a.outputs, b, b.outputs).items()}
+    pairs = []
+    for target, node in enumerate(b.nodes):
+        for name in node.outputs:
+            if (value := second.value(name)) is None:
+                continue
+            end = ends.get(name, "")
+            if end in a.writers and (reference := first.value(end)) is not None:
+                error = measure(reference, value, limit) if reference.size == value.size else INCOMPARABLE
+                pairs.append(Pair(a.writers[end][-1], end, target, name, error, firm=True, certain=True))
+            elif pair := _best_pair(first, second, target, name, value, limit):
+                pairs.append(pair)
+    return _without_false_alarms(b, pairs)
+
+
+def _linked(other: Graph, rows: list[Row], side: int) -> set[str]:
+    nodes = (row.target if side else row.source for row in rows)
+    return {ops.node_category(other.nodes[node]) for node in nodes if node is not None}
+
+
+class _Side:
+    def __init__(self, graph: Graph, values: Values, rows: dict[int, list[Row]], linked: dict[int, set[str]]):
+        self.graph, self.values, self.rows = graph, values, rows
+        self.categories = [ops.node_category(node) for node in graph.nodes]
+        # Nodes that only pass a value on in another form, and that the other side does not have.
+        self.carriers = {
+            i
+            for i, category in enumerate(self.categories)
+            if category in ("quantize", "reformat") and category not in linked[i] and graph.nodes[i].inputs
+        }
+        self.origins: dict[str, str] = {}  # a carried tensor -> the one that was computed
+        self.forms: dict[str, list[str]] = {}  # and back
+        self.data = set(graph.inputs)  # tensors that depend on the inputs' values
+        for i, node in enumerate(graph.nodes):
+            if self.categories[i] != "shape" and not self.data.isdisjoint(node.inputs):
+                self.data.update(node.outputs)
+            if i in self.carriers and node.outputs:
+                origin = self.origins[node.outputs[0]] = self.origins.get(node.inputs[0], node.inputs[0])
+                self.forms.setdefault(origin, []).append(node.outputs[0])
+
+    def value(self, name: str) -> Array | None:
+        tensor, value = self.graph.tensors[name], self.values.tensors.get(name)
+        if (
+            value is None
+            or tensor.role == "weight"
+            or tensor.layout == BLOCKED
+            or value.dtype.kind not in "biufc"
+        ):
+            return None
+        return value
+
+    def is_result(self, name: str, group: int) -> bool:
+        """Whether the tensor leaves its group, and in its final form."""
+        readers = [
+            i for i in self.graph.readers.get(name, ()) if self.categories[i] not in ("shape", "bookkeeping")
+        ]
+        leaves = any(i not in self.carriers and self.rows[i][0].group != group for i in readers)
+        return name in self.data and (leaves or self.graph.tensors[name].role == "output")
+
+
+def _best_pair(
+    first: _Side, second: _Side, target: int, name: str, value: Array, limit: float
+) -> Pair | None:
+    origin = second.origins.get(name, name)
+    if origin not in second.graph.writers:
+        return None
+    writer = second.graph.writers[origin][-1]
+    rows, written = second.rows[writer], second.graph.nodes[writer].outputs
+    is_result = second.is_result(name, rows[0].group)
+    pairs = []
+    for source, candidate, reference, leaves in _candidates(first, second, rows, origin):
+        if reference.size == value.size and _is_quantised(reference) == _is_quantised(value):
+            twins = _one_to_one(rows) and len(first.graph.nodes[source].outputs) == len(written)
+            firm = leaves and is_result and reference.shape == value.shape
+            certain = firm and (twins or first.categories[source] in ops.HEAVY)
+            pairs.append(
+                Pair(source, candidate, target, name, measure(reference, value, limit), firm, certain)
+            )
+    return min(pairs, key=_preference, default=None)
+
+
+def _candidates(
+    first: _Side, second: _Side, rows: list[Row], origin: str
+) -> Iterator[tuple[int, str | None, Array, bool]]:
+    """What `origin` may equal: the source node, the tensor's name and value, and whether it is a result."""
+    for row in rows:
+        if row.source is None or row.target is None:
+            continue
+        node, written = first.graph.nodes[row.source], second.graph.nodes[row.target].outputs
+        outputs = node.outputs
+        if _one_to_one(rows) and len(outputs) == len(written):
+            outputs = (outputs[written.index(origin)],)
+        for output in outputs:
+            for name in (output, *first.forms.get(output, ())):
+                if (value := first.value(name)) is not None:
+                    yield first.graph.writers[name][-1], name, value, first.is_result(name, row.group)
+            yield from ((row.source, None, step, False) for step in first.values.steps.get(output, ()))
+        if second.categories[row.target] in ("view", "cast") and not _one_to_one(rows):
+            for name in node.inputs:  # a reshape on the way into an operation still holds its operand
+                if (value := first.value(name)) is not None:
+                    yield row.source, name, value, False
+
+
+def _one_to_one(rows: list[Row]) -> bool:
+    return rows[0].kind in ("same", "changed")
+
+
+def _is_quantised(value: Array) -> bool:
+    return value.dtype.kind in "iu" and value.itemsize == 1
+
+
+def _preference(pair: Pair) -> tuple[bool, float]:
+    # A far closer match with an inner value shows that the group ends elsewhere than the mapping says.
+    relative = math.inf if pair.error.max_rel is None else pair.error.max_rel
+    return not (pair.firm and pair.error.ok), relative if pair.firm else relative * 100
+
+
+def _without_false_alarms(graph: Graph, pairs: list[Pair]) -> list[Pair]:
+    """Drop an uncertain disagreement if a next firm pair agrees, or if it is plainly another quantity."""
+    firm = {pair.tensor: pair.error.ok for pair in pairs if pair.firm}
+    harmless: set[str] = set()
+    for node in reversed(graph.nodes):
+        if any(firm.get(name, name in harmless) for name in node.outputs):
+            harmless.update(node.inputs)
+
+    def stands(pair: Pair) -> bool:
+        if pair.certain or pair.error.ok:
+            return True
+        heavy = ops.node_category(graph.nodes[pair.target]) in ops.HEAVY
+        return pair.tensor not in harmless and (pair.firm or heavy or (pair.error.cosine or 0) > _ALIKE)
+
+    return list(filter(stands, pairs))

@@ -1,0 +1,106 @@
+"""The nodes of two graphs in one order, with what changed between those that correspond one to one."""
+
+from __future__ import annotations
+
+from stagemap import ops
+from stagemap.analysis.diff.ends import pair_ends
+from stagemap.analysis.diff.entry import Entry, compared
+from stagemap.analysis.diff.values import NOT_COMPARED, weight_changes
+from stagemap.graph import Graph, Node
+from stagemap.mapping.differences import differences
+from stagemap.mapping.links import Relation, Row
+
+_COMMUTATIVE = {"add", "mul", "sum", "max", "min", "and", "or", "equal"}
+
+
+def node_rows(a: Graph, b: Graph, relation: Relation, weights: dict[str, str]) -> list[Entry]:
+    comparison = _Comparison(a, b, relation, weights)
+    groups: dict[int, tuple[dict[int, str], dict[int, str]]] = {}
+    for row in relation.rows:
+        if row.source is not None and row.target is not None:
+            sources, targets = groups.setdefault(row.group, ({}, {}))
+            sources[row.source], targets[row.target] = a.nodes[row.source].op, b.nodes[row.target].op
+    summaries = {group: " -> ".join(map(_spell, sides)) for group, sides in groups.items()}
+
+    entries = []
+    for row in _in_order(relation):
+        x = None if row.source is None else a.nodes[row.source]
+        y = None if row.target is None else b.nodes[row.target]
+        if x and y and row.kind in ("same", "changed"):
+            entry = comparison.entry(x, y)
+        else:
+            reason = summaries[row.group] if x and y else row.evidence
+            entry = Entry("node", x.name if x else None, y.name if y else None, row.kind, reason)
+        entries.append(entry._replace(op_a=x.op if x else None, op_b=y.op if y else None, group=row.group))
+    return entries
+
+
+def _spell(operators: dict[int, str]) -> str:
+    listed = [op for _, op in sorted(operators.items())]
+    return " + ".join(listed if len(listed) <= 8 else [*listed[:6], f"{len(listed) - 6} more"])
+
+
+def _in_order(relation: Relation) -> list[Row]:
+    """In the first graph's order. A node that only the second has follows the one before it there."""
+    places, before = {}, -1
+    for target, rows in sorted(relation.by_target.items()):
+        before = max((row.source for row in rows if row.source is not None), default=before)
+        places[target] = before
+
+    def place(row: Row) -> tuple[int, bool, int]:
+        target = -1 if row.target is None else row.target
+        return places[target] if row.source is None else row.source, row.source is None, target
+
+    return sorted(relation.rows, key=place)
+
+
+class _Comparison:
+    """Compares one-to-one nodes, which must come in the first graph's order."""
+
+    def __init__(self, a: Graph, b: Graph, relation: Relation, weights: dict[str, str]) -> None:
+        self._a, self._b = a, b
+        self._reshaped: set[str] = set()  # tensors of `a` whose new shape an edited node already explains
+        self._tensors = pair_ends(a, a.inputs, b, b.inputs) | weights
+        for row in relation.rows:
+            if row.source is not None and row.target is not None and row.kind in ("same", "changed"):
+                written = zip(a.nodes[row.source].outputs, b.nodes[row.target].outputs, strict=False)
+                self._tensors.update(written)
+        self._partners = set(self._tensors.values())
+
+    def entry(self, x: Node, y: Node) -> Entry:
+        found = differences(self._a, x, self._b, y)
+        causes = [change for change in found if not change.startswith("shape:")]
+        if not self._reshaped.isdisjoint(x.inputs):
+            self._reshaped.update(x.outputs)
+            found = causes
+        elif causes and causes != found and not causes[0].startswith("precision:"):
+            self._reshaped.update(x.outputs)
+        if x.op == y.op and self._a.format == self._b.format and self._a.level < 3:
+            found += self._rewired(x, y)
+        if found or not (x.outputs and y.outputs):
+            return compared("node", x.name, y.name, found)
+        first, second = self._a.tensors[x.outputs[0]], self._b.tensors[y.outputs[0]]
+        if not first.role == second.role == "weight" or first.label or second.label:
+            return compared("node", x.name, y.name, [])
+        found, complete = weight_changes(self._a, first, self._b, second)
+        entry = compared("node", x.name, y.name, found)
+        return entry if complete or found else entry._replace(changes=NOT_COMPARED)
+
+    def _rewired(self, x: Node, y: Node) -> list[str]:
+        """Operands that both graphs have, but that are not the ones this node read before."""
+        if len(x.inputs) != len(y.inputs):
+            return []
+        expected = [self._tensors.get(name) for name in x.inputs]
+        any_order = ops.canonical(x.op) in _COMMUTATIVE
+        found = []
+        for position, (old, wanted, new) in enumerate(zip(x.inputs, expected, y.inputs, strict=True)):
+            if wanted == new or (any_order and wanted in y.inputs and new in expected):
+                continue
+            first, second = self._a.tensors[old], self._b.tensors[new]
+            if first.role == second.role == "weight":  # exporters merge equal constants as they please
+                changed = bool(weight_changes(self._a, first, self._b, second)[0])
+            else:
+                changed = wanted is not None and new in self._partners
+            if changed:
+                found.append(f"input {position}: {old} -> {new}")
+        return found
