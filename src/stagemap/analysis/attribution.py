@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap import ops, stacks
@@ -71,17 +71,6 @@ def labeller(lineage: Lineage, on: str, by: str, depth: int | None) -> Callable[
 def shorten(module: str | None, depth: int | None = None) -> str:
     """The first `depth` levels of a module path."""
     return ".".join((module or "").split(".")[:depth]) or ROOT
-
-
-def enclosing(modules: Iterable[str | None]) -> str:
-    """The innermost module that holds all of these."""
-    paths = [(module or "").split(".") for module in modules]
-    shared = []
-    for names in zip(*paths, strict=False):
-        if len(set(names)) > 1:
-            break
-        shared.append(names[0])
-    return ".".join(shared)
 
 
 def active_layers(graph: Graph) -> list[int]:

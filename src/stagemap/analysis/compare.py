@@ -10,6 +10,7 @@ from stagemap import ops, work
 from stagemap.analysis import attribution
 from stagemap.analysis.regions import regions
 from stagemap.graph import UNATTRIBUTED, Graph
+from stagemap.origins import common_module
 from stagemap.tables import table
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _by_region(lineage: Lineage, on: str, a: str, b: str, depth: int | None) -> 
         # A region goes by its heaviest operation, and lies in the module that holds its products.
         main = max(region.sources, key=lambda i: work.cost(source, source.nodes[i]))
         products = [i for i in region.sources if ops.node_category(source.nodes[i]) in work.PRODUCTS]
-        module = attribution.enclosing(origins[i].module for i in products) or origins[main].module
+        module = common_module([origins[i].module or "" for i in products]) or origins[main].module
         yield _Group(source.nodes[main].name, attribution.shorten(module, depth), shares, region.sources)
 
 
@@ -138,11 +139,14 @@ def _time(graph: Graph, shares: Shares, key: str) -> float | None:
 
 
 def _precision(graph: Graph, layers: Iterable[int]) -> str | None:
-    """That of the convolutions and products if there are any, since reformats have two."""
-    nodes = [graph.nodes[i] for i in layers if graph.nodes[i].precision]
-    products = [node for node in nodes if ops.node_category(node) in work.PRODUCTS]
-    chosen = products or [node for node in nodes if not node.hints.inserted] or nodes
-    return ", ".join(sorted({node.precision or "" for node in chosen})) or None
+    """That of the layers with the weightiest kind of operation, since a reformat or a Q/DQ has two."""
+    by_kind: dict[int, set[str]] = defaultdict(set)
+    for i in layers:
+        node = graph.nodes[i]
+        if node.precision:
+            category = ops.node_category(node)
+            by_kind[0 if category in work.PRODUCTS else ops.CATEGORIES.index(category)].add(node.precision)
+    return ", ".join(sorted(by_kind[min(by_kind)])) if by_kind else None
 
 
 def _rank(change: Change) -> tuple[bool, float]:

@@ -56,11 +56,13 @@ class _Side:
         self.graph = graph = lineage.graphs[stage]
         self.layers = attribution.active_layers(graph)
         self.parts = attribution.parts(lineage, on, stage)
-        if on == stage:  # the build stands in for the missing source, but its reformats are still not work
-            for i in self.layers:
-                served = graph.index.get(graph.nodes[i].hints.serves or "")
-                if served is not None and graph.nodes[i].hints.inserted:
-                    self.parts[i] = [attribution.Part(served, 1.0, True)]
+        self.follows = {  # an inserted layer stays with the one it serves, whatever it resembles elsewhere
+            i: graph.index[hints.serves]
+            for i in self.layers
+            if (hints := graph.nodes[i].hints).inserted and hints.serves in graph.index
+        }
+        for i in self.follows:
+            self.parts[i] = []
         self.workers: dict[int, list[int]] = defaultdict(list)  # source node -> the layers that do its work
         for i in self.layers:
             for part in self.parts[i]:
@@ -80,18 +82,20 @@ def regions(lineage: Lineage, on: str, a: str, b: str) -> list[Region]:
     binding = {node for node in used if _binds(source, node, sides)}
     sets, placed = _Sets(), set()
     for s, side in enumerate(sides):
+        for layer, served in side.follows.items():
+            sets.join((s, layer), (s, served))
         for layer in side.layers:
-            parts = [part for part in side.parts[layer] if part.source is not None]
-            ties = [part.source for part in parts if part.source in binding]
-            if parts and not ties:
-                ties = [max(parts, key=lambda part: part.share).source]
+            shares = {part.source: part.share for part in side.parts[layer] if part.source is not None}
+            ties = [node for node in shares if node in binding]
+            if shares and not ties:
+                ties = [max(shares, key=shares.__getitem__)]
             for node in ties:
                 sets.join((s, layer), (_SOURCE, node))
                 placed.add(node)
     for node in used:
         if node not in binding:
             _settle(node, sides, sets, claimed=node in placed)
-    return _collect(sides, sets, sorted({*used, *(node for node in placed if node is not None)}))
+    return _collect(sides, sets, sorted({*used, *placed}))
 
 
 def _binds(source: Graph, node: int, sides: Iterable[_Side]) -> bool:

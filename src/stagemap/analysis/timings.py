@@ -40,7 +40,7 @@ def timings(
     if stage and lineage.graphs[stage].profile is None:
         warn(
             f"Stage {stage!r} ({lineage.graphs[stage].file.name}) has no timings. Give its profile with it, "
-            "as in ('layers.json', 'profile.json'); trtexec writes one with --exportProfile=profile.json."
+            "as in ('layers.json', 'profile.json'). trtexec writes one with --exportProfile."
         )
     columns = {by: "text", "time_ms": "float", "overhead_ms": "float", "percent": "float"}
     return table(columns, (row[:4] for row in rows))
@@ -53,7 +53,7 @@ def last_timed(lineage: Lineage) -> str | None:
 def hotspots(
     lineage: Lineage, stage: str, by: str = "module", on: str | None = None, depth: int | None = None
 ) -> list[Hotspot]:
-    """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the profile's total."""
+    """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the total."""
     graph = lineage.graphs[stage]
     if graph.profile is None:
         return []

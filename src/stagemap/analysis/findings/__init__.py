@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap.analysis import attribution
+from stagemap import work
 from stagemap.analysis.findings import fusion, needless, precision, running
 from stagemap.analysis.findings.build import Build, Diagnosis
-from stagemap.graph import ROOT, UNATTRIBUTED
+from stagemap.graph import ROOT
 from stagemap.tables import table
 
 if TYPE_CHECKING:
@@ -30,6 +31,12 @@ _COLUMNS = {
 }
 
 
+class Tier(IntEnum):
+    NEEDLESS = 0  # layers that need not exist
+    SLOW = 1  # work that might be faster
+    CAVEAT = 2  # how far the files can be believed
+
+
 class Finding(NamedTuple):
     rule: str
     title: str
@@ -40,7 +47,7 @@ class Finding(NamedTuple):
     percent: float | None
     evidence: str
     advice: str
-    needless: bool  # the layers need not exist at all
+    tier: Tier
     weight: float  # the part of the stage's time or, without a profile, of its estimated work
 
     @property
@@ -78,54 +85,59 @@ def _apply_rules(build: Build) -> Iterator[Finding]:
         diagnosis = claim(build, free)
         if taken := set(diagnosis.layers):
             free = [i for i in free if i not in taken]
-            yield _finding(build, claim.__name__, diagnosis, needless=True)
+            yield _finding(build, claim.__name__, diagnosis, Tier.NEEDLESS)
     for rule in (*precision.RULES, *fusion.RULES, *running.RULES):
         diagnosis = rule(build)
-        if diagnosis.layers and (
-            not build.graph.profile or build.fraction(diagnosis.layers) >= _WORTH_SAYING
-        ):
-            yield _finding(build, rule.__name__, diagnosis)
-    for caveat in running.ALWAYS:
+        slight = (
+            build.graph.times.keys() >= set(diagnosis.layers)
+            and build.fraction(diagnosis.layers) < _WORTH_SAYING
+        )
+        if not slight:
+            yield _finding(build, rule.__name__, diagnosis, Tier.SLOW)
+    for caveat in running.CAVEATS:
         if remark := caveat(build):
-            yield _finding(build, caveat.__name__, remark)
+            yield _finding(build, caveat.__name__, remark, Tier.CAVEAT)
 
 
-def _finding(build: Build, rule: str, diagnosis: Diagnosis, *, needless: bool = False) -> Finding:
+def _finding(build: Build, rule: str, diagnosis: Diagnosis, tier: Tier) -> Finding:
     graph, layers = build.graph, sorted(diagnosis.layers)
     timed = [graph.times[i] for i in layers if i in graph.times]
     time_ms = sum(timed) + diagnosis.extra_ms if timed or diagnosis.extra_ms else None
-    total = graph.profile.total_ms if graph.profile else None
-    percent = 100 * time_ms / total if time_ms is not None and total else None
+    percent = 100 * time_ms / build.total if time_ms is not None and build.total else None
     modules = _modules(build, layers)
     scope = f"{len(layers)} layer{'s' * (len(layers) != 1)}"
-    if time_ms is not None and percent is not None:
+    if percent is not None:
         scope += f", {time_ms:.3g} ms ({percent:.3g}%)"
-    if named := [module for module in modules if module not in (ROOT, UNATTRIBUTED)]:
-        scope += f", in {', '.join(named[:3])}" + (f" and {len(named) - 3} more" if len(named) > 3 else "")
+    if modules:
+        scope += f", in {', '.join(modules[:3])}" + (f" and {len(modules) - 3} more" if modules[3:] else "")
     return Finding(
         rule=rule,
         title=diagnosis.title,
         stage=build.stage,
         nodes=tuple(layers),
-        module=(named or modules or [UNATTRIBUTED])[0],
+        module=modules[0] if modules and tier != Tier.CAVEAT else ROOT,
         time_ms=time_ms,
         percent=percent,
-        evidence=f"{scope}. {diagnosis.evidence}" if layers else diagnosis.evidence,
+        evidence=diagnosis.evidence if tier == Tier.CAVEAT else f"{scope}. {diagnosis.evidence}",
         advice=diagnosis.advice,
-        needless=needless,
+        tier=tier,
         weight=build.fraction(layers),
     )
 
 
 def _modules(build: Build, layers: list[int]) -> list[str]:
-    """The source modules that these layers belong to, costliest first."""
+    """The source modules of these layers, costliest first. One that has none goes by the layer it feeds."""
     origins = build.lineage.origins(build.stage)
     weights: dict[str, float] = defaultdict(float)
     for i in layers:
-        weights[attribution.shorten(origins[i].module)] += build.weight(i)
+        module = origins[i].module
+        if module is None and build.category[i] not in work.PRODUCTS:
+            module = next((origins[near].module for near in build.after(i)), None)
+        if module:
+            weights[module] += build.weight(i)
     return sorted(weights, key=lambda module: -weights[module])
 
 
-def _rank(finding: Finding) -> tuple[bool, bool, float]:
+def _rank(finding: Finding) -> tuple[Tier, bool, float]:
     untimed = finding.time_ms is None
-    return not finding.needless, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)
+    return finding.tier, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)

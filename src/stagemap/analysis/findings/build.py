@@ -105,6 +105,15 @@ class Build:
             front = [i for i in reached if self.category[i] in passable]
         return met
 
+    def beside(self, layer: int) -> list[int]:
+        """The layers next to this one on either side, looking past a free reshape."""
+        return [
+            other
+            for step in (self.before, self.after)
+            for near in step(layer)
+            for other in (step(near) if work.is_free_view(self.nodes[near]) else [near])
+        ]
+
     def is_last(self, layer: int) -> bool:
         """Whether no convolution or product follows soon, as in a model's head."""
         return not self.nearest(layer, self.after, set(ops.CATEGORIES) - work.PRODUCTS - {"other"}, hops=12)
@@ -124,10 +133,10 @@ class Build:
         return work.cost(self.graph, self.nodes[layer])
 
     def fraction(self, layers: Iterable[int]) -> float:
-        return sum(map(self.weight, layers)) / self._total if self._total else 0.0
+        return sum(map(self.weight, layers)) / self.total if self.total else 0.0
 
     @cached_property
-    def _total(self) -> float:
+    def total(self) -> float:
         return self.graph.profile.total_ms if self.graph.profile else sum(map(self.weight, self.layers))
 
 

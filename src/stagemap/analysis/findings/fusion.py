@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from stagemap import ops
 from stagemap.analysis.findings.build import Build, Diagnosis, tally
@@ -76,7 +76,9 @@ def split_norm(build: Build) -> Diagnosis:
             for node in build.source_nodes(i):
                 if ops.node_category(node) == "norm":
                     pieces[node.name].append(i)
-    split = [group for group in pieces.values() if len(group) > 1]
+    # Two norms of one tensor may share the kernel for its statistics, which saves a pass.
+    uses = Counter(i for group in pieces.values() for i in group)
+    split = [group for group in pieces.values() if len(group) > 1 and all(uses[i] == 1 for i in group)]
     return Diagnosis(
         sorted({i for group in split for i in group}),
         "Normalisation spread over several kernels",

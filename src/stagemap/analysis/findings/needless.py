@@ -5,7 +5,7 @@ Each rule chooses among the layers that no earlier rule took, so `RULES` runs fr
 
 from __future__ import annotations
 
-from stagemap import ops
+from stagemap import ops, work
 from stagemap.analysis.findings.build import Build, Diagnosis, is_float, is_quantized, tally
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
@@ -34,7 +34,7 @@ def plugin_boundary(build: Build, free: list[int]) -> Diagnosis:
         i: plugin
         for i in free
         if _is_reformat(build, i) and not _copy_origin(build, i)
-        for plugin in (*build.before(i), *build.after(i))
+        for plugin in build.beside(i)
         if build.nodes[plugin].op.startswith("Plugin")
     }
     kinds = tally(
@@ -62,9 +62,7 @@ def concat_copy(build: Build, free: list[int]) -> Diagnosis:
 
 
 def io_reformat(build: Build, free: list[int]) -> Diagnosis:
-    layers = [
-        i for i in free if (_is_reformat(build, i) or build.category[i] == "cast") and build.at_binding(i)
-    ]
+    layers = [i for i in free if _converts(build, i) and build.at_binding(i)]
     return Diagnosis(
         layers,
         "Conversion at an input or output",
@@ -78,9 +76,7 @@ def io_reformat(build: Build, free: list[int]) -> Diagnosis:
 
 
 def precision_reformat(build: Build, free: list[int]) -> Diagnosis:
-    layers = [
-        i for i in free if (_is_reformat(build, i) or build.category[i] == "cast") and _retypes(build, i)
-    ]
+    layers = [i for i in free if _converts(build, i) and _retypes(build, i)]
     return Diagnosis(
         layers,
         "Reformats between precisions",
@@ -150,6 +146,11 @@ def _is_reformat(build: Build, layer: int) -> bool:
     return build.category[layer] == "reformat" or build.nodes[layer].op == "Reformat"
 
 
+def _converts(build: Build, layer: int) -> bool:
+    """A reformat, or a cast of values. A cast of indices or of a mask is the model's own work."""
+    return _is_reformat(build, layer) or (build.category[layer] == "cast" and _retypes(build, layer))
+
+
 def _copy_origin(build: Build, layer: int) -> str | None:
     node = build.nodes[layer]
     origin = node.attributes.get("Origin")
@@ -188,7 +189,8 @@ def _conversions(build: Build, layers: list[int]) -> str:
 
 def _beside(build: Build, layers: list[int]) -> str:
     served = (build.graph.index.get(build.nodes[i].hints.serves or "") for i in layers)
-    kinds = [build.nodes[i].op for i in dict.fromkeys(served) if i is not None]
+    workers = [i for i in dict.fromkeys(served) if i is not None and not work.is_free_view(build.nodes[i])]
+    kinds = [build.nodes[i].op for i in workers if build.nodes[i].inputs]  # a bare name has no type
     return f", for the sake of {tally(kinds)}" if kinds else ""
 
 

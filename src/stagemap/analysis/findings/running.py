@@ -15,10 +15,8 @@ _HOT = 0.03  # of the total
 _FEW_RUNS = 10
 
 
-def fallback(build: Build) -> Diagnosis | None:
+def fallback(build: Build) -> Diagnosis:
     layers = [i for i, node in enumerate(build.nodes) if node.hints.fallback]
-    if not layers:
-        return None
     return Diagnosis(
         layers,
         "Handed back to the framework",
@@ -94,21 +92,19 @@ def slow_axis(build: Build) -> Diagnosis:
 
 def slow_outlier(build: Build) -> Diagnosis:
     graph, alike = build.graph, defaultdict(list)
+    # By medians, and on the main stream only, so that a disturbed or overlapped layer is not blamed.
+    rows = graph.profile.rows if graph.profile else []
+    times = {graph.index[row.name]: row.median_ms or row.time_ms for row in rows}
     for i in build.products:
         node = build.nodes[i]
-        flops = work.flops(graph, node)
-        if i in graph.times and flops:
+        if i in times and not node.attributes.get("StreamId") and (flops := work.flops(graph, node)):
             tensors = tuple((t.shape, t.dtype) for t in (*graph.inputs_of(node), *graph.outputs_of(node)))
             alike[node.operators, tensors, flops].append(i)
-    found = {}
+    found: dict[int, float] = {}
     for group in alike.values():
-        usual = median(graph.times[i] for i in group)
+        usual = median(times[i] for i in group)
         if len(group) >= 3 and usual:
-            found |= {
-                i: graph.times[i] / usual
-                for i in group
-                if graph.times[i] > max(1.5 * usual, usual + _TINY_MS)
-            }
+            found |= {i: times[i] / usual for i in group if times[i] > max(1.5 * usual, usual + _TINY_MS)}
     return Diagnosis(
         list(found),
         "Slower than its twins",
@@ -159,9 +155,9 @@ def missing_detail(build: Build) -> Diagnosis | None:
     )
 
 
-RULES = (opaque_region, tiny_kernels, shape_sync, slow_axis, slow_outlier)
-# Worth saying however little time is at stake.
-ALWAYS = (fallback, untrustworthy_profile, missing_detail)
+RULES = (fallback, opaque_region, tiny_kernels, shape_sync, slow_axis, slow_outlier)
+# About the files rather than the build, and worth saying however little time is at stake.
+CAVEATS = (untrustworthy_profile, missing_detail)
 
 
 def _doubts_about_the_whole(build: Build, total: float) -> list[str]:
