@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..graph import Graph
-from . import anchors, aside, grow, leftovers, regions
+from . import anchors, aside, grow, leftovers, lowered, regions
 from .chains import match_views
 from .citations import anchor_citations
 from .flow import Flow, Part
@@ -22,8 +22,11 @@ def align(source: Graph, target: Graph) -> Alignment:
     anchors.anchor_weights(pairing)
     anchors.anchor_scopes(pairing)
     anchors.anchor_ports(pairing)
+    lowered.link_rescaling(pairing)
     spread(pairing)
     grow.share_twins(pairing, Part.COMPUTE)
+    if lowered.respell(pairing):
+        spread(pairing)
     if not related(pairing):
         message = (
             f"{source.file.name} and {target.file.name} do not look like stages of one model, so their "
@@ -46,7 +49,7 @@ def _place_computing_nodes(pairing: Pairing) -> None:
     grow.fold(pairing)
     regions.fill_spans(pairing)
     regions.fill_gaps(pairing)
-    grow.place_biases(pairing)
+
     grow.grow(pairing)
 
 
@@ -57,6 +60,7 @@ def _place_other_nodes(pairing: Pairing) -> None:
     aside.match_by_scope(pairing, Part.VIEW, Part.NOOP, Part.ASIDE)
     grow.join_calls(pairing)
     leftovers.place_views(pairing)
+    grow.share_merged(pairing)
     leftovers.place_quantizers(pairing)
     aside.match_operands(pairing)
     aside.place_weight_quantizers(pairing)

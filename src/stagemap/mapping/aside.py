@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from .. import ops, stacks
 from .flow import CONSTANT, Part
 from .judge import HUB
-from .leftovers import can_hold_quantizer
+from .leftovers import can_hold_quantizer, reading_hosts
 from .likeness import same_operator
 from .pairing import Pairing, Side
 
@@ -81,7 +81,10 @@ def place_weight_quantizers(pairing: Pairing) -> None:
                 continue
             users = _linked_users(side, i)
             hosts = [
-                p for p in side.counterparts(users) if p < other.flow.count and can_hold_quantizer(other, p)
+                p
+                for n in users
+                for p in (side.partners[n] if flow.part[n] is Part.ASIDE else reading_hosts(side, n))
+                if p < other.flow.count and can_hold_quantizer(other, p)
             ]
             heavy = [p for p in hosts if other.flow.heavy[p]]
             side.link(i, (heavy if "quantize" in flow.steps[i].after else hosts) or hosts, "quantized")

@@ -24,7 +24,11 @@ def match_views(pairing: Pairing) -> None:
     for j in b.flow.order:
         if b.flow.part[j] > Part.PORT or not b.partners[j]:
             continue
-        theirs = [chain for chain in _chains(b, j) if any(not b.partners[v] for v in chain.views)]
+        theirs = [
+            chain
+            for chain in _chains(b, j)
+            if any(not b.partners[v] or _branches(b.flow, v) for v in chain.views)
+        ]
         if not theirs:
             continue
         consumers = [i for i in b.counterparts([j])[: 4 * HUB] if not a.flow.bypassed(i)]

@@ -40,30 +40,45 @@ def join_calls(pairing: Pairing) -> None:
 
 
 def fold(pairing: Pairing) -> None:
-    """Put a BatchNorm, bias or scale into the convolution or product before it, whose weights took it in."""
+    """Put a BatchNorm, bias or scale into the convolution or product whose weights or factor took it in."""
     for side in pairing.sides:
         flow, other = side.flow, side.other
         for i in side.unlinked(Part.COMPUTE):
             if _changes_no_value(side, i):
                 side.reasons[i] = "no-op"
             elif (
-                len(flow.up[i]) == 1
+                len(flow.feeds[i]) == 1
                 and flow.steps[i].computes in _FOLDS_INTO_WEIGHTS
                 and not flow.is_kernel(i)
             ):
-                producer = flow.up[i][0]
-                hosts = [p for p in side.partners[producer] if other.flow.heavy[p]]
-                if len(hosts) == 1 and len(flow.down[producer]) == 1 and len(flow.feeds[i]) == 1:
-                    side.link(i, _spare_addition(side, i, hosts[0]) or hosts, "folded")
+                before, after = (
+                    [p for p in side.partners[near[0]] if other.flow.heavy[p]] if len(near) == 1 else []
+                    for near in (flow.up[i], flow.down[i])
+                )
+                if before and len(flow.down[flow.up[i][0]]) > 1:
+                    before = []
+                adjacent = flow.part[flow.feeds[i][0][0]] is not Part.VIEW
+                attends = any(other.flow.category(p) == "attention" for p in after)
+                if flow.steps[i].computes == ("mul",) and after and (attends or not (before and adjacent)):
+                    side.link(i, side.counterparts([flow.down[i][0]])[:1], "folded")
+                elif len(before) == 1:
+                    side.link(i, before, "folded")
 
 
-def place_biases(pairing: Pairing) -> None:
-    """A product's own bias may be added by the kernel after it, which then spells one addition too many."""
-    a = pairing.a
-    for i in a.flow.order:
-        if a.flow.heavy[i] and a.left[i] == ("bias",) and a.partners[i]:
-            for j in _spare_addition(a, i, a.counterparts([i])[-1]):
-                a.link(i, [j], "structure")
+def share_merged(pairing: Pairing) -> None:
+    """Where alike operations began with the same step, the one copy that is left serves them all."""
+    a, b = pairing.sides
+    for j in reversed(b.flow.order):
+        if len(b.partners[j]) != 1 or b.flow.part[j] is Part.PORT or b.flow.is_kernel(j):
+            continue
+        source = b.partners[j][0]
+        users = b.counterparts(b.flow.consumers[j])
+        if source in users:
+            inputs = set(a.flow.up[source])
+            for i in users:
+                alike = i < a.flow.count and a.flow.nodes[i].op == a.flow.nodes[source].op
+                if alike and source not in a.flow.up[i] and not inputs.isdisjoint(a.flow.up[i]):
+                    b.link(j, [i], "duplicate")
 
 
 def grow(pairing: Pairing) -> None:
@@ -158,21 +173,6 @@ def _written_in_place(side: Side, reader: int) -> bool:
         reader = flow.feeds[reader][0][0]
     names = [name for _, name in flow.feeds[reader]]
     return any(len({p for p, n in flow.feeds[reader] if n == name}) > 1 for name in names[:8])
-
-
-def _spare_addition(side: Side, i: int, host: int) -> list[int]:
-    """The one kernel after `host` that can be doing this bias."""
-    other = side.other
-    if "bias" not in side.left[i] or not other.flow.is_kernel(host):
-        return []
-    own = set(side.counterparts(side.linked_after(i, past_heavy=False)))
-    for j in other.flow.down[host]:
-        if "add" in other.left[j] and not other.flow.heavy[j] and (j in own or not other.partners[j]):
-            left = list(other.left[j])
-            left.remove("add")
-            other.left[j] = tuple(left)
-            return [j]
-    return []
 
 
 def _clamps_by_quantizing(side: Side, host: int) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ops
-from .flow import Part
+from .flow import Sizes
 from .likeness import same_operator
 from .pairing import Pairing, Side
 from .steps import Primitives, overlap
@@ -44,6 +44,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     whole = inside_a and inside_b
     score += 2.0 * whole + same_operator(x, y) + 0.1 * min(len(shared), 5)
     shapes = likeness.output_shapes(i, j)
+    if b.flow.steps[j].after and b.flow.is_kernel(j):  # it may end with the views behind the source
+        shapes = max(shapes, likeness.shapes(_viewed_shape(a, i), b.flow.shape[j]))
     score += (2.0 if whole else 0.6) * shapes
     if a.flow.heavy[i] and b.flow.heavy[j]:
         size = likeness.weight_sizes(i, j)
@@ -85,7 +87,7 @@ def _starts_well(side: Side, node: int, shared: Primitives) -> bool:
     """A heavy node's first link must be for its heavy work: a bias or a scale is found everywhere."""
     if side.partners[node] or not side.flow.heavy[node]:
         return True
-    return not ops.HEAVY.isdisjoint(shared)
+    return not ops.HEAVY.isdisjoint(shared) or ("sum" in shared and ops.HEAVY.isdisjoint(side.left[node]))
 
 
 def _used_up(side: Side, node: int, rest: Primitives) -> bool:
@@ -149,14 +151,33 @@ def _support(side: Side, ours: list[dict[int, int]], other: int, theirs: list[di
 def _same_operand(pairing: Pairing, i: int, j: int) -> float:
     """A bonus for feeding linked nodes at the same position: only that tells a query from a key."""
     a, b = pairing.sides
-    for consumer in a.flow.down[i][:4]:
-        position = a.flow.up[consumer].index(i)
-        for partner in a.partners[consumer][:HUB]:
-            operands = b.flow.up[partner]
-            if (
-                len(operands) > 1
-                and operands[position : position + 1] == [j]
-                and b.flow.part[j] is Part.COMPUTE
-            ):
+    theirs = _entries(b, j)
+    for x, position in _entries(a, i) if theirs else ():
+        for y, other in theirs:
+            comparable = len(a.flow.up[x]) == len(b.flow.up[y]) or not b.flow.is_kernel(y)
+            if position == other and (x, y) in pairing.links and comparable:
                 return 0.3
     return 0.0
+
+
+def _entries(side: Side, node: int) -> list[tuple[int, int]]:
+    """The next nodes with several operands, each with the position at which this node's result enters."""
+    up, down, found = side.flow.up, side.flow.down, []
+    for consumer in down[node][:4]:
+        last = node
+        for _ in range(2):
+            if len(up[consumer]) == 1 and len(down[consumer]) == 1:
+                last, consumer = consumer, down[consumer][0]
+        if 1 < len(up[consumer]) <= HUB:
+            found.append((consumer, up[consumer].index(last)))
+    return found
+
+
+def _viewed_shape(side: Side, node: int) -> Sizes | None:
+    """The shape that a node's result has once the views behind it are done."""
+    flow = side.flow
+    for _ in range(HUB):
+        if len(flow.consumers[node]) != 1 or not flow.bypassed(flow.consumers[node][0]):
+            break
+        node = flow.consumers[node][0]
+    return flow.shape[node]

@@ -78,7 +78,7 @@ def place_quantizers(pairing: Pairing) -> None:
             if flow.is_kernel(i):
                 continue
             before, after = side.linked_before(i), side.linked_after(i)
-            readers = [p for n in after for p in _readers(side, n) if p < other.count]
+            readers = [p for n in after for p in reading_hosts(side, n) if p < other.count]
             if "quantize" in flow.steps[i].after:
                 hosts = _quantizing_hosts(side, before, after, readers)
             else:
@@ -91,10 +91,12 @@ def can_hold_quantizer(side: Side, host: int) -> bool:
     return node.hints.kernel or any(map(is_quantized, (*graph.inputs_of(node), *graph.outputs_of(node))))
 
 
-def _readers(side: Side, consumer: int) -> list[int]:
+def reading_hosts(side: Side, consumer: int) -> list[int]:
     """Where a consumer's work begins, or all of it for a product, whose scaling comes last."""
     partners = side.counterparts([consumer])
-    return partners if side.flow.heavy[consumer] else partners[:1]
+    if not side.flow.heavy[consumer]:
+        return partners[:1]
+    return [p for p in partners if p == partners[0] or side.other.flow.steps[p].ordered[:1] != ("add",)]
 
 
 def _quantizing_hosts(side: Side, before: list[int], after: list[int], readers: list[int]) -> list[int]:

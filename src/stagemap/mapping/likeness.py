@@ -21,7 +21,7 @@ class Likeness:
         self.shared_fingerprints = _fingerprints(a) & _fingerprints(b)
 
     def shapes(self, x: Sizes | None, y: Sizes | None) -> float:
-        """1 for equal, 0.8 for equal as far as known, 0.3 for as many elements, below 0 for unlike."""
+        """1 for equal, 0.8 for equal as far as known, under 0.5 for as many elements, below 0 for unlike."""
         if x is None or y is None:
             return 0.0
         if (x, y) not in self._shapes:
@@ -84,7 +84,10 @@ class Likeness:
         if None in x or None in y:
             return -0.5 if len(x) == len(y) else -0.2
         count_x, count_y = (prod(size or 0 for size in shape) for shape in (x, y))
-        return 0.3 if self._same_size(count_x, count_y) else -1.0
+        if not self._same_size(count_x, count_y):
+            return -1.0
+        ends_x, ends_y = ([size for size in shape if size != 1][-2:] for shape in (x, y))
+        return 0.45 if ends_x == ends_y else 0.2
 
     def _same_size(self, x: int | None, y: int | None) -> bool:
         return x is None or y is None or x == y or any(x * q == y * p for p, q in self._ratios)

@@ -102,8 +102,7 @@ def _fits(a: Side, ours: list[int], theirs: list[int]) -> bool:
         ):
             return True
     heavy = sum(x.heavy[i] for i in ours), sum(y.heavy[j] for j in theirs)
-    spelt_out = any(y.is_kernel(j) and "sum" in y.steps[j].computes for j in theirs)  # a small product
-    if heavy[0] != heavy[1] and not (spelt_out and heavy == (1, 0)):
+    if heavy[0] != heavy[1]:
         return False
     sizes = sorted((len(ours), len(theirs)))
     return max(heavy) <= 1 and (sizes[0] == 1 or sizes[1] <= _SMALL_GAP)

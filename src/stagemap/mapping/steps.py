@@ -19,6 +19,7 @@ class Steps(NamedTuple):
     computes: Primitives  # sorted, so that equal lists compare equal
     before: Primitives  # the views and quantisations ahead of the first computing step
     after: Primitives  # those behind it, or all of them where nothing computes
+    ordered: Primitives = ()  # `computes` as the node lists them
 
 
 @lru_cache(maxsize=4096)
@@ -29,8 +30,9 @@ def describe(operators: tuple[str, ...], kernel: bool = False, quantized_inputs:
     listed = [primitive for name in names for primitive in ops.primitives(name)]
     moving = ops.VIEWS | ops.QUANTIZING
     first = next((i for i, primitive in enumerate(listed) if primitive not in moving), 0)
-    computes = sorted(primitive for primitive in listed if primitive not in moving)
-    return Steps(tuple(computes), tuple(listed[:first]), tuple(p for p in listed[first:] if p in moving))
+    computes = tuple(primitive for primitive in listed if primitive not in moving)
+    after = tuple(primitive for primitive in listed[first:] if primitive in moving)
+    return Steps(tuple(sorted(computes)), tuple(listed[:first]), after, computes)
 
 
 @lru_cache(maxsize=65536)
