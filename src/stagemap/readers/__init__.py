@@ -22,7 +22,7 @@ _SAME_ENGINE = 0.95
 
 def read(source: Any, *, profile: Any = None) -> Reading:
     """What one source holds. `profile` is joined to its graph."""
-    reading = _read(source, profile)
+    reading = _joined(_read(source, profile))
     if reading.graph and not _is_loaded(source):
         warn_of_missing_detail(reading.graph)
     return reading
@@ -47,7 +47,7 @@ def read_all(sources: Sequence[Any]) -> list[tuple[int | None, Graph]]:
     result: list[tuple[int | None, Graph]] = []
     added = set()
     for stage in stages:
-        graph, described = _graph_of(stage.reading), stage.reading.described
+        graph, described = _graph_of(_joined(stage.reading)), stage.reading.described
         if described and not has_onnx:
             outline = tuple((node.name, node.op, node.inputs, node.precision) for node in described.nodes)
             if outline not in added:  # two builds of one file hang off one stage
@@ -81,6 +81,12 @@ def _read(source: Any, profile: Any) -> Reading:
     return reading if profile is None else _with_timings(reading, _read(profile, None))
 
 
+def _joined(reading: Reading) -> Reading:
+    if reading.graph and reading.logged:
+        return replace(reading, graph=attach(reading.graph, reading.logged), logged=None)
+    return reading
+
+
 def _graph_of(reading: Reading) -> Graph:
     if reading.graph is None:
         raise refusals.profile_alone(_profile_of(reading).file.name)
@@ -88,8 +94,8 @@ def _graph_of(reading: Reading) -> Graph:
 
 
 def _profile_of(reading: Reading) -> Profile:
-    if reading.profile:
-        return reading.profile
+    if profile := reading.profile or reading.logged:
+        return profile
     graph = _graph_of(reading)
     if graph.profile is None:
         raise StagemapError(
@@ -102,10 +108,8 @@ def _profile_of(reading: Reading) -> Profile:
 def _times_engine(later: Reading, earlier: Reading) -> bool:
     """Whether a log that holds an engine is only the profile of the stage before it."""
     engine = _graph_of(earlier)
-    if not (later.is_log and later.graph and later.graph.profile):
-        return False
-    untimed = engine.format == later.graph.format and engine.profile is None
-    return untimed and matching_share(engine, _profile_of(later)) >= _SAME_ENGINE
+    untimed = engine.format == "tensorrt" and not (engine.profile or earlier.logged)
+    return untimed and later.logged is not None and matching_share(engine, later.logged) >= _SAME_ENGINE
 
 
 def _with_timings(reading: Reading, timings: Reading) -> Reading:
@@ -118,4 +122,4 @@ def _with_timings(reading: Reading, timings: Reading) -> Reading:
     fuller = timings.graph
     if fuller and graph.facts.get("names_only") and fuller.index.keys() == graph.index.keys():
         graph = replace(fuller, file=graph.file)  # a verbose log knows the tensors that a list of names lacks
-    return replace(reading, graph=attach(graph, profile), described=reading.described or timings.described)
+    return Reading(attach(graph, profile), described=reading.described or timings.described)

@@ -22,4 +22,5 @@ class Reading:
     graph: Graph | None = None
     profile: Profile | None = None
     described: Graph | None = None  # the ONNX graph that a verbose log describes
-    is_log: bool = False
+    # The timings in a log that also lists an engine. They may be meant for another file's graph.
+    logged: Profile | None = None

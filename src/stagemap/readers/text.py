@@ -20,11 +20,13 @@ _MARKS = (
 )
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _JSON_START = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$)|"\{)')
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_STRING = (
+    r'"[^"\\]*(?:\\.[^"\\]*)*"?'  # if one that never closes failed to match, each quote in it would rescan
+)
 # C++ streams print nan, -nan(ind) and inf; people leave a comma before a closing bracket.
 _LOOSE = re.compile(rf"({_STRING})|(-?\b(?:nan(?:\(\w*\))?|inf(?:inity)?\b))|,(?=\s*[\]}}])", re.I | re.S)
 # trtexec writes the names in a profile without escaping them.
-_RAW_NAME = re.compile(r'^([\s,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
+_RAW_NAME = re.compile(r'^([ \t,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
 _SURROGATES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.I)
 _BETWEEN_VALUES = re.compile(r"[\s,\0\x1a]*")
 
@@ -56,7 +58,10 @@ def decode(data: bytes) -> str:
 
 
 def normalise(text: str) -> str:
-    return re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff")
+    text = re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff")
+    if text.startswith("```"):  # copied from an issue
+        text = text.partition("\n")[2].rstrip().removesuffix("```")
+    return text
 
 
 def is_json(text: str) -> bool:
@@ -100,7 +105,8 @@ def check_depth(document: Any, name: str) -> None:
 
 def _values(text: str, first_only: bool) -> list[Any]:
     decoder = json.JSONDecoder(strict=False, parse_constant=str, parse_float=_finite)
-    values, position = [], len(text) - len(text.lstrip())
+    values: list[Any] = []
+    position = len(text) - len(text.lstrip())
     while position < len(text) and not (first_only and values):
         value, position = decoder.raw_decode(text, position)
         values.append(value)

@@ -10,6 +10,7 @@ from stagemap.graph import File, Profile, Timing
 from stagemap.readers import limits, refusals
 from stagemap.readers.profiles import cells, tables, traces
 
+_MOST_COLUMNS = 64  # rows with keys of their own would make a table of quadratic size
 _RUN_COUNTS = ("count", "iterations", "runs")
 
 
@@ -57,11 +58,11 @@ def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bo
             )
         return None
     heads = [record for record in records if record.keys() == {"count"}]
-    counts = [source.get(key) for source in (*heads, holder) for key in _RUN_COUNTS]
-    runs = next((int(count) for count in counts if str(count).isdecimal() and int(count)), None)  # type: ignore[arg-type]
+    counts = [str(source.get(key)).removesuffix(".0") for source in (*heads, holder) for key in _RUN_COUNTS]
+    runs = next((int(count) for count in counts if count.isdecimal() and int(count)), None)
     rows = [record for record in records if record.keys() != {"count"}]
     titles = list(dict.fromkeys(key for row in rows for key in row))
-    limits.check_nodes(len(rows) * len(titles) // 20, file.name)
+    titles = titles[:_MOST_COLUMNS]
     return tables.read_columns({str(title): [row.get(title) for row in rows] for title in titles}, file, runs)
 
 

@@ -43,6 +43,7 @@ def read(columns: Columns, file: File) -> Profile:
             f"{file.name} is an NVTX summary of host time: that of launching the work, not of doing it. "
             f"Run: {NSYS_STATS} report.nsys-rep"
         )
+    cells.warn_of_gaps([name for name in table.ranges if name.strip(":") and name not in ranges], file.name)
     if not rows:
         raise StagemapError(f"{file.name} lists no NVTX range. Profile with nsys profile --trace=cuda,nvtx.")
     return Profile(rows, file, facts={"tool": "nsight", RANGES: ranges})

@@ -86,17 +86,14 @@ def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profi
         "" if cells.is_missing(name) and not isinstance(name, str) else str(name)
         for name in columns[name_title]
     ]
-    rows = [Timing(*row) for row in zip(names, times, medians, strict=True) if row[1] is not None]  # type: ignore[arg-type]
+    lines = zip(names, times, medians, strict=True)
+    rows = [Timing(name, time, median) for name, time, median in lines if time is not None]
     untimed = [name for name, time in zip(names, times, strict=True) if time is None and name]
     if not rows:
         raise StagemapError(
             f"{file.name} has no row with a time in {time_title!r}. Profile at least one run."
         )
-    if untimed:
-        warn(
-            f"{file.name} has no time for {len(untimed)} of its {count} rows, such as {untimed[0][:80]!r}. "
-            "They are left out; fill them in or profile again."
-        )
+    cells.warn_of_gaps(untimed, file.name)
     return Profile(
         _without_total(rows), file, runs=runs, facts={"tool": "trtexec" if is_trtexec else "table"}
     )
@@ -125,8 +122,8 @@ def _columns(titles: list[str], body: str, delimiter: str, name: str) -> Columns
         filled = [cell for cell in row if cell]
         if row[: len(titles)] == titles or (row[0].startswith("#") and len(filled) == 1):
             continue  # the header of a file that was appended, or a comment
-        if len(row) == 1 and " " in row[0] and not any(map(str.isdigit, row[0][-1:])) and rows:
-            continue  # a closing remark
+        if len(row) == 1:
+            row += [""] * (len(titles) - 1)  # a remark or a row that is cut off: either way it has no time
         if any(row[len(titles) :]) or len(row) < len("\0".join(titles).rstrip("\0").split("\0")):
             raise StagemapError(
                 f"{name}: the row of {row[0][:60]!r} has {len(row)} cells under {len(titles)} titles. "
@@ -165,14 +162,14 @@ def _time_rank(title: Any) -> int:
 
 
 def _time_title(titles: list[str], name: str) -> str | None:
-    if "time_ms" in titles:
-        return "time_ms"
     best = max(map(_time_rank, titles), default=0)
     found = [title for title in titles if best and _time_rank(title) == best]
+    if "time_ms" in found:
+        return "time_ms"
     if len(found) > 1:
         raise StagemapError(
             f"{name} has several columns that could be the time: {', '.join(map(repr, found))}. "
-            "Call the one to use time_ms, in milliseconds, or remove the others."
+            "Keep only the one to use."
         )
     return found[0] if found else None
 

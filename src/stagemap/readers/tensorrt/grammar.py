@@ -67,7 +67,7 @@ def region_of(name: str) -> int | None:
 
 
 def parse(name: str) -> Name:
-    text, region = without_profile(name), region_of(name)
+    text, region = without_profile(name.replace("\xa0", " ")), region_of(name)
     if helper := _helper(text):
         return Name(helper=helper, region=region)
     if text.startswith("{ForeignNode[") and text.endswith("]}"):
@@ -144,7 +144,8 @@ def _helper(text: str) -> Helper | None:
 
 def _split(text: str) -> list[str]:
     """The leaves of `a + PWN(b, c) || d`. Other parentheses and commas belong to a leaf."""
-    parts, leaf = [], []
+    parts: list[str] = []
+    leaf: list[str] = []
     pointwise: list[bool] = []  # for each open parenthesis, whether PWN opened it
     for token in _TOKEN.split(text):
         if token in ("PWN(", "("):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections import deque
 from typing import Any
 
@@ -20,8 +19,6 @@ def read(document: Any, file: File) -> Graph | None:
     if len(found) > 1:
         warn(f"{file.name} holds {len(found)} engines, and this is the last. Pass another's part on its own.")
     layers, bindings = found[-1]
-    if file.name in ("<dict>", "<list>"):
-        layers = copy.deepcopy(layers)  # the caller may go on to change its own object
     return engine.build(layers, bindings, file, {})
 
 
@@ -46,7 +43,7 @@ def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], lis
             elif isinstance(item, list):
                 queue.extend((value, {}) for value in item if isinstance(value, (dict, list, str)))
             continue
-        bindings = next(
+        bindings: Any = next(
             (holder[key] for key in ("I/O Tensors", "Bindings", "bindings") if holder.get(key)), []
         )
         found.append(
@@ -75,18 +72,17 @@ def _layer(entry: Any, position: int, name: str) -> engine.Layer:
         text.check_depth([entry], name)
     elif isinstance(entry, str):
         entry = oneline.detailed(entry.strip()) if oneline.is_detailed(entry) else {"Name": entry}
-    if problem := _problem(entry):
-        raise StagemapError(
-            f"{name}: layer {position + 1} {problem}. Export the layers again with {refusals.EXPORT_LAYERS}."
-        )
-    return entry  # type: ignore[no-any-return]
+    if isinstance(entry, dict) and _is_whole(entry):
+        return entry
+    raise StagemapError(
+        f"{name}: layer {position + 1} lacks a Name, or has a tensor without one. "
+        f"Export the layers again with {refusals.EXPORT_LAYERS}."
+    )
 
 
-def _problem(entry: Any) -> str | None:
-    if not isinstance(entry, dict) or not isinstance(entry.get("Name"), str):
-        return "has no Name"
-    for key in ("Inputs", "Outputs", "Constants"):
-        tensors = entry.get(key) or []
-        if not isinstance(tensors, list) or not all(isinstance(t, dict) and "Name" in t for t in tensors):
-            return f"has {key} that are not a list of named tensors"
-    return None
+def _is_whole(layer: engine.Layer) -> bool:
+    lists = [layer.get(key) or [] for key in ("Inputs", "Outputs", "Constants")]
+    return isinstance(layer.get("Name"), str) and all(
+        isinstance(tensors, list) and all(isinstance(tensor, dict) and "Name" in tensor for tensor in tensors)
+        for tensors in lists
+    )

@@ -14,6 +14,7 @@ from stagemap.readers.tensorrt import grammar, operators, tensors
 UNTYPED = "Layer"  # the op of a layer that the file gives by name only
 
 _STRUCTURE = frozenset({"Name", "LayerType", "Inputs", "Outputs", "Constants"})
+_TEXTS = frozenset({"Metadata", "PluginVersion", "TacticName", "TacticValue"})
 _BOOKKEEPING = frozenset(
     {"signal", "wait", "shape_call", "cjmp", "jmp", "trainstation", "devicetoshapehost", "shapehosttodevice"}
 )
@@ -50,7 +51,11 @@ def read(layer: dict[str, Any]) -> tuple[Node, grammar.Name]:
     title = str(layer["Name"])
     name = grammar.parse(title)
     node = Node(title, str(layer.get("LayerType") or UNTYPED))
-    node.attributes = {key: value for key, value in layer.items() if key not in _STRUCTURE}
+    node.attributes = {
+        key: value if key in _TEXTS else tensors.whole_numbers(value)
+        for key, value in layer.items()
+        if key not in _STRUCTURE
+    }
     constant = node.op.lower() == "constant"
     node.input_views = (
         *(tensors.view(entry) for entry in layer.get("Inputs") or ()),

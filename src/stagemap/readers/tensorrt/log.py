@@ -10,7 +10,6 @@ from stagemap.errors import StagemapError, warn
 from stagemap.graph import File, Graph, Profile
 from stagemap.readers import refusals, text
 from stagemap.readers.profiles import trtexec_table
-from stagemap.readers.profiles.join import attach
 from stagemap.readers.reading import Reading
 from stagemap.readers.tensorrt import engine, inspector, oneline, tensors
 from stagemap.readers.tensorrt.parsed_onnx import ParsedOnnx
@@ -33,8 +32,9 @@ Style = Literal["detailed", "summary", "names"]
 
 @dataclass
 class _Build:
-    """One engine. A log may list it several times, in more or less detail."""
+    """One engine, with each of the styles in which the log lists it."""
 
+    is_rebuilt: bool = False  # a build ran since the list before this one
     onnx: ParsedOnnx | None = None
     lists: dict[Style, list[engine.Layer]] = field(default_factory=dict)
     bindings: list[engine.Layer] = field(default_factory=list)
@@ -48,11 +48,11 @@ def read(content: str, file: File) -> Reading | None:
     if not is_log and not _MARKERS.search(content):
         return None
     scan = _Scan(_COLOUR.sub("", content), file)
-    built = [build for build in scan.builds if build.lists]
+    built = _distinct(scan.builds)
     if not built:
         if profile := scan.builds[-1].profile:
             profile.facts.update(scan.builds[-1].facts)
-            return Reading(profile=profile, is_log=True)
+            return Reading(profile=profile)
         if is_log:
             raise _no_engine(file.name, scan.errors, cut=scan.running)
         return None
@@ -67,11 +67,31 @@ def read(content: str, file: File) -> Reading | None:
             f"{file.name} goes on to a build that failed ({failure[:200]}). "
             "This is the engine built before it."
         )
-    graph = _graph(last, file)
     if last.profile:
         last.profile.facts.update(last.facts)
-        graph = attach(graph, last.profile)
-    return Reading(graph, described=last.onnx.graph(file) if last.onnx else None, is_log=True)
+    return Reading(
+        _graph(last, file), described=last.onnx.graph(file) if last.onnx else None, logged=last.profile
+    )
+
+
+def _distinct(builds: list[_Build]) -> list[_Build]:
+    """The engines. One that is listed again with no build in between, as on loading it, counts once."""
+    found: list[_Build] = []
+    for build in builds:
+        earlier = found[-1] if found and not build.is_rebuilt else None
+        styles = build.lists.keys() & earlier.lists.keys() if earlier else ()
+        if earlier and all(_names(build.lists[style]) == _names(earlier.lists[style]) for style in styles):
+            earlier.lists |= build.lists
+            earlier.facts |= build.facts
+            earlier.bindings = build.bindings or earlier.bindings
+            earlier.profile = build.profile or earlier.profile
+        elif build.lists:
+            found.append(build)
+    return found
+
+
+def _names(layers: list[engine.Layer]) -> list[str]:
+    return [layer["Name"] for layer in layers]
 
 
 def _graph(build: _Build, file: File) -> Graph:
@@ -81,7 +101,7 @@ def _graph(build: _Build, file: File) -> Graph:
         summary = build.lists.get("summary", [])
         typed = {layer["Name"]: layer for layer in summary}
         names = build.lists.get("names", summary)
-        same = [layer["Name"] for layer in names] == [layer["Name"] for layer in summary]
+        same = _names(names) == _names(summary)
         layers = summary if same else [typed.get(layer["Name"], layer) for layer in names]
         # Before 10, a detailed build leaves its regions closed too, so rebuilding would not help.
         opens = not str(facts.get("version")).startswith(("7.", "8.", "9."))
@@ -142,7 +162,7 @@ class _Scan:
             ]
         elif line.startswith("Name: ") and self.layers is not None:
             self._layer("detailed", None)
-        elif line.startswith("{") and _JSON_LAYERS.match("".join(self.lines[self.at - 1 : self.at + 1])):
+        elif self._starts_json(self.at - 1):
             self._json()
         elif trtexec_table.is_header(line):
             profile, self.at = trtexec_table.read(self.lines, self.at - 1, self.file)
@@ -183,7 +203,7 @@ class _Scan:
         start = self.at
         while self.at < len(self.lines) and (line := self.lines[self.at]):
             logged = re.search(r"\[[VIWE]\] ", self.raw[self.at][: -len(line)])
-            if logged or line in ("Bindings:", "I/O Tensors:") or line.startswith("&&&& "):
+            if logged or line in ("Bindings:", "I/O Tensors:") or line.startswith(("&&&& ", "=== ")):
                 break
             self.at += 1
         return self.lines[start : self.at]
@@ -196,19 +216,22 @@ class _Scan:
             )
         if self.layers is None or self.layers is not self.builds[-1].lists.get(style):
             build = self.builds[-1]
-            # The same engine is listed again when it is loaded; another engine begins with another layer.
-            earlier = build.lists.get(style)
-            if build.lists and (self.rebuilt or (earlier and earlier[0]["Name"] != layer["Name"])):
-                self.builds.append(build := _Build())
+            if build.lists:
+                self.builds.append(build := _Build(self.rebuilt))
             self.layers = build.lists[style] = []
             build.onnx = self.onnx or build.onnx
             build.facts.update(self.facts)
             self.onnx, self.rebuilt, self.errors = None, False, []
         self.layers.append(layer)
 
+    def _starts_json(self, position: int) -> bool:
+        opens = self.lines[position].startswith("{")
+        return opens and _JSON_LAYERS.match("".join(self.lines[position : position + 2])) is not None
+
     def _json(self) -> None:
         """The inspector's JSON, printed among the log's lines."""
-        document = text.parse_json("\n".join(self.lines[self.at - 1 :]), self.file.name, first_only=True)
+        end = next(filter(self._starts_json, range(self.at, len(self.lines))), len(self.lines))
+        document = text.parse_json("\n".join(self.lines[self.at - 1 : end]), self.file.name, first_only=True)
         text.check_depth([document], self.file.name)
         for layers, bindings in inspector.find_engines(document, self.file.name):
             self.layers = None

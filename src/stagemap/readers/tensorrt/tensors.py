@@ -24,6 +24,7 @@ _SPELLINGS = {
 }
 _DTYPES = {word: dtype for dtype, words in _SPELLINGS.items() for word in words.split()}
 _WIDTHS = {"two": 2, "four": 4, "eight": 8, "sixteen": 16, "thirty-two": 32, "sixty-four": 64}
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _CONSTANT = re.compile(r"^__mye\d+.*(?:const|_alpha|_beta)|_constant[A-Z]\w*$")
 _NAMED_CONSTANT = re.compile(r"(.+?)(?: _ .*)?_constant[A-Z]\w*$")
 _INTERNAL = re.compile(r"__my|Reformatted (?:In|Out)put Tensor |.*_myl\d+$")
@@ -42,7 +43,7 @@ def dtype_of(text: str) -> str | None:
 def layout_of(text: str) -> str | None:
     """The layout, named as in TensorRT's TensorFormat (linear, hwc8, chw32), or else in the file's words."""
     words = text.lower().strip()
-    if not words or words in _DTYPES or words.startswith(("n/a", "unknown", "none")):
+    if not words or words.strip(".") in _DTYPES or words.startswith(("n/a", "unknown", "none")):
         return None
     if named := re.search(r"\(k(\w+)\)", words):
         return named[1]
@@ -60,7 +61,19 @@ def layout_of(text: str) -> str | None:
 def shape_of(dimensions: Any) -> Shape | None:
     if not isinstance(dimensions, list):
         return None
-    return tuple(dim if isinstance(dim, int) and dim >= 0 else None for dim in dimensions)
+    sizes = map(whole_numbers, dimensions)
+    return tuple(size if isinstance(size, int) and 0 <= size < 1 << 63 else None for size in sizes)
+
+
+def whole_numbers(value: Any) -> Any:
+    """The value with "3" and 3.0 as 3, which is what a trip through another tool can make of it."""
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return int(value) if _INTEGER.fullmatch(value) else value
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
 def view(entry: dict[str, Any], role: Role = "activation") -> Tensor:
@@ -84,7 +97,7 @@ def collect(nodes: list[Node], bindings: Iterable[str]) -> dict[str, Tensor]:
     """One description of each tensor, from the layers' views of it. The views get its role too."""
     written: dict[str, list[Tensor]] = {}
     read: dict[str, list[Tensor]] = {}
-    outside_kernels = set()
+    outside_kernels: set[str] = set()
     for node in nodes:
         for tensor in node.input_views or ():
             read.setdefault(tensor.name, []).append(tensor)
