@@ -60,6 +60,7 @@ def modules_from_weights(graph: Graph) -> None:
             if node.module is not None:
                 break
             node.module = match[1]
-            if not node.outputs or any(t.name != name and t.role != "weight" for t in graph.inputs_of(node)):
+            others = (t for t in graph.inputs_of(node) if t.name != name)
+            if any(t.role != "weight" for t in others):
                 break
-            name = node.outputs[0]  # a transposed or dequantised weight is still the weight
+            name = next(iter(node.outputs), "")  # a transposed or dequantised weight is still the weight

@@ -74,6 +74,11 @@ def _linear_steps(data: Any, weight: Any, bias: Any = None) -> Iterator[Any]:
         yield torch.nn.functional.linear(data, weight)
 
 
+def _group_norm_steps(data: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any) -> Iterator[Any]:
+    yield torch.nn.functional.group_norm(data, groups, eps=eps)
+    yield torch.nn.functional.group_norm(data, groups, weight, eps=eps)
+
+
 def _attention_steps(
     query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, is_causal: bool = False,
     scale: float | None = None, enable_gqa: bool = False,
@@ -99,5 +104,6 @@ def _attention_steps(
 _STEPS: dict[str, Any] = {
     "silu": lambda data: [data.sigmoid()],
     "linear": _linear_steps,
+    "group_norm": _group_norm_steps,
     "scaled_dot_product_attention": _attention_steps,
 }

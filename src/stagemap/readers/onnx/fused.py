@@ -32,6 +32,8 @@ def operators(node: Node, domain: str, operands: Sequence[str]) -> tuple[str, ..
     activation = (named,) if named and isinstance(named, str) else ()
     if node.op in ("FusedConv", "NhwcFusedConv") or (node.op, domain) == ("Conv", NCHWC):
         return ("Conv", *given(3, "Add"), *activation)
+    if node.op.startswith("Reorder") and node.attributes.get("channels_last"):
+        return ("Transpose",)  # it has absorbed the model's own
     if node.op == "FusedGemm":
         return ("Gemm", *activation)
     if node.op in ("FusedMatMul", "TransposeMatMul", "FusedMatMulActivation"):

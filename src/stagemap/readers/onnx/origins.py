@@ -53,7 +53,7 @@ def annotate(node: Node, proto: Any) -> None:
     if proto.domain == NCHWC:
         node.hints = replace(
             node.hints,
-            inserted="reformat" if node.op in ("ReorderInput", "ReorderOutput") else None,
+            inserted="reformat" if node.op.startswith("Reorder") and not node.does else None,
             invented_tensors=node.op != "ReorderOutput",
         )
 

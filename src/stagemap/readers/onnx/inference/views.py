@@ -89,7 +89,7 @@ def _slice(o: Operation) -> Shape:
     for axis, start, end, step in slices(o):
         size = shape[axis]
         if all(isinstance(value, int) for value in (size, start, end, step)):
-            shape[axis] = len(range(size)[start:end:step])  # type: ignore[arg-type]
+            shape[axis] = len(range(size)[start:end:step])
         elif (start, step) != (0, 1) or not (end == size or (isinstance(end, int) and end >= _TO_THE_END)):
             # A table cut to the input's length: the model cannot work unless the table is long enough.
             shape[axis] = end if (start, step) == (0, 1) and isinstance(end, str) else None

@@ -1,0 +1,158 @@
+/** Draws a scene's boxes, in the scene's coordinates. */
+import type { Tint } from "../model/colors";
+import { type Item, isOpen } from "../model/scene";
+import { ancestorsOf, type Group } from "../model/tree";
+import type { Highlight, Looks } from "./look";
+import { BOLD, type Pen, PLAIN, SMALL } from "./text";
+import { fillOf, type Theme } from "./theme";
+
+export interface Brush {
+  pen: Pen;
+  theme: Theme;
+  zoom: number;
+  looks: Looks;
+  highlight: Highlight;
+  hovered: Item | undefined;
+}
+
+/** Below this zoom, a box's text cannot be read and is left out. */
+export const TEXT_ZOOM = 0.34;
+/** A click this near a group's left edge opens or closes it. */
+export const CHEVRON_WIDTH = 24;
+const INSET = 10;
+
+const groundOf = (group: Group, theme: Theme) => (ancestorsOf(group).length % 2 ? theme.group : theme.inner);
+
+export function drawOpenGroup(item: Item & { kind: "group" }, brush: Brush): void {
+  const { context } = brush.pen;
+  context.beginPath();
+  context.roundRect(item.x, item.y, item.width, item.height, 9);
+  context.fillStyle = groundOf(item.group, brush.theme);
+  context.fill();
+  outline(item, brush, brush.theme.line, item.group.subgraph);
+}
+
+/** Drawn after the wires, some of which pass through the header. */
+export function drawHeader(item: Item & { kind: "group" }, { pen, theme, zoom, looks }: Brush): void {
+  const { context } = pen;
+  if (zoom < TEXT_ZOOM) return;
+  const { figure } = looks.of(item);
+  const right = pen.write(figure, SMALL, theme.muted, item.x + item.width - INSET, item.y + 16, 70, 1);
+  const room = item.width - CHEVRON_WIDTH - right - 2 * INSET;
+  const [, width] = pen.fit(item.label.title, BOLD, room);
+  context.fillStyle = groundOf(item.group, theme);
+  context.fillRect(item.x + 6, item.y + 5, width + CHEVRON_WIDTH - 5, 15);
+  drawChevron(context, item.x + 13, item.y + 12, true, theme.muted);
+  pen.write(item.label.title, BOLD, theme.text, item.x + CHEVRON_WIDTH - 2, item.y + 16, room);
+}
+
+/** When zoomed far out, modules are named in a size that can be read. */
+export function drawFarTitle(item: Item & { kind: "group" }, { pen, theme, zoom }: Brush): void {
+  const [width, height] = [item.width * zoom, item.height * zoom];
+  if (height < (isOpen(item) ? 26 : 9) || width < 30) return;
+  const { context } = pen;
+  context.save();
+  context.translate(item.x + item.width, item.y);
+  context.scale(1 / zoom, 1 / zoom);
+  pen.write(item.label.title, SMALL, theme.muted, 5, 9, 120);
+  context.restore();
+  pen.forget();
+}
+
+export function drawBox(item: Item, brush: Brush): void {
+  const { pen, theme, zoom, looks } = brush;
+  const { context } = pen;
+  const { x, y, width, height, label } = item;
+  const pill = item.kind !== "node" && item.kind !== "group";
+  const look = pill ? undefined : looks.of(item);
+  if (zoom < TEXT_ZOOM) {
+    context.fillStyle = brush.highlight.lit.has(item) ? theme.accent : farFill(look?.tint, theme);
+    context.fillRect(x, y, width, height);
+    return;
+  }
+
+  if (item.kind === "group") {
+    // A second sheet behind the box says that there is more inside.
+    context.beginPath();
+    context.roundRect(x + 4, y + 8, width - 8, height - 5, 6);
+    context.fillStyle = theme.border;
+    context.fill();
+  }
+  context.beginPath();
+  context.roundRect(x, y, width, height, pill ? height / 2 : 6);
+  context.fillStyle = pill ? theme.inner : fillOf(look?.tint, theme);
+  context.fill();
+  const { stage } = looks.diagram;
+  const overhead = item.kind === "node" && stage.categoryOf(item.vertex) === "reformat";
+  outline(item, brush, pill ? theme.line : overhead ? theme.wire : theme.border, overhead);
+
+  if (item.kind === "stub") pen.write(label.title, SMALL, theme.muted, x + width / 2, y + 11.5, width - 4, 0.5);
+  else if (pill) {
+    const [, type] = pen.fit(label.subtitle, SMALL, width * 0.65);
+    const [, name] = pen.fit(label.title, PLAIN, width - type - 22);
+    const start = x + (width - name - type - (type ? 6 : 0)) / 2;
+    pen.write(label.title, PLAIN, theme.text, start, y + 15, width - type - 22);
+    pen.write(label.subtitle, SMALL, theme.muted, start + name + 6, y + 15, width * 0.65);
+  } else drawWords(item, brush);
+}
+
+export function farFill(tint: Tint | undefined, theme: Theme): string {
+  return tint ? fillOf({ hue: tint.hue, strength: Math.min(1, tint.strength + 0.25) }, theme) : theme.border;
+}
+
+function drawWords(item: Item, { pen, theme, looks }: Brush): void {
+  const { context } = pen;
+  const { x, y, width, height, label } = item;
+  const { figure, mix, tint } = looks.of(item);
+  const { stage } = looks.diagram;
+  const quiet = (tint?.strength ?? 0) > 0.4 ? theme.text : theme.muted;
+  const right = x + width - INSET + 1;
+  let left = x + INSET;
+  if (item.kind === "group") {
+    drawChevron(context, x + 13, y + 12, false, theme.text);
+    left = x + CHEVRON_WIDTH - 2;
+    let start = x + 6;
+    for (const [hue, part] of mix) {
+      context.fillStyle = hue;
+      context.fillRect(start, y + height - 3, part * (width - 12), 2.5);
+      start += part * (width - 12);
+    }
+  }
+  const nodes = item.kind === "group" ? item.group.vertices : [item.vertex];
+  if (stage.fallback.size && nodes.some((node) => stage.fallback.has(node))) {
+    left += pen.write("↩", BOLD, theme.bad, left, y + 16, 20) + 4;
+  }
+  const measured = !figure.startsWith("≈");
+  const used = pen.write(figure, measured ? PLAIN : SMALL, measured ? theme.text : quiet, right, y + 16, 70, 1);
+  pen.write(label.title, BOLD, theme.text, left, y + 16, right - left - used - (used ? 5 : 0));
+  const repeat = item.kind === "group" ? item.group.repeat?.join(" of ") : "";
+  const badge = pen.write(repeat ?? "", SMALL, quiet, right, y + 29.5, 70, 1);
+  pen.write(label.subtitle, SMALL, quiet, x + INSET, y + 29.5, width - 2 * INSET - badge + (badge ? -4 : 4));
+}
+
+/** Strokes the current path, heavier if the selection or the pointer is on the item. */
+function outline(item: Item, { pen, theme, zoom, highlight, hovered }: Brush, color: string, dashed: boolean): void {
+  const { context } = pen;
+  const lit = highlight.lit.has(item);
+  const thin = Math.max(1, 0.8 / zoom);
+  if (highlight.selected.has(item)) {
+    context.strokeStyle = `${theme.accent}44`;
+    context.lineWidth = 7 * thin;
+    context.stroke();
+  }
+  context.strokeStyle = lit || item === hovered ? theme.accent : color;
+  context.lineWidth = lit ? 2 * thin : thin;
+  if (dashed) context.setLineDash([4, 3]);
+  context.stroke();
+  if (dashed) context.setLineDash([]);
+}
+
+function drawChevron(context: CanvasRenderingContext2D, x: number, y: number, open: boolean, color: string): void {
+  context.beginPath();
+  for (const [across, along] of [[-3.5, -2], [0, 2], [3.5, -2]]) {
+    context.lineTo(x + (open ? across : along), y + (open ? along : across));
+  }
+  context.strokeStyle = color;
+  context.lineWidth = 1.5;
+  context.stroke();
+}

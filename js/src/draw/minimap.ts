@@ -1,0 +1,68 @@
+/** A strip beside each pane: the whole graph from top to bottom, with the part in view framed. */
+import type { Pane } from "../board/pane";
+import { least } from "../model/collections";
+import { isOpen, type Rect } from "../model/scene";
+import { farFill } from "./boxes";
+import type { Theme } from "./theme";
+
+export const MINIMAP_WIDTH = 20;
+const MARGIN = 4;
+
+export function minimapRect({ frame }: Pane): Rect {
+  const width = MINIMAP_WIDTH - 2 * MARGIN;
+  return { x: frame.x + frame.width + MARGIN, y: frame.y + MARGIN, width, height: frame.height - 2 * MARGIN };
+}
+
+export class Minimap {
+  private readonly picture = document.createElement("canvas");
+  private drawnFor: unknown[] = [];
+
+  draw(context: CanvasRenderingContext2D, pane: Pane, theme: Theme): void {
+    const { level } = pane.scene;
+    const seen = pane.visibleArea();
+    if (seen.y <= 0 && seen.y + seen.height >= level.height) return;
+    const strip = minimapRect(pane);
+    const inputs = [pane.scene, pane.looks, pane.highlight, theme, strip.height, devicePixelRatio];
+    if (inputs.some((input, i) => input !== this.drawnFor[i])) this.render(pane, strip, theme);
+    this.drawnFor = inputs;
+    context.drawImage(this.picture, strip.x, strip.y, strip.width, strip.height);
+
+    const scale = strip.height / level.height;
+    const top = Math.min(strip.height - 5, Math.max(0, seen.y * scale));
+    const bottom = Math.max(top + 5, Math.min(strip.height, (seen.y + seen.height) * scale));
+    context.beginPath();
+    context.roundRect(strip.x - 2, strip.y + top - 1, strip.width + 4, bottom - top + 2, 3);
+    context.fillStyle = `${theme.muted}18`;
+    context.fill();
+    context.strokeStyle = theme.wire;
+    context.lineWidth = 1;
+    context.stroke();
+  }
+
+  private render({ scene, looks, highlight }: Pane, strip: Rect, theme: Theme): void {
+    const { picture } = this;
+    picture.width = Math.ceil(strip.width * devicePixelRatio);
+    picture.height = Math.max(1, Math.ceil(strip.height * devicePixelRatio));
+    const context = picture.getContext("2d") as CanvasRenderingContext2D;
+    const scale = picture.height / scene.level.height;
+    // Many boxes may fall on one row of pixels. The strongest colour wins, so no hotspot is lost.
+    const rows = new Map<number, typeof scene.items>();
+    for (const item of scene.items) {
+      if (isOpen(item) || item.kind === "stub") continue;
+      const row = Math.floor(item.y * scale);
+      (rows.get(row) ?? rows.set(row, []).get(row))?.push(item);
+    }
+    for (const [row, items] of rows) {
+      const item = least(items, (own) => -(looks.of(own).tint?.strength ?? 0)) ?? items[0];
+      const { tint } = looks.of(item);
+      const inset = item.kind === "group" ? 0 : picture.width / 5;
+      context.fillStyle = tint ? farFill(tint, theme) : theme.line;
+      context.fillRect(inset, row, picture.width - 2 * inset, Math.max(1, Math.floor(item.height * scale)));
+    }
+    context.fillStyle = theme.accent;
+    for (const item of highlight.lit) {
+      const height = Math.max(2 * devicePixelRatio, item.height * scale);
+      context.fillRect(0, item.y * scale, isOpen(item) ? picture.width / 6 : picture.width, height);
+    }
+  }
+}

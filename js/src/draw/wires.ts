@@ -1,0 +1,69 @@
+import { formatShape, shortType } from "../model/format";
+import type { Wire } from "../model/scene";
+import { type Brush, TEXT_ZOOM } from "./boxes";
+import { SMALL } from "./text";
+
+/** From this zoom on, edges show their shapes. */
+const LABEL_ZOOM = 0.85;
+const HEAD = 5;
+
+export function drawWires(wires: Wire[], brush: Brush): void {
+  const { pen, theme, zoom, highlight, hovered } = brush;
+  const { context } = pen;
+  const pointed = hovered && hovered.kind !== "group" && hovered.kind !== "stub" ? hovered.vertex : -1;
+  const { nodes } = highlight;
+  const strong = (wire: Wire) =>
+    wire.arrows.some(({ from, to }) => from === pointed || to === pointed || (nodes.size < 50 && nodes.has(from) && nodes.has(to)));
+  const ordering = (wire: Wire) => wire.arrows[0].tensor === undefined;
+
+  const stroke = (some: Wire[], color: string, width: number, dash: number[]) => {
+    context.strokeStyle = context.fillStyle = color;
+    context.lineWidth = Math.max(width, 0.6 / zoom);
+    context.setLineDash(dash);
+    // One path for each wire: the rasteriser is much slower on a single path that spans the pane.
+    for (const wire of some) {
+      trace(context, wire.points);
+      context.stroke();
+      if (zoom >= TEXT_ZOOM) drawHead(context, wire);
+    }
+    context.setLineDash([]);
+  };
+  stroke(wires.filter(ordering), theme.wire, 1, [2, 3]);
+  const data = wires.filter((wire) => !ordering(wire));
+  stroke(data, theme.wire, 1, []);
+  stroke(data.filter(strong), theme.accent, 1.5, []);
+
+  if (zoom < LABEL_ZOOM) return;
+  const { stage, flow } = brush.looks.diagram;
+  for (const { labelled, arrows, points } of data) {
+    const [{ from, tensor: id, reversed }] = arrows;
+    if (!labelled || reversed || !flow.isNode(from)) continue;
+    const tensor = stage.outputsOf(from).find((output) => output.id === id);
+    const text = `${formatShape(tensor?.shape ?? null)} ${stage.data.compiled ? shortType(tensor?.dtype ?? null) : ""}`;
+    // Left of the wire, because skip connections leave to the right.
+    pen.write(text.trim(), SMALL, theme.wire, points[0] - 6, points[1] + 14, 112, 1);
+  }
+}
+
+function trace(context: CanvasRenderingContext2D, points: number[]): void {
+  context.beginPath();
+  context.moveTo(points[0], points[1]);
+  for (let i = 2; i < points.length; i += 2) {
+    const [x0, y0, x1, y1] = [points[i - 2], points[i - 1], points[i], points[i + 1]];
+    const end = i === points.length - 2 ? y1 - HEAD + 1 : y1;
+    if (x0 !== x1) context.bezierCurveTo(x0, y0 + (end - y0) * 0.75, x1, y0 + (end - y0) * 0.25, x1, end);
+    context.lineTo(x1, y1);
+  }
+}
+
+function drawHead(context: CanvasRenderingContext2D, { points, arrows, starts, ends }: Wire): void {
+  const { reversed } = arrows[0];
+  if (!(reversed ? starts : ends)) return;
+  const [x, y] = reversed ? points : points.slice(-2);
+  const back = reversed ? y + HEAD + 3 : y - HEAD;
+  context.beginPath();
+  context.moveTo(x, y);
+  context.lineTo(x - 3, back);
+  context.lineTo(x + 3, back);
+  context.fill();
+}

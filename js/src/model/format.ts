@@ -1,0 +1,41 @@
+import type { Dim } from "../payload";
+
+export function formatTime(ms: number): string {
+  const size = Math.abs(ms);
+  if (size === 0) return "0 µs";
+  return size < 1 ? `${digits(ms * 1000)} µs` : `${digits(ms)} ms`;
+}
+
+export function formatDelta(ms: number): string {
+  return `${ms > 0 ? "+" : ms < 0 ? "−" : ""}${formatTime(Math.abs(ms))}`;
+}
+
+function digits(value: number): string {
+  const size = Math.abs(value);
+  return value.toFixed(size < 10 ? 2 : size < 100 ? 1 : 0);
+}
+
+export function formatPercent(part: number, whole: number): string {
+  const percent = whole ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(percent < 9.95 ? 1 : 0)}%`;
+}
+
+export function formatNumber(value: number): string {
+  const size = Math.abs(value);
+  if (!Number.isFinite(value) || (Number.isInteger(value) && size < 1e6)) return String(value);
+  return size < 1e-3 || size >= 1e6 ? value.toExponential(1) : String(Number(value.toPrecision(3)));
+}
+
+export function formatShape(shape: Dim[] | null): string {
+  if (!shape) return "";
+  return shape.length ? shape.map((dim) => dim ?? "?").join("×") : "scalar";
+}
+
+/** `float16` as `fp16`, for where room is short. */
+export function shortType(dtype: string | null): string {
+  return (dtype ?? "").replace(/^bfloat/, "bf").replace(/^float(\d+).*/, "fp$1");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}

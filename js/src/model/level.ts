@@ -1,0 +1,137 @@
+/** Lays out the inside of one open group. Open groups within it come first, and count as boxes with ports. */
+import { type Box, type Edge, type Layout, layOut } from "../layout";
+import { cached, distinct } from "./collections";
+import type { Arrow, Flow } from "./flow";
+import { groupLabel, type Label, nodeLabel, stubLabel, tail, terminalLabel } from "./labels";
+import type { Model } from "./model";
+import { type Group, isGroup } from "./tree";
+
+export type Content =
+  | { kind: "node" | "input" | "output"; vertex: number }
+  | { kind: "group"; group: Group; level: Level | undefined }
+  | { kind: "stub"; vertex: number; arrows: Arrow[] };
+
+export interface Level {
+  width: number;
+  height: number;
+  /** Where the layout's origin lies in the group's box. */
+  left: number;
+  top: number;
+  layout: Layout;
+  /** What each box of the layout holds. A port holds nothing. */
+  cells: ((Content & { label: Label }) | undefined)[];
+  links: { from: number; to: number; arrows: Arrow[] }[];
+  /** The offset from the box's centre at which each net enters or leaves. */
+  entries: Map<number, number>;
+  exits: Map<number, number>;
+}
+
+export const HEADER = 24;
+const PADDING = 12;
+
+/** Arrows from one vertex share their way through a border. */
+const netOf = (arrow: Arrow) => (arrow.reversed ? -1 - arrow.from : arrow.from);
+
+export class Levels {
+  /** Repeated blocks have equal sizes and edges, and so share one layout. */
+  private readonly layouts = new Map<string, Layout>();
+  private readonly levels = new Map<Group, { level: Level; inner: (Level | undefined)[] }>();
+
+  constructor(
+    private readonly model: Model,
+    private readonly flow: Flow,
+  ) {}
+
+  /** The same object for as long as nothing inside the group opens or closes. */
+  of(group: Group, open: ReadonlySet<string>): Level {
+    const inner = group.children.map((c) => (isGroup(c) && open.has(c.key) ? this.of(c, open) : undefined));
+    const known = this.levels.get(group);
+    if (known?.inner.every((level, i) => level === inner[i])) return known.level;
+    const level = this.build(group, inner);
+    this.levels.set(group, { level, inner });
+    return level;
+  }
+
+  private build(group: Group, inner: (Level | undefined)[]): Level {
+    const { flow } = this;
+    const boxes: Box[] = [];
+    const cells: Level["cells"] = [];
+    const addBox = (box: Box, cell?: Level["cells"][number]) => {
+      cells.push(cell);
+      return boxes.push(box) - 1;
+    };
+    const addCell = (content: Content, label: Label, { width, height }: Box = label) =>
+      addBox({ width, height }, { ...content, label });
+
+    const edges: Edge[] = [];
+    const links: Level["links"] = [];
+    const seen = new Map<string, Arrow[]>();
+    const levelAt = (box: number) => (cells[box]?.kind === "group" ? cells[box].level : undefined);
+    const connect = (from: number, to: number, arrow: Arrow) => {
+      const fromX = levelAt(from)?.exits.get(netOf(arrow));
+      const toX = cells[to] ? levelAt(to)?.entries.get(netOf(arrow)) : 0;
+      cached(seen, `${from} ${to} ${fromX} ${toX} ${arrow.reversed}`, () => {
+        edges.push({ from, to, fromX, toX });
+        return links[links.push({ from, to, arrows: [] }) - 1].arrows;
+      }).push(arrow);
+    };
+
+    const boxOf = new Map(group.vertices.map((vertex) => [vertex, -1]));
+    const addPorts = (pin: Box["pin"], crossing: Arrow[]) =>
+      new Map(distinct(crossing.map(netOf)).map((net) => [net, addBox({ width: 0, height: 0, pin })]));
+    const arriving = group.vertices.flatMap((vertex) => flow.incoming[vertex]);
+    const leaving = group.vertices.flatMap((vertex) => flow.outgoing[vertex].filter(({ to }) => !boxOf.has(to)));
+    const entries = addPorts("top", arriving.filter(({ from }) => !boxOf.has(from)));
+
+    group.children.forEach((child, i) => {
+      const vertices = isGroup(child) ? child.vertices : [child];
+      const stubs = (isGroup(child) ? [] : (flow.stubsInto.get(child) ?? [])).map((arrow) => {
+        const label = stubLabel(tail(flow.stage.tensor(arrow.tensor as number).name, 16));
+        return { arrow, box: addCell({ kind: "stub", vertex: arrow.from, arrows: [arrow] }, label) };
+      });
+      const box = addCell(...this.describe(child, group, inner[i]), inner[i]);
+      for (const vertex of vertices) boxOf.set(vertex, box);
+      for (const stub of stubs) connect(stub.box, box, stub.arrow);
+      const arrows = inner[i] ? [] : vertices.flatMap((vertex) => flow.stubsFrom.get(vertex) ?? []);
+      const away = arrows.filter(({ to }) => boxOf.get(to) !== box);
+      if (!away.length) return;
+      const label = stubLabel(`${away.length} ${away.length > 1 ? "uses" : "use"} below`);
+      connect(box, addCell({ kind: "stub", vertex: away[0].to, arrows: away }, label), away[0]);
+    });
+
+    const exits = addPorts("bottom", leaving);
+    for (const arrow of arriving) {
+      const from = boxOf.get(arrow.from) ?? (entries.get(netOf(arrow)) as number);
+      const to = boxOf.get(arrow.to) as number;
+      if (from !== to) connect(from, to, arrow);
+    }
+    for (const arrow of leaving) connect(boxOf.get(arrow.from) as number, exits.get(netOf(arrow)) as number, arrow);
+
+    const layout = group.parent
+      ? cached(this.layouts, JSON.stringify([boxes, edges]), () => layOut(boxes, edges))
+      : layOut(boxes, edges);
+    const header = group.parent ? groupLabel(this.model, flow, group).width : 0;
+    const width = Math.max(header, layout.width + 2 * PADDING);
+    const top = group.parent ? HEADER + (entries.size ? 0 : 6) : 0;
+    const offsets = (ports: Map<number, number>) =>
+      new Map([...ports].map(([net, box]) => [net, layout.x[box] - layout.width / 2]));
+    return {
+      width,
+      height: top + layout.height + (exits.size ? 2 : PADDING),
+      left: (width - layout.width) / 2,
+      top,
+      layout,
+      cells,
+      links,
+      entries: offsets(entries),
+      exits: offsets(exits),
+    };
+  }
+
+  private describe(child: Group | number, parent: Group, level: Level | undefined): [Content, Label] {
+    const { model, flow } = this;
+    if (isGroup(child)) return [{ kind: "group", group: child, level }, groupLabel(model, flow, child)];
+    if (flow.isNode(child)) return [{ kind: "node", vertex: child }, nodeLabel(model, flow, child, parent)];
+    return [{ kind: flow.isInput(child) ? "input" : "output", vertex: child }, terminalLabel(flow, child)];
+  }
+}

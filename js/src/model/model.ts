@@ -1,0 +1,93 @@
+import type { Kind, Payload, Relation, Row, Verdict } from "../payload";
+import { cached, distinct, groupBy } from "./collections";
+import { Stage } from "./stage";
+
+export interface NodeRef {
+  stage: Stage;
+  node: number;
+}
+
+/** A relation seen from one of its two stages. */
+export class Links {
+  private readonly rows: Map<number | null, Row[]>;
+
+  constructor(
+    private readonly relation: Relation,
+    private readonly side: 0 | 1,
+  ) {
+    this.rows = groupBy(relation.rows, (row) => row[side]);
+  }
+
+  counterparts(node: number): number[] {
+    return (this.rows.get(node) ?? []).flatMap((row) => row[1 - this.side] ?? []);
+  }
+
+  verdicts(node: number): Verdict[] {
+    return (this.rows.get(node) ?? []).map((row) => this.relation.verdicts[row[2]]);
+  }
+}
+
+/** From the least to the most remarkable. */
+const KINDS: Kind[] = ["same", "changed", "regrouped", "split", "fused", "removed", "inserted", "unknown"];
+
+/** The payload with its look-ups. */
+export class Model {
+  readonly stages: Stage[];
+  readonly classes: Map<string, string>;
+  private readonly views = new Map<string, Links | undefined>();
+
+  constructor(readonly payload: Payload) {
+    this.stages = payload.stages.map((data, index) => new Stage(payload, data, index));
+    this.classes = new Map(payload.modules.filter((entry): entry is [string, string] => !!entry[1]));
+  }
+
+  stage(name: string): Stage | undefined {
+    return this.stages.find((stage) => stage.name === name);
+  }
+
+  parentOf(stage: Stage): Stage | undefined {
+    return stage.data.parent === null ? undefined : this.stages[stage.data.parent];
+  }
+
+  childrenOf(stage: Stage | undefined): Stage[] {
+    return this.stages.filter((other) => this.parentOf(other) === stage);
+  }
+
+  /** Every stage after its parent. */
+  lineage(below?: Stage): Stage[] {
+    return this.childrenOf(below).flatMap((stage) => [stage, ...this.lineage(stage)]);
+  }
+
+  links(from: Stage, to: Stage): Links | undefined {
+    return cached(this.views, `${from.index} ${to.index}`, () => {
+      for (const relation of this.payload.relations) {
+        if (relation.source === from.index && relation.target === to.index) return new Links(relation, 0);
+        if (relation.source === to.index && relation.target === from.index) return new Links(relation, 1);
+      }
+      return undefined;
+    });
+  }
+
+  /** The selected nodes and their counterparts: one set for each stage. */
+  trace(selection: NodeRef[]): Set<number>[] {
+    const bySource = groupBy(selection, (ref) => ref.stage);
+    return this.stages.map((stage) => {
+      const found = [...bySource].flatMap(([source, refs]) => {
+        const links = this.links(source, stage);
+        return refs.flatMap(({ node }) => (source === stage ? node : (links?.counterparts(node) ?? [])));
+      });
+      return new Set(found.sort((a, b) => a - b));
+    });
+  }
+
+  /** The most remarkable thing that happened to a node, coming from its parent stage or going to a child. */
+  kindsOf(stage: Stage): (node: number) => Kind | undefined {
+    const neighbours = distinct([this.parentOf(stage), ...this.childrenOf(stage)]);
+    const steps = neighbours.flatMap((other) => (other && this.links(stage, other)) ?? []);
+    return (node) => {
+      let rank = -1;
+      for (const step of steps) for (const [kind] of step.verdicts(node)) rank = Math.max(rank, KINDS.indexOf(kind));
+      return KINDS[rank];
+    };
+  }
+}

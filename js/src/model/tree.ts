@@ -1,0 +1,168 @@
+/** The boxes that fold: a flow's vertices, nested by source module. */
+import { cached, groupBy } from "./collections";
+import type { Flow } from "./flow";
+
+export interface Group {
+  /** The module's path. Groups with one key open and close together, in every pane. */
+  key: string;
+  subgraph: boolean;
+  parent: Group | undefined;
+  /** Groups and vertices, each after its sources. */
+  children: (Group | number)[];
+  /** All the vertices inside, in flow order. */
+  vertices: number[];
+  /** Which of how many siblings with the same operators and weight shapes this is. */
+  repeat?: [number, number];
+  /** A module that the flow leaves and enters again is drawn in several parts. */
+  part?: [number, number];
+}
+
+export interface Tree {
+  root: Group;
+  /** Outer groups first. */
+  groups: Group[];
+  parentOf: Group[];
+}
+
+const MAX_DEPTH = 24;
+/** A module this small, with no module inside, is clearer as its nodes. */
+const MAX_LOOSE_NODES = 3;
+/** A module with this much of the model is a wrapper: a box around it would say nothing. */
+const WRAPPER_SHARE = 0.85;
+const SUBGRAPH = " subgraph";
+
+export const isGroup = (child: Group | number): child is Group => typeof child !== "number";
+
+export function ancestorsOf(start: Group | undefined): Group[] {
+  const found: Group[] = [];
+  for (let group = start; group?.parent; group = group.parent) found.unshift(group);
+  return found;
+}
+
+export function buildTree(flow: Flow): Tree {
+  const paths = placeVertices(flow);
+  const scratch = { unit: new Int32Array(flow.size).fill(-1), waiting: new Int32Array(flow.size) };
+  const nodeCount = flow.stage.count - flow.hiddenCount;
+
+  const childrenOf = (vertices: number[], depth: number): (Group | number)[] =>
+    splitLevel(flow, vertices, (vertex) => paths[vertex][depth] ?? vertex, scratch).flatMap((part) => {
+      const key = paths[part[0]][depth];
+      if (part.length === 1) return part;
+      const children = childrenOf(part, depth + 1);
+      const subgraph = key.endsWith(SUBGRAPH);
+      const small = part.length <= MAX_LOOSE_NODES && part.every((v) => paths[v].length === depth + 1);
+      const wraps = children.length === 1 || part.length > WRAPPER_SHARE * nodeCount;
+      return !subgraph && (small || wraps) ? children : { key, subgraph, parent: undefined, children, vertices: part };
+    });
+
+  const root: Group = { key: "", subgraph: false, parent: undefined, children: childrenOf(flow.order, 0), vertices: flow.order };
+  const all = [root];
+  const parentOf = new Array<Group>(flow.size);
+  for (const group of all) {
+    for (const child of group.children) {
+      if (isGroup(child)) {
+        child.parent = group;
+        all.push(child);
+      } else parentOf[child] = group;
+    }
+    markSiblings(flow, group.children.filter(isGroup));
+  }
+  return { root, groups: all.slice(1), parentOf };
+}
+
+/** For each vertex, the keys of the groups around it, outermost first. */
+function placeVertices(flow: Flow): string[][] {
+  const { stage } = flow;
+  const known = new Map<string, string[]>();
+  const prefixes = (module: string) =>
+    cached(known, module, () => {
+      const names = module ? module.split(".", MAX_DEPTH) : [];
+      return names.map((_, i) => names.slice(0, i + 1).join("."));
+    });
+  const paths = new Array<string[] | undefined>(flow.size);
+  // Backwards, because a subgraph's nodes come before their owner.
+  for (let vertex = flow.size - 1; vertex >= 0; vertex--) {
+    const module = flow.isNode(vertex) ? stage.moduleOf(vertex) : "";
+    const owner = stage.data.nodes.owner[vertex];
+    if (owner !== undefined) {
+      const outer = paths[owner] ?? [];
+      const inner = prefixes(module ?? "").filter((key) => !outer.includes(key));
+      paths[vertex] = [...outer, stage.nameOf(owner) + SUBGRAPH, ...inner].slice(0, MAX_DEPTH);
+    } else if (module !== null) paths[vertex] = prefixes(module);
+  }
+
+  // A node of unknown module stands inside a box if all that comes before and after it does.
+  const before = paths.slice();
+  const after = paths.slice();
+  for (const v of flow.order) before[v] ??= commonPath(flow.incoming[v].map(({ from }) => before[from]));
+  for (const v of flow.order.toReversed()) after[v] ??= commonPath(flow.outgoing[v].map(({ to }) => after[to]));
+  return Array.from(paths, (path, v) => path ?? commonPath([before[v], after[v]]) ?? []);
+}
+
+function commonPath(paths: (string[] | undefined)[]): string[] | undefined {
+  let common: string[] | undefined;
+  for (const path of paths) if (path) common = common?.filter((key, i) => path[i] === key) ?? path;
+  return common;
+}
+
+/**
+ * Splits `vertices` by key into parts, each after its sources. Where two keys feed each other, the one
+ * that starts first is cut, so that closed boxes never form a cycle.
+ */
+function splitLevel(
+  flow: Flow,
+  vertices: number[],
+  keyOf: (vertex: number) => string | number,
+  { unit, waiting }: { unit: Int32Array; waiting: Int32Array },
+): number[][] {
+  const ids = new Map<string | number, number>();
+  for (const vertex of vertices) unit[vertex] = cached(ids, keyOf(vertex), () => ids.size);
+  const ready: number[][] = Array.from(ids, () => []);
+  const blocked = new Int32Array(ids.size);
+  for (const vertex of vertices) {
+    waiting[vertex] = 0;
+    for (const { from } of flow.incoming[vertex]) {
+      if (unit[from] < 0) continue;
+      waiting[vertex]++;
+      if (unit[from] !== unit[vertex]) blocked[unit[vertex]]++;
+    }
+    if (waiting[vertex] === 0) ready[unit[vertex]].push(vertex);
+  }
+
+  const parts: number[][] = [];
+  const queue = [...ids.values()].filter((id) => blocked[id] === 0);
+  for (let next = 0, first = 0; first < vertices.length; ) {
+    const id = next < queue.length ? queue[next++] : unit[vertices[first]];
+    const part = ready[id];
+    for (const vertex of part) {
+      unit[vertex] = -1;
+      for (const { to } of flow.outgoing[vertex]) {
+        if (unit[to] < 0) continue;
+        if (--waiting[to] === 0) ready[unit[to]].push(to);
+        if (unit[to] !== id && --blocked[unit[to]] === 0) queue.push(unit[to]);
+      }
+    }
+    ready[id] = [];
+    parts.push(part.sort((a, b) => flow.position[a] - flow.position[b]));
+    while (first < vertices.length && unit[vertices[first]] < 0) first++;
+  }
+  return parts;
+}
+
+function markSiblings(flow: Flow, groups: Group[]): void {
+  const number = (field: "repeat" | "part", alike: Group[]) => {
+    if (alike.length < 2) return;
+    alike.sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
+    alike.forEach((group, i) => {
+      group[field] = [i + 1, alike.length];
+    });
+  };
+  for (const parts of groupBy(groups, (group) => group.key).values()) number("part", parts);
+  const describe = (node: number) => `${flow.stage.titleOf(node)} ${flow.weightOf(node)?.shape}`;
+  const whole = groups.filter((group) => !group.part);
+  for (const sameSize of groupBy(whole, (group) => group.vertices.length).values()) {
+    if (sameSize.length < 2) continue;
+    const bySignature = groupBy(sameSize, (group) => group.vertices.map(describe).sort().join());
+    for (const alike of bySignature.values()) number("repeat", alike);
+  }
+}

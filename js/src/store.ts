@@ -1,0 +1,161 @@
+/** The state of one view: what is selected, open and shown. It knows neither the DOM nor its host. */
+import { cached, groupBy, sum } from "./model/collections";
+import { type Coloring, colorChoices, makeColoring } from "./model/colors";
+import { Diagram } from "./model/diagram";
+import type { Shown } from "./model/hiding";
+import { Model, type NodeRef } from "./model/model";
+import { openingSet } from "./model/opening";
+import type { Stage } from "./model/stage";
+import { ancestorsOf, type Group, isGroup } from "./model/tree";
+import type { NodeName, Payload, ProfileData, ViewState } from "./payload";
+
+export const MAX_PANES = 6;
+/** A selection with more parts than this opens only the way to its first. */
+const MAX_REVEALED = 150;
+
+/** Why the state changed, where that should move the panes. */
+export type Change =
+  | { kind: "select"; from?: Stage }
+  | { kind: "fold"; from?: Stage; group?: Group }
+  | { kind: "other" };
+
+export class Store {
+  readonly model: Model;
+  selection: NodeRef[] = [];
+  /** The selection and its counterparts, per stage. */
+  lit: Set<number>[];
+  /** Set if the selection is exactly one module. */
+  module: Group | undefined;
+  open: Set<string>;
+  shown: Shown = { shapes: false, constants: false };
+  hidden = new Set<string>();
+  /** The build whose times are carried back to the stages without a profile. */
+  timed: ProfileData | undefined;
+  coloring!: Coloring;
+  private diagrams = new Map<Stage, Diagram>();
+  private readonly listeners = new Set<(change: Change) => void>();
+
+  /** `room` is the width of all panes together, which decides how much is open at first. */
+  constructor(payload: Payload, state: ViewState, room: number) {
+    this.model = new Model(payload);
+    this.lit = this.model.trace([]);
+    this.takeOptions(state);
+    this.open = state.open ? new Set(state.open) : openingSet(this.panes, room / this.panes.length / 0.78);
+    this.takeSelection(this.resolve(state.selection ?? []), !state.open);
+  }
+
+  subscribe(listener: (change: Change) => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  get panes(): Diagram[] {
+    const stages = this.model.stages.filter((stage) => !this.hidden.has(stage.name));
+    return (stages.length ? stages : this.model.stages).slice(0, MAX_PANES).map((stage) => this.diagram(stage));
+  }
+
+  diagram(stage: Stage): Diagram {
+    return cached(this.diagrams, stage, () => new Diagram(this.model, stage, this.shown));
+  }
+
+  get state(): Required<Omit<ViewState, "timed">> & ViewState {
+    return {
+      selection: this.selection.map(({ stage, node }) => [stage.name, stage.nameOf(node)]),
+      color_by: this.coloring.name,
+      open: [...this.open],
+      show_shapes: this.shown.shapes,
+      show_constants: this.shown.constants,
+      hidden: [...this.hidden],
+      ...(this.timed && { timed: this.model.stages[this.timed.stage].name }),
+    };
+  }
+
+  /** Takes over the given keys of a state, from a control, from Python or from another view. */
+  update(changes: ViewState): void {
+    const before = this.state;
+    const differs = (key: keyof ViewState) =>
+      key in changes && JSON.stringify(changes[key]) !== JSON.stringify(before[key]);
+    const changed = (Object.keys(changes) as (keyof ViewState)[]).filter(differs);
+    if (!changed.length) return;
+    this.takeOptions({ ...before, ...changes });
+    if (changes.open) this.open = new Set(changes.open);
+    this.takeSelection(this.resolve(changes.selection ?? before.selection), differs("selection"));
+    const folds = changed.some((key) => key === "open" || key.startsWith("show_"));
+    this.notify({ kind: differs("selection") ? "select" : folds ? "fold" : "other" });
+  }
+
+  /** `from` is the pane that was clicked, which holds still. */
+  select(selection: NodeRef[], from?: Stage): void {
+    this.takeSelection(selection, true);
+    this.notify({ kind: "select", from });
+  }
+
+  /** Adds the nodes to the selection, or takes them out if all are in it. */
+  toggleSelected(stage: Stage, nodes: number[]): void {
+    const given = new Set(nodes);
+    const rest = this.selection.filter((ref) => ref.stage !== stage || !given.has(ref.node));
+    const allIn = this.selection.length - rest.length === given.size;
+    this.select(allIn ? rest : [...rest, ...refs(stage, nodes)], stage);
+  }
+
+  toggleGroup(group: Group, from?: Stage): void {
+    if (!this.open.delete(group.key)) this.open.add(group.key);
+    this.notify({ kind: "fold", from, group });
+  }
+
+  private notify(change: Change): void {
+    for (const listener of this.listeners) listener(change);
+  }
+
+  private resolve(names: NodeName[]): NodeRef[] {
+    return names.flatMap(([stageName, nodeName]) => {
+      const stage = this.model.stage(stageName);
+      const node = stage?.find(nodeName);
+      return stage && node !== undefined ? { stage, node } : [];
+    });
+  }
+
+  private takeOptions(state: ViewState): void {
+    const { model } = this;
+    const shown = { shapes: !!state.show_shapes, constants: !!state.show_constants };
+    if (shown.shapes !== this.shown.shapes || shown.constants !== this.shown.constants) this.diagrams.clear();
+    this.shown = shown;
+    this.hidden = new Set(state.hidden);
+
+    const { profiles } = model.payload;
+    const timed = profiles.find(({ stage }) => model.stages[stage].name === state.timed) ?? profiles.at(-1);
+    const name = colorChoices(model).find((own) => own === state.color_by) ?? (timed ? "time" : "operation");
+    if (name !== this.coloring?.name || timed !== this.timed) this.coloring = makeColoring(model, name, timed);
+    this.timed = timed;
+  }
+
+  private takeSelection(selection: NodeRef[], reveal: boolean): void {
+    this.selection = selection;
+    this.lit = this.model.trace(selection);
+    const covers = [...groupBy(selection, (ref) => ref.stage)].map(([stage, own]) => {
+      const diagram = this.diagram(stage);
+      return { diagram, parts: diagram.cover(diagram.drawn(own.map((ref) => ref.node))) };
+    });
+    const parts = covers.flatMap((cover) => cover.parts);
+    const [first] = parts;
+    const oneModule = parts.length && parts.every((part) => isGroup(part) && part.key === (first as Group).key);
+    this.module = oneModule ? (first as Group) : undefined;
+    if (!reveal) return;
+
+    // Whole modules stay as they are. Single nodes open the way to themselves in every pane.
+    const targets = parts.every(isGroup)
+      ? covers
+      : this.panes.map((diagram) => ({ diagram, parts: diagram.drawn(this.lit[diagram.stage.index]) }));
+    const many = sum(targets, (target) => target.parts.length) > MAX_REVEALED * targets.length;
+    for (const { diagram, parts } of targets) {
+      for (const part of many ? parts.slice(0, 1) : parts) {
+        const around = ancestorsOf(isGroup(part) ? part.parent : diagram.tree.parentOf[part]);
+        for (const group of around) this.open.add(group.key);
+      }
+    }
+  }
+}
+
+export function refs(stage: Stage, nodes: Iterable<number>): NodeRef[] {
+  return Array.from(nodes, (node) => ({ stage, node }));
+}

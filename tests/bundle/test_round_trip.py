@@ -1,0 +1,187 @@
+"""A saved workspace opens as it was, without its files."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+import shutil
+import zipfile
+
+import pandas as pd
+import pytest
+from bundles import assert_same_tables, members
+
+import stagemap
+from stagemap import StagemapError, StagemapWarning, Workspace, examples, graph
+from stagemap.bundle import schema
+from stagemap.mapping.links import Alignment, Link
+
+FILES = ("model.pt2", "model.onnx", "build.log")
+
+
+@pytest.fixture
+def copies(tmp_path):
+    folder = shutil.copytree(examples.folder("resnet"), tmp_path / "private-folder")
+    return [folder / name for name in FILES]
+
+
+def reopened(ws, tmp_path, **options):
+    ws.save(tmp_path / "run.stagemap", **options)
+    return stagemap.open(tmp_path / "run.stagemap")
+
+
+def unpacked(path):
+    return json.dumps(members(path))
+
+
+@pytest.mark.parametrize("name", examples.NAMES)
+def test_tables_are_equal(name, tmp_path):
+    ws = stagemap.example(name)
+    assert_same_tables(ws, reopened(ws, tmp_path))
+
+
+@pytest.mark.filterwarnings("ignore::stagemap.StagemapWarning")
+@pytest.mark.parametrize(
+    ("folder", "files"),
+    [
+        ("tensorrt/resnet18-trt10", "model.pt2 model.onnx fp16.layers.json fp16.profile.json"),
+        ("tensorrt/trex-resnet18-qat", "qat.model.onnx qat.layers.json qat.profile.json"),
+        ("tensorrt/vggt", "report.json"),
+        ("export/gpt2", "model.pt2 legacy.onnx ort.onnx ort_profile.json"),
+        ("export/pt2_samples", "features.pt2 features.onnx"),
+        ("max/attention", "graph.mlir"),
+    ],
+)
+def test_tables_of_real_files_are_equal(corpus, folder, files, tmp_path):
+    ws = Workspace([corpus / folder / name for name in files.split()])
+    assert_same_tables(ws, reopened(ws, tmp_path))
+
+
+def test_takes_another_stage_without_the_files(copies, tmp_path):
+    Workspace(copies[:2]).save(tmp_path / "run.stagemap")
+    shutil.rmtree(copies[0].parent)
+    ws = stagemap.open(tmp_path / "run.stagemap")
+    ws.add(examples.folder("resnet") / "build.log")
+    assert_same_tables(stagemap.example(), ws)
+
+
+def test_keeps_order_parents_notes_annotations_and_view(tmp_path):
+    ws = stagemap.example("resnet-int8")
+    ws.set_parent("qdq", "pytorch")
+    ws.reorder(["int8", "fp32", "qdq", "onnx", "pytorch"])
+    ws.notes = "Größe ≤ 3\n</script>\ud800"
+    ws.annotate("onnx", dict(zip(ws["onnx"].nodes.node, [1.5, math.inf, "Infinity", True], strict=False)))
+    ws._document.view = {"color_by": "time", "open": [["a", 1]], "odd": {"$number": "NaN"}}
+    again = reopened(ws, tmp_path)
+    assert list(again.parents.items()) == list(ws.parents.items())
+    assert again.notes == ws.notes
+    assert again._document.annotations == ws._document.annotations
+    assert again._document.view == ws._document.view
+    pd.testing.assert_frame_equal(again.mapping("fp32", "int8"), ws.mapping("fp32", "int8"))
+
+
+def test_is_strict_json_with_names_and_hashes_but_no_paths(copies, tmp_path):
+    ws = Workspace(copies)
+    ws.annotate("onnx", {ws["onnx"].nodes.node[0]: -math.inf})
+    ws.save(path := tmp_path / "run.stagemap")
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            json.loads(archive.read(name), parse_constant=pytest.fail)
+    for i, file in enumerate(copies):
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()
+        assert members(path)[f"stages/{i}.json"]["file"] == {"name": file.name, "sha256": digest}
+    assert "private-folder" not in unpacked(path)
+
+
+def test_a_changed_file_gets_no_hash(copies, tmp_path):
+    ws = Workspace(copies)
+    copies[2].write_text("another build")
+    with pytest.warns(StagemapWarning, match=r"build\.log has changed"):
+        ws.save(tmp_path / "run.stagemap")
+    assert members(tmp_path / "run.stagemap")["stages/2.json"]["file"] == {"name": "build.log"}
+
+
+def test_saving_again_gives_the_same_bytes(tmp_path):
+    reopened(stagemap.example("precisions"), tmp_path).save(tmp_path / "again.stagemap")
+    assert (tmp_path / "again.stagemap").read_bytes() == (tmp_path / "run.stagemap").read_bytes()
+
+
+def test_source_lines_can_be_left_out(tmp_path):
+    ws = stagemap.example("precisions")
+    ws.save(tmp_path / "full.stagemap")
+    assert ".py" in unpacked(tmp_path / "full.stagemap")
+    again = reopened(ws, tmp_path, source_lines=False)
+    assert ".py" not in unpacked(tmp_path / "run.stagemap")
+    assert again["pytorch"].nodes.location.isna().all()
+    assert ws["pytorch"].nodes.location.notna().any()
+    pd.testing.assert_frame_equal(again.timings(), ws.timings())
+
+
+@pytest.mark.parametrize("failing", ["zipfile.ZipFile.writestr", "os.fsync", "os.replace"])
+def test_a_failed_save_leaves_the_old_file_whole(failing, tmp_path, monkeypatch):
+    def full_disk(*args, **kwargs):
+        raise OSError(28, "No space left on device")
+
+    ws, path = stagemap.example(), tmp_path / "run.stagemap"
+    path.write_bytes(b"the old bundle")
+    monkeypatch.setattr(failing, full_disk)
+    with pytest.raises(StagemapError, match=r"run\.stagemap: No space left"):
+        ws.save(path)
+    assert path.read_bytes() == b"the old bundle"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", ["no-such-folder/run.stagemap", "."])
+def test_a_bad_destination_is_named(name, tmp_path):
+    with pytest.raises(StagemapError, match="Cannot write"):
+        stagemap.example().save(tmp_path / name)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="POSIX modes and links")
+def test_saving_over_a_file_keeps_its_mode_and_links(tmp_path):
+    real, link = tmp_path / "real.stagemap", tmp_path / "latest.stagemap"
+    real.touch(mode=0o600)
+    link.symlink_to(real)
+    stagemap.example().save(link)
+    assert link.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
+    assert len(stagemap.open(real)) == 3
+
+
+def test_the_schema_has_every_field():
+    """Fails when a class gains a field: give it a key in the schema and a row in docs/bundle.md."""
+
+    def full(kind, **values):
+        unsaved = {"path", "stamp", "handle"}
+        assert {field.name for field in dataclasses.fields(kind)} - unsaved == values.keys()
+        return kind(**values)
+
+    file = full(graph.File, name="f", sha256="00")
+    tensor = full(
+        graph.Tensor, name="t", role="weight", dtype="int8", shape=(1, "n", None), layout="hwc", label="w",
+        fingerprint="ab", value=(2**63 - 1, -math.inf, 0.1),
+    )  # fmt: skip
+    hints = full(
+        graph.Hints, cites=("a",), mentions=(("a", "b"),), yields=("t",), spans=(("a",), ("b",)), call="c",
+        call_op="relu", inserted="copy", serves="n", kernel=True, invented_tensors=True, fallback=True,
+        variant=1,
+    )  # fmt: skip
+    stack = (graph.Frame("m.py", 3, "forward", "return x"),)
+    node = full(
+        graph.Node, name="n", op="Op", inputs=("t",), outputs=("t",), attributes={"max": [math.inf]},
+        does=("Add",), precision="int8", module="", module_class="Net", stack=stack, owner="o", hints=hints,
+        input_views=(tensor,), output_views=(),
+    )  # fmt: skip
+    timings = [graph.Timing("n", 0.5, 0.25)]
+    profile = full(graph.Profile, rows=timings, file=file, unmatched=timings, runs=3, facts={"a": 1})
+    whole = full(
+        graph.Graph, format="onnx", file=file, nodes=[node], tensors={"t": tensor}, inputs=("t",),
+        outputs=("t",), level=2, profile=profile, facts={"b": None},
+    )  # fmt: skip
+    links = full(
+        Alignment, links=[Link(0, 0, "name", "matched")], removed={0: "no-op"}, inserted={0: "copy"},
+        warnings=["w"],
+    )  # fmt: skip
+    for codec, value in ((schema.graph_codec([stack]), whole), (schema.links_codec(whole, whole), links)):
+        assert repr(codec.read(json.loads(json.dumps(codec.write(value), allow_nan=False)))) == repr(value)

@@ -1,0 +1,79 @@
+"""The code in the README and the manual runs, and their links lead somewhere.
+
+A ```python block runs, as does a `stagemap ...` line in a ```sh block, in a folder that holds the
+bundled example's files. The blocks of a page share a namespace. A block that needs other files or a GPU
+is fenced as ```py, and a line that names files which are not there is only checked for its flags.
+"""
+
+import re
+import shlex
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from stagemap import examples
+from stagemap.cli import arguments, main
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page):
+    """Each block's language and code, padded so that a traceback has the page's own line numbers."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        (block[1], "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2]))
+        for block in BLOCK.finditer(text)
+    ]
+
+
+def run_command_lines(code):
+    for line in code.replace("\\\n", " ").splitlines():
+        if line.startswith("stagemap "):
+            words = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
+            if "--help" in words:
+                continue
+            files = [word.rpartition("=")[2] for word in arguments.parse(words).files]
+            if all(Path(file).exists() for file in files):
+                assert main(words) in ((0, 1) if words[0] == "diff" else (0,)), line
+
+
+@pytest.mark.filterwarnings("ignore::stagemap.StagemapWarning")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    shutil.copytree(examples.folder("resnet"), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setattr("webbrowser.open", lambda url: True)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    namespace = {"__name__": "__main__"}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), namespace)
+        elif language == "py":
+            compile(code, str(page), "exec")
+        elif language == "sh":
+            run_command_lines(code)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text(encoding="utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
