@@ -39,7 +39,7 @@ _VOCABULARY: dict[str, dict[str, str]] = {
     },
     "conv": {
         "conv": """conv convolution convtranspose deconvolution fusedconv qlinearconv convinteger
-            nhwcconv nhwcfusedconv correlation deformconv""",
+            nhwcconv nhwcfusedconv correlation corr deformconv""",
     },
     "matmul": {
         "matmul": """matmul mm bmm linear gemm fusedgemm fusedmatmul fc einsum batchmatmul qgemm
@@ -50,8 +50,9 @@ _VOCABULARY: dict[str, dict[str, str]] = {
     "norm": {
         "affine": """batchnorm batchnormalization batchnormlegit batchnormlegitnotraining
             batchnormlegitfunctional cudnnbatchnorm scale""",
-        f"{_NORMALIZE} mul add": "layernorm layernormalization groupnorm groupnormalization normalization",
-        _NORMALIZE: "instancenorm instancenormalization",
+        f"{_NORMALIZE} mul add": """layernorm layernormalization groupnorm groupnormalization gnor
+            normalization""",
+        _NORMALIZE: "instancenorm instancenormalization inor",
         f"add {_NORMALIZE} mul add": "skiplayernormalization",
         f"gather gather add {_NORMALIZE} mul add": "embedlayernormalization",
         _RMS: "rmsnorm rmsnormalization simplifiedlayernormalization fusedrmsnorm",
@@ -65,7 +66,7 @@ _VOCABULARY: dict[str, dict[str, str]] = {
             qlinearaveragepool avgpoolceilmodetrue""",
     },
     "resize": {
-        "resize": """resize upsample upsamplenearest upsamplebilinear upsamplebicubic upsamplelinear
+        "resize": """resize resi upsample upsamplenearest upsamplebilinear upsamplebicubic upsamplelinear
             upsampletrilinear upsamplenearestexact upsamplebilinearaa upsamplebicubicaa interpolate""",
         "sample": "gridsample gridsampler roialign",
     },
@@ -126,7 +127,8 @@ _VOCABULARY: dict[str, dict[str, str]] = {
         "mod": "mod remainder fmod",
         "neg": "neg negative",
         "triangle": "tril triu trilu",
-        **{name: name for name in ("exp", "erf", "log", "abs", "sign", "sin", "cos", "tan", "atan")},
+        **{name: name for name in ("asin", "acos", "atan", "sinh", "cosh")},
+        **{name: name for name in ("exp", "erf", "log", "abs", "sign", "sin", "cos", "tan")},
     },
     "quantize": {
         "quantize": """quantizelinear quantize dynamicquantizelinear dynamicquantize quantizepertensor
@@ -154,7 +156,9 @@ _VOCABULARY: dict[str, dict[str, str]] = {
             liftfresh rebind rebindtensorshape transfer""",
     },
     "cast": {"cast": "cast castlike to typeas convertelementtype"},
-    "reformat": {"identity": "reformat myelinreformat reorderinput reorderoutput memcpyfromhost memcpytohost"},
+    "reformat": {
+        "identity": "reformat myelinreformat reorderinput reorderoutput memcpyfromhost memcpytohost",
+    },
     "shape": {
         "shape": "shape size symsize symnumel symstride shapeof",
         "fill": """constantofshape zeroslike oneslike fulllike emptylike newzeros newones newfull

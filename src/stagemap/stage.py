@@ -99,7 +99,8 @@ class Stage:
         import networkx as nx
 
         graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)
-        graph.add_nodes_from((row.pop("node"), row) for row in self.nodes.to_dict("records"))
+        for row in self.nodes.to_dict("records"):
+            graph.add_node(row.pop("node"), **{str(column): value for column, value in row.items()})
         nodes = self._graph.nodes
         for source, target, tensor in self._graph.edges:
             graph.add_edge(nodes[source].name, nodes[target].name)

@@ -64,6 +64,8 @@ def _place_other_nodes(pairing: Pairing) -> None:
     leftovers.place_quantizers(pairing)
     aside.match_operands(pairing)
     aside.place_weight_quantizers(pairing)
+    lowered.link_tables(pairing)
+    lowered.link_padding(pairing)
     aside.place_added(pairing)
     aside.explain(pairing)
 

@@ -34,7 +34,7 @@ def anchor_ports(pairing: Pairing) -> None:
 
 
 def anchor_names(pairing: Pairing) -> None:
-    """Link the nodes that an edit of the file left alone. Two exports may give one name to different nodes."""
+    """Link the nodes that an edit of the file left alone. Two exports may give a name to different nodes."""
     a, b, likeness = pairing.a.flow, pairing.b.flow, pairing.likeness
     if a.graph.format != b.graph.format:
         return
@@ -46,9 +46,8 @@ def anchor_names(pairing: Pairing) -> None:
         old = a.nodes[i]
         if old.op != node.op and not (a.heavy[i] and b.heavy[j]):
             continue
-        if likeness.scopes(i, j) < 0 or likeness.weights(i, j) < 0:
-            wrong += 1
-        elif a.heavy[i] and b.heavy[j] and likeness.weight_sizes(i, j) < 0:
+        resized = a.heavy[i] and b.heavy[j] and likeness.weight_sizes(i, j) < 0
+        if resized or likeness.scopes(i, j) < 0 or likeness.weights(i, j) < 0:
             wrong += 1
         elif likeness.shapes(a.shape[i], b.shape[j]) == -1 and a.part[i] is not Part.ASIDE:
             continue  # perhaps an edit upstream; the spread will tell

@@ -41,7 +41,7 @@ def _calls_by_scope(
 def match_operands(pairing: Pairing) -> None:
     """Walk up from each link, pairing the constant and shape nodes that feed its two ends alike."""
     a, b = pairing.sides
-    if not any(a.unlinked(Part.ASIDE)) and 0 not in a.unlinked(Part.ASIDE):
+    if next(a.unlinked(Part.ASIDE), None) is None:
         return
     ranks = a.flow.rank, b.flow.rank
     pending = [(i, j) for i, j in pairing.links if i < a.flow.count and j < b.flow.count]

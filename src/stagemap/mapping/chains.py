@@ -54,7 +54,7 @@ def match_views(pairing: Pairing) -> None:
 def _chains(side: Side, consumer: int) -> list[_Chain]:
     flow, chains = side.flow, []
     for operand, (node, _) in enumerate(flow.feeds[consumer][: 4 * HUB]):
-        views = []
+        views: list[int] = []
         while flow.bypassed(node) and flow.feeds[node]:
             if flow.part[node] is not Part.ADDED and len(views) < _LONGEST:
                 views.append(node)

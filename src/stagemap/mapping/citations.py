@@ -31,7 +31,7 @@ class Names:
             for name, i in self._exact.items():
                 key = _plain(name)
                 self._loose[key] = None if key in self._loose else i
-        return [i for name in spellings if (i := self._loose.get(_plain(name))) is not None]
+        return [near for name in spellings if (near := self._loose.get(_plain(name))) is not None]
 
 
 def anchor_citations(pairing: Pairing) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from .. import ops
 from ..graph import Graph, Node, Tensor, element_count
-from .steps import Primitives, Steps, describe
+from .steps import Primitives, Steps, as_padding, describe
 
 Sizes = tuple[int | None, ...]  # a shape whose symbols are forgotten: other stages call them otherwise
 
@@ -76,6 +76,8 @@ class Flow:
 
     def weight_count(self, i: int) -> int | None:
         """The number of elements in a convolution's or a product's weight."""
+        if self.category(i) == "attention":
+            return None  # its constant operand is a mask
         listed = self.nodes[i].attributes.get("Weights")
         if isinstance(listed, dict) and isinstance(listed.get("Count"), int):
             return listed["Count"] or None
@@ -168,6 +170,8 @@ class Flow:
             sum(is_quantized(t) for t in self.graph.inputs_of(node) if t.role != "weight") if kernel else 0
         )
         steps = self.steps[i] = describe(node.operators, kernel, narrow)
+        if kernel and steps.computes == ("concat",) and self._prepares_operand(i, node):
+            steps = self.steps[i] = as_padding(node.operators, narrow) or steps
         if category == "shape":
             level = min(level, SHAPE)
         elif category == "constant" and (kernel or not node.inputs):
@@ -187,6 +191,12 @@ class Flow:
                 self._refine(i, node, steps.computes)
         else:
             self.part[i] = Part.QUANTIZE if ops.QUANTIZING.intersection(steps.after) else Part.VIEW
+
+    def _prepares_operand(self, i: int, node: Node) -> bool:
+        """Whether a kernel takes one tensor, and only convolutions and products read its result."""
+        readers = [self.nodes[r] for name in node.outputs for r in self.graph.readers.get(name, ())]
+        heavy = [ops.category(reader.operators) in ops.HEAVY for reader in readers]
+        return len(self.feeds[i]) == 1 and bool(heavy) and all(heavy)
 
     def _changes_nothing(self, node: Node, steps: Steps) -> bool:
         if steps.computes:
@@ -225,7 +235,8 @@ class Flow:
             if len(varying) == 1 and self.steps[producer].computes in (("conv",), ("matmul",)):
                 self.steps[i] = Steps(("bias",), (), ())
         elif computes[:1] != ("bias",) and ops.HEAVY.intersection(computes) and "exp" not in computes:
-            if any(len(t.shape or ()) == 1 and t.dtype != "int64" for t in weights[1:]):
+            vectors = [t for t in weights[1:] if len(t.shape or ()) == 1 and t.dtype != "int64"]
+            if vectors:
                 self.steps[i] = self.steps[i]._replace(computes=tuple(sorted((*computes, "bias"))))
 
     def _join(self) -> None:

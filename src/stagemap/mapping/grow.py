@@ -59,6 +59,9 @@ def fold(pairing: Pairing) -> None:
                     before = []
                 adjacent = flow.part[flow.feeds[i][0][0]] is not Part.VIEW
                 attends = any(other.flow.category(p) == "attention" for p in after)
+                ends_unplaced = not side.partners[flow.up[i][0]] if flow.up[i] else False
+                if ends_unplaced and any(map(other.flow.is_kernel, after)):
+                    continue  # the last step of an activation, say, which goes where its other steps go
                 if flow.steps[i].computes == ("mul",) and after and (attends or not (before and adjacent)):
                     side.link(i, side.counterparts([flow.down[i][0]])[:1], "folded")
                 elif len(before) == 1:

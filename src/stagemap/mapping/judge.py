@@ -33,6 +33,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
         return None
     if not (_starts_well(a, i, shared) and _starts_well(b, j, shared)):
         return None
+    if shared == ("add",) and not _adds_bias(pairing, i, j):
+        return None
     inside_a, inside_b = _used_up(a, i, rest_a), _used_up(b, j, rest_b)
     if _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b):
         return None
@@ -90,6 +92,14 @@ def _starts_well(side: Side, node: int, shared: Primitives) -> bool:
     return not ops.HEAVY.isdisjoint(shared) or ("sum" in shared and ops.HEAVY.isdisjoint(side.left[node]))
 
 
+def _adds_bias(pairing: Pairing, i: int, j: int) -> bool:
+    """A kernel can take over a product's bias only if it reads that product."""
+    a, b = pairing.a, pairing.b.flow
+    if not b.is_kernel(j) or a.flow.category(i) not in ops.HEAVY or a.flow.is_kernel(i):
+        return True
+    return any(p in a.partners[i] for p in b.up[j])
+
+
 def _used_up(side: Side, node: int, rest: Primitives) -> bool:
     """Whether the whole node would lie inside its counterpart."""
     return not side.partners[node] and rest in ((), ("bias",))
@@ -101,9 +111,8 @@ def _against_flow(side: Side, node: int, other: int, inside: bool) -> bool:
     if not inside and (flow.heavy[node] or flow.is_kernel(node)):
         return False
     before, after = flow.last_heavy[node], flow.next_heavy[node]
-    if before is not None and (partners := side.partners[before]):
-        if min(depth[p] for p in partners) > depth[other]:
-            return True
+    if before is not None and min((depth[p] for p in side.partners[before]), default=0) > depth[other]:
+        return True
     if after is not None and (partners := side.partners[after]):
         return other not in partners and max(depth[p] for p in partners) < depth[other]
     return False
@@ -138,9 +147,9 @@ def _support(side: Side, ours: list[dict[int, int]], other: int, theirs: list[di
             around[node] = min(steps, around.get(node, steps))
     agreeing, still_open, against = 0.0, 0, 0
     for near in ours:
-        steps = [n + around[p] for node, n in near.items() for p in side.partners[node][:HUB] if p in around]
-        if steps:
-            agreeing += 1.0 / (1 + 0.5 * min(steps))
+        gaps = [n + around[p] for node, n in near.items() for p in side.partners[node][:HUB] if p in around]
+        if gaps:
+            agreeing += 1.0 / (1 + 0.5 * min(gaps))
         elif 0 in near.values():
             against += 1
         else:

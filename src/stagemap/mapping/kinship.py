@@ -1,10 +1,99 @@
-"""Whether two graphs are stages of one model. Unrelated ones align in part too, so this must be asked."""
+"""Whether two graphs are stages of one model. Unrelated ones align in part too, so this must be asked.
+
+The test is how much of the heavy work has aligned with sizes that agree. It asks for less where
+weights, names or modules vouch for the pair, and for more where they speak against it.
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from .citations import Names
 from .flow import Part
 from .pairing import Pairing
 
+Pairs = list[tuple[int, int]]
+
+_VOUCHED, _PLAIN, _DOUBTED = 0.45, 0.75, 0.92  # the share of the work that must align
+
+
+class _Witnesses(NamedTuple):
+    """For each kind of evidence: the share of links that it bears out, or None where it is silent."""
+
+    weights: float | None
+    scopes: float | None
+    names: float | None
+
 
 def related(pairing: Pairing) -> bool:
-    return True
+    a, b = pairing.a.flow, pairing.b.flow
+    if any(link.confidence == "recorded" for link in pairing.links.values()) or _spans_exist(pairing):
+        return True
+    work = _work(pairing)
+    if not all(work):
+        return True  # nothing computes, so only views and ports can be linked
+    linked = [(i, j) for i, j in pairing.links if i in work[0] and j in work[1]]
+    solid = [pair for pair in linked if _sizes_agree(pairing, *pair)]
+    less, more = _coverage(solid, work)
+
+    everywhere = _witnesses(pairing, linked)
+    if _coverage(linked, work)[0] >= _PLAIN and (everywhere.scopes or 0) >= _PLAIN:
+        return True  # one architecture in two widths
+    if everywhere.scopes is None and a.graph.format == b.graph.format and _share_named_alike(pairing) > _PLAIN:
+        return True
+    weights, scopes, names = _witnesses(pairing, solid)
+    if (weights or 0) >= 0.5:
+        return True
+    vouching = scopes if scopes else names if scopes is None else None
+    if (vouching or 0) >= 0.5:
+        return (less + more) / 2 >= _VOUCHED
+    if weights == 0 and scopes == 0:
+        return less >= _DOUBTED
+    return less >= _PLAIN or (more >= _DOUBTED and less >= _VOUCHED)
+
+
+def _work(pairing: Pairing) -> tuple[set[int], set[int]]:
+    """The convolutions and products of each side, or all computing nodes if one side has none."""
+    a, b = pairing.a.flow, pairing.b.flow
+    if any(a.heavy) and any(b.heavy):
+        return {i for i in a.order if a.heavy[i]}, {j for j in b.order if b.heavy[j]}
+    return {i for i in a.order if a.part[i] is Part.COMPUTE}, {j for j in b.order if b.part[j] is Part.COMPUTE}
+
+
+def _coverage(pairs: Pairs, work: tuple[set[int], set[int]]) -> list[float]:
+    """The share of each side's work that these links hold, the lesser first."""
+    return sorted(len({pair[side] for pair in pairs}) / len(work[side]) for side in (0, 1))
+
+
+def _sizes_agree(pairing: Pairing, i: int, j: int) -> bool:
+    if weights := pairing.likeness.weight_sizes(i, j):
+        return weights > 0
+    # Inside a fusion or a split, the two results need not be the same tensor.
+    grouped = len(pairing.a.partners[i]) > 1 or len(pairing.b.partners[j]) > 1
+    return grouped or pairing.likeness.output_shapes(i, j) > -1
+
+
+def _witnesses(pairing: Pairing, pairs: Pairs) -> _Witnesses:
+    a, b, likeness = pairing.a.flow, pairing.b.flow, pairing.likeness
+    weights, scopes, names = [], [], []
+    for i, j in pairs:
+        ours, theirs = ({t.dtype for t in flow.weights[n] if t.fingerprint} for flow, n in ((a, i), (b, j)))
+        if any("float" in (dtype or "") for dtype in ours) and any("float" in (d or "") for d in theirs):
+            weights.append(likeness.weights(i, j) > 0)
+        if a.nodes[i].module and b.nodes[j].module:
+            scopes.append(likeness.neighbouring_scopes(i, j))
+        names.append(pairing.links[i, j].evidence in ("metadata", "name"))
+    return _Witnesses(*(sum(votes) / len(votes) if votes else None for votes in (weights, scopes, names)))
+
+
+def _share_named_alike(pairing: Pairing) -> float:
+    ours, theirs = ({(node.name, node.op) for node in side.flow.nodes} for side in pairing.sides)
+    return len(ours & theirs) / max(len(ours), len(theirs))
+
+
+def _spans_exist(pairing: Pairing) -> bool:
+    """Whether the target's opaque regions, which hide their work, begin and end at this source's nodes."""
+    ends = [end for node in pairing.b.flow.nodes for end in node.hints.spans or () if end]
+    names, tensors = Names(pairing.a.flow), pairing.a.flow.graph.tensors
+    found = sum(bool(names.find(end)) or any(name in tensors for name in end) for end in ends)
+    return found > _PLAIN * len(ends)

@@ -20,11 +20,11 @@ def place_views(pairing: Pairing) -> None:
 
 
 def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: list[int]) -> list[int]:
-    """A view belongs to its producer if that one's counterpart ends after it, and otherwise to what follows."""
+    """A view belongs to its producer if that one's counterpart ends after it, or else to what follows."""
     flow, other = side.flow, side.other.flow
     earlier = [
         p for p in side.counterparts(before[:1]) if p < other.count and other.part[p] is not Part.ASIDE
-    ][-1:]
+    ]
     later = [
         next((p for p in side.counterparts([n]) if other.part[p] is not Part.ASIDE), other.count)
         for n in after
@@ -36,6 +36,7 @@ def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: 
         return []
     if later and other.is_kernel(later[0]):
         later = later[:1]
+    earlier = _last_on_the_way(pairing, side, i, earlier, later)
     if not earlier or not later:
         return earlier or later
     host = earlier[0]
@@ -59,6 +60,16 @@ def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: 
     return earlier if kind in other.steps[host].after and kind not in other.steps[later[0]].after else later
 
 
+def _last_on_the_way(pairing: Pairing, side: Side, i: int, hosts: list[int], later: list[int]) -> list[int]:
+    """Of a producer's counterparts the last, or where they branch, the one that leads on like this view."""
+    other = side.other.flow
+    leading = [p for p in hosts if any(p in other.up[n] for n in later)] if len(hosts) > 1 else []
+    if len(leading) > 1 and side.is_source:
+        shape = side.flow.shape[_run(side, i)[-1]]
+        return [max(reversed(leading), key=lambda p: pairing.likeness.shapes(shape, other.shape[p]))]
+    return (leading or hosts)[-1:]
+
+
 def _run(side: Side, start: int) -> list[int]:
     """The node and the unlinked views in a row behind it."""
     flow, run = side.flow, [start]
@@ -71,7 +82,7 @@ def _run(side: Side, start: int) -> list[int]:
 
 
 def place_quantizers(pairing: Pairing) -> None:
-    """A compiler does a Quantize at the end of the layer before it, and a Dequantize in each that reads it."""
+    """A compiler does a Quantize at the end of the layer before it, and a Dequantize in each reader."""
     for side in pairing.sides:
         flow, other = side.flow, side.other.flow
         for i in side.unlinked(Part.QUANTIZE):

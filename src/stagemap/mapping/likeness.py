@@ -71,6 +71,11 @@ class Likeness:
             return 0.7
         return 1.0 if ours is theirs or stacks.signature(ours) == stacks.signature(theirs) else -0.3
 
+    def neighbouring_scopes(self, i: int, j: int) -> bool:
+        """Whether they are of one module, or of two in one parent, as a convolution and its BatchNorm are."""
+        x, y = self.modules_a[i], self.modules_b[j]
+        return x is not None and y is not None and x.rpartition(".")[0] == y.rpartition(".")[0]
+
     def numbers(self, i: int, j: int) -> float:
         """From 0 to 1: how far their scalar arguments agree."""
         ours, theirs = self.a.numbers(i), self.b.numbers(j)
@@ -124,10 +129,13 @@ def _comparable_modules(a: Flow, b: Flow) -> tuple[list[str | None], list[str | 
     )
     shared = {(i, j): len({*names_a[i].values()} & {*names_b[j].values()} - {""}) for i, j in cuts}
     i, j = max(cuts, key=lambda cut: (shared[cut], -sum(cut)))
-    if 2 * shared[i, j] < min(len(ours), len(theirs)) or not shared[i, j] and (ours or theirs):
+    if 2 * shared[i, j] < min(len(ours), len(theirs)) or (not shared[i, j] and (ours or theirs)):
         return [None] * a.count, [None] * b.count
-    left, right = {"": "", **names_a[i]}, {"": "", **names_b[j]}
-    return [left.get(n.module) for n in a.nodes], [right.get(n.module) for n in b.nodes]  # type: ignore[arg-type]
+    return _renamed(a, names_a[i]), _renamed(b, names_b[j])
+
+
+def _renamed(flow: Flow, names: dict[str, str]) -> list[str | None]:
+    return [node.module and names[node.module] for node in flow.nodes]
 
 
 def _unwrapped(modules: set[str], depth: int) -> dict[str, str]:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from .flow import Part, is_quantized
-from .pairing import Pairing
+from .flow import SHAPE, Flow, Part, is_quantized
+from .pairing import Pairing, Side
+from .steps import overlap
+
+# What a kernel may do besides, whose name is cut short.
+_UNSPELT = (*["add", "mul"] * 8, *["sum", "max", "exp", "select", "clip", "concat", "neg", "sqrt"] * 2, "isnan")
 
 
 def link_rescaling(pairing: Pairing) -> None:
@@ -33,10 +37,54 @@ def respell(pairing: Pairing) -> bool:
     a, b = pairing.sides
     if not any(node.hints.kernel for node in b.flow.nodes) or any(node.hints.kernel for node in a.flow.nodes):
         return False
+    for j in range(b.flow.count):
+        if "?etc" in b.left[j] and not b.flow.nodes[j].hints.cites:
+            b.left[j] = tuple(sorted((*b.left[j], *_UNSPELT)))
     for i in range(a.flow.count):
         spelling: dict[str, tuple[str, ...]] = {"bias": ("add",)}
         if not a.partners[i]:
             spelling["matmul"] = ("mul", "sum")
         if a.left[i] and "exp" not in a.left[i]:
             a.left[i] = tuple(sorted(new for old in a.left[i] for new in spelling.get(old, (old,))))
+            for j in a.partners[i]:
+                _, a.left[i], b.left[j] = overlap(a.left[i], b.left[j])
     return True
+
+
+def link_padding(pairing: Pairing) -> None:
+    """Padding a product's operands, and cutting its result back to size, is part of that product."""
+    b, flow = pairing.b, pairing.b.flow
+    if any(node.hints.kernel for node in pairing.a.flow.nodes):
+        return
+    for product in (j for j in flow.order if flow.heavy[j] and flow.is_kernel(j)):
+        helpers = [j for j, _ in flow.feeds[product] if _pads(b, j)]
+        if helpers and len(helpers) < len(flow.feeds[product]):
+            helpers += [j for j in flow.consumers[product] if _cuts(flow, j)]
+        for j in helpers:
+            if not flow.nodes[j].hints.cites:
+                b.link(j, b.partners[product], "padding")
+
+
+def _pads(side: Side, j: int) -> bool:
+    steps = side.flow.steps[j]
+    return "pad" in steps.after or (steps.ordered[-1:] == ("concat",) and "concat" in side.left[j])
+
+
+def _cuts(flow: Flow, j: int) -> bool:
+    steps = flow.steps[j]
+    return (steps.before or steps.after)[:1] == ("slice",) or "?etc" in steps.computes
+
+
+def link_tables(pairing: Pairing) -> None:
+    """Positions and masks that depend on the input's size are computed by the first kernel to need them."""
+    a, b = pairing.sides
+    flow, graph = a.flow, a.flow.graph
+    for i in reversed(list(a.unlinked(Part.ASIDE))):
+        shape = flow.shape[i]
+        if flow.level[i] != SHAPE or shape is None or None not in shape:
+            continue
+        users = [r for name in flow.nodes[i].outputs for r in graph.readers.get(name, ())]
+        for host in a.counterparts(users)[:1]:
+            resizable = b.flow.is_kernel(host) and None in (b.flow.shape[host] or ())
+            if resizable and not b.flow.nodes[host].hints.cites:
+                a.link(i, [host], "structure")

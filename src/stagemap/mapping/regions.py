@@ -115,7 +115,9 @@ def _gaps(side: Side) -> list[tuple[list[int], set[int], set[int]]]:
         if start in seen:
             continue
         seen.add(start)
-        members, before, after = [start], set(), set()
+        members = [start]
+        before: set[int] = set()
+        after: set[int] = set()
         for i in members:
             for neighbours, border in ((flow.up[i], before), (flow.down[i], after)):
                 for n in neighbours:

@@ -13,6 +13,8 @@ Primitives = tuple[str, ...]
 _QUANTIZE = ("mul", "min", "max", "roun", "cast")
 _DEQUANTIZE = ("cast", "mul")
 _DIVIDE = ("div", "mul")
+# How it pads an operand to a size that suits the hardware, and the like for a depthwise convolution.
+_PADDINGS = (("move", "repl", "conc"), ("move", "conc"), ("resh", "conc", "resh"), ("conc",))
 
 
 class Steps(NamedTuple):
@@ -33,6 +35,16 @@ def describe(operators: tuple[str, ...], kernel: bool = False, quantized_inputs:
     computes = tuple(primitive for primitive in listed if primitive not in moving)
     after = tuple(primitive for primitive in listed[first:] if primitive in moving)
     return Steps(tuple(sorted(computes)), tuple(listed[:first]), after, computes)
+
+
+def as_padding(operators: tuple[str, ...], quantized_inputs: int) -> Steps | None:
+    """The steps of a kernel whose only computation is a last concatenation, read as padding."""
+    names = tuple(map(ops.canonical, operators))
+    ending = next((padding for padding in _PADDINGS if names[-len(padding) :] == padding), None)
+    if ending is None:
+        return None
+    steps = describe(operators[: -len(ending)], True, quantized_inputs)
+    return None if steps.computes else steps._replace(after=(*steps.after, "pad"))
 
 
 @lru_cache(maxsize=65536)

@@ -43,7 +43,9 @@ _TACTIC_TYPES = {
 }
 _TACTIC_TYPE = re.compile(f"_({'|'.join(_TACTIC_TYPES)})")
 # A kernel's scaling constant is named after the node that the kernel was made from.
-_ALPHA = re.compile(r"__mye\d+_?(.+)_alpha(?:_myl\d+)?")
+_ALPHA = re.compile(r"__mye\d+(?!\d)_?(.+)_alpha(?:_myl\d+)?")
+# So are some results. With one more number, the name has been borrowed from a later layer.
+_RESULT = re.compile(r"(.+?)_(?:first_transpose_output|normalizationBiased|output)\.\d+_myl\d+")
 
 
 def read(layer: dict[str, Any]) -> tuple[Node, grammar.Name]:
@@ -119,6 +121,7 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         match[1] for tensor in node.inputs if (match := _ALPHA.fullmatch(grammar.without_profile(tensor)))
     )
     mentions = (*name.mentions, *(found for part in scaled if (found := grammar.spellings(part))))
+    mentions += tuple((match[1],) for tensor in node.outputs if (match := _RESULT.fullmatch(tensor)))
     node.hints = replace(node.hints, mentions=tuple(dict.fromkeys(mentions)), spans=name.spans)
     if name.spans and node.op == UNTYPED:
         node.op = "ForeignNode"
