@@ -75,7 +75,8 @@ def test_a_wrong_path_or_object(tmp_path):
         (tmp_path / "layer.json", "does not exist. Did you mean 'layers.json'"),
         (tmp_path, "is a folder"),
         (tmp_path / "saved", "stagemap.open"),
-        (42, "Cannot read a int"),
+        (42, "Cannot read an object of type int"),
+        ("https://example.invalid/model.onnx", "web address. Download"),
         (type("Module", (), {})(), "torch.export.export"),
         ((ENGINE, ENGINE), "holds a graph and no per-layer timings"),
         ((profile_rows(), ENGINE), "timings but no graph"),
@@ -100,6 +101,28 @@ def test_the_limits_hold(tmp_path, monkeypatch):
     for content in (b"x" * 1001, gzip.compress(b"x" * 1001)):
         with pytest.raises(StagemapError, match="past the limit"):
             stagemap.load(write(tmp_path, content))
+
+
+def test_a_tensor_that_every_layer_reads_and_writes_is_refused():
+    ends = {"Inputs": [{"Name": "t"}], "Outputs": [{"Name": "t"}]}
+    with pytest.raises(StagemapError, match="1,000,000 edges"):
+        stagemap.load([{"Name": f"k{i}", "LayerType": "kgen", **ends} for i in range(1000)])
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        {"Name": "__mye" + "1" * 500_000},
+        {"Name": "_constant" + " _ " * 500_000},
+        {"Name": "_constantA" * 100_000 + "."},
+        {"Name": "x", "Format": "a" * 500_000},
+    ],
+    ids=range(4),
+)
+def test_a_huge_name_is_read_whole(tensor):
+    """A pattern that backtracks would take hours on these."""
+    stage = stagemap.load([{"Name": "k", "LayerType": "kgen", "Inputs": [tensor]}])
+    assert list(stage.tensors.tensor) == [tensor["Name"]]
 
 
 def test_a_mapped_file_reads_like_a_small_one(monkeypatch):

@@ -56,10 +56,11 @@ def test_layers_tensors_and_edges():
         json.dumps([json.dumps(each) for each in LAYERS]),
         "\n".join(map(json.dumps, LAYERS)),
         json.dumps({"model": "m", "engine": {"info": ENGINE}}),
+        "\n".join(map(json.dumps, [*LAYERS, {"Bindings": ["x", "y"]}])),
         json.dumps({"inspector": TEXT}),
         f"Loading the engine\n{TEXT}\nDone\n",
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_every_way_of_saving_the_layers_gives_the_same_stage(tmp_path, content):
     assert_same_tables(stagemap.load(write(tmp_path, content, "misnamed.onnx")), stagemap.load(ENGINE))
@@ -68,6 +69,11 @@ def test_every_way_of_saving_the_layers_gives_the_same_stage(tmp_path, content):
 @pytest.mark.parametrize("source", [TEXT, TEXT.encode(), LAYERS, io.StringIO(TEXT)], ids=range(4))
 def test_content_can_be_passed_directly(source):
     assert_same_tables(stagemap.load(source), stagemap.load(ENGINE))
+
+
+def test_a_bare_list_of_layers_is_one_stage_of_a_workspace():
+    (stage,) = stagemap.Workspace(LAYERS).stages
+    assert list(stage.nodes.node) == NAMES
 
 
 def test_a_stage_does_not_follow_later_changes_to_its_source():

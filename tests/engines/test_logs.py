@@ -65,6 +65,11 @@ def test_a_log_with_only_a_profile_is_a_profile(version):
         stagemap.load(log)
 
 
+def test_timings_that_a_script_prints_after_its_engine_are_read():
+    printed = "".join(f"{name}: {ms}ms\n" for name, ms in TIMES.items())
+    assert times(stagemap.load(f"{layer_list()}\nBuilding took: 900ms\n{printed * 2}")) == TIMES
+
+
 def test_end_to_end_figures_are_kept():
     figures = logged("Throughput: 1800.5 qps", "GPU Compute Time: min = 0.4 ms, max = 0.6 ms, mean = 0.5 ms")
     graph = readers.load_graph(trtexec_log(layer_list(), figures, profile_table()))

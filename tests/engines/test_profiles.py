@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from engine_texts import ENGINE, NAMES, TIMES, nvtx_projection, ort_trace, profile_rows, times, write
@@ -11,6 +12,10 @@ import stagemap
 from stagemap import StagemapError, StagemapWarning, Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
+
+PRINTED = "".join(f"{name}: {ms}ms\n" for name, ms in TIMES.items())  # by tensorrt.Profiler()
+# With profile_format="trex", Torch-TensorRT leaves a comma after each row's last value.
+TORCH_TENSORRT_ROWS = json.dumps(profile_rows()[1:], indent=2).replace("\n  }", ",\n  }")
 
 
 def timed(profile, graph=ENGINE):
@@ -41,6 +46,12 @@ def test_repeated_names_join_by_occurrence():
     graph, expected = engine_of("a", "b", "a"), {"a": 1.0, "b": 2.0, "a#2": 3.0}
     assert timed(profile_rows([("b", 2.0), ("a", 1.0), ("a", 3.0)]), graph) == expected
     assert timed(profile_rows([("a#2", 3.0), ("b", 2.0), ("a", 1.0)]), graph) == expected
+
+
+def test_a_row_for_each_run_is_averaged_even_with_a_loop_and_an_unfinished_run():
+    run = [("a", 1.0), ("b", 2.0), *[("loop", 0.5)] * 4, ("c", 3.0), ("d", 4.0)]
+    graph = engine_of("a", "b", "loop", "c", "d")
+    assert timed(run * 5 + run[:1], graph) == {"a": 1.0, "b": 2.0, "loop": 2.0, "c": 3.0, "d": 4.0}
 
 
 def test_a_partial_match_says_how_much_and_keeps_the_rest_as_unattributed():
@@ -81,6 +92,13 @@ def test_trtexec_s_unescaped_names_and_nan_are_read():
         pd.DataFrame({"time_ms": TIMES}),
         pd.DataFrame({"what": NAMES, "duration": pd.to_timedelta(list(TIMES.values()), unit="ms")}),
         pd.Series(TIMES, name="time_ms"),
+        pd.DataFrame({"name": NAMES, "time_ms": list(TIMES.values())}).to_json(),
+        list(TIMES.items()),
+        {name: np.array([ms / 2, ms * 1.5]) for name, ms in TIMES.items()},
+        f"// exported on Monday\n{json.dumps(profile_rows())}",
+        TORCH_TENSORRT_ROWS,
+        PRINTED * 3,
+        f"[01/02/2026-03:04:05] [TRT] [V] Deserialization required: 12 ms\n{PRINTED}",
         csv("name,time_ms", "{name},{ms}"),
         csv("name,time_ms,average_ms", "{name},99,{ms}"),
         csv("Layer Name;Avg. Time (ms);Time %", "{name};{comma};33,3", before="sep=;\nMy run\n\n"),
@@ -89,7 +107,7 @@ def test_trtexec_s_unescaped_names_and_nan_are_read():
         csv("name,time", '"{name}",{us} µs'),
         csv("| layer | ms |\n|---|---:|", "| {name} | {ms} |"),
     ],
-    ids=range(17),
+    ids=range(24),
 )
 def test_any_table_of_names_and_times(profile):
     assert timed(profile) == pytest.approx(TIMES)
@@ -130,6 +148,7 @@ def test_a_guess_is_announced(profile, message):
         ("name,ms\na,-1\n", "row 1 .* '-1'"),
         ("name,ms\na,#DIV/0!\n", "row 1 .* '#DIV/0!'"),
         ("name,ms\nPWN(a, b),1\n", "3 cells under 2 titles"),
+        (json.dumps(profile_rows()) * 2, "several lists of timings"),
         ("name,ms\n", "no row with a time"),
         ("a,1\nb,2\n", "Call them name and time_ms"),
         ("name,ms\nunheard of,1\n", "No row of times.csv names a node"),
@@ -138,7 +157,7 @@ def test_a_guess_is_announced(profile, message):
             "host time.*nvtx_gpu_proj_sum",
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_an_ambiguous_table_is_refused(tmp_path, content, message):
     with pytest.raises(StagemapError, match=message):
@@ -151,6 +170,11 @@ def test_nsight_gives_gpu_time_without_the_ranges_around_the_layers(domain, unit
     start_up = [(f"myelinGraphLoad{i}", 5.0, 1, 0, 0) for i in range(9)]
     layers = [(domain + name, ms, 20, 2, 0) for name, ms in TIMES.items()]
     assert timed(nvtx_projection(around + start_up + layers, unit)) == pytest.approx(TIMES)
+
+
+def test_nsight_s_report_survives_a_spreadsheet():
+    ranges = [(":" + name.replace(" ", "\xa0"), ms, 20, 0, 0) for name, ms in TIMES.items()]
+    assert timed(nvtx_projection([*ranges, ("Total", 0.55, 60, 0, 0)])) == pytest.approx(TIMES)
 
 
 def test_nsight_counts_a_loop_s_turns_and_not_the_ranges_inside_a_layer():

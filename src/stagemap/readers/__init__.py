@@ -8,11 +8,12 @@ from typing import Any
 
 from stagemap.errors import StagemapError, warn
 from stagemap.graph import Graph, Profile
-from stagemap.readers import refusals
+from stagemap.readers import limits, refusals
 from stagemap.readers.profiles.join import attach, matching_share, unjoined
 from stagemap.readers.reading import Reading, Upload
 from stagemap.readers.recognise import read_one
 from stagemap.readers.tensorrt.engine import warn_of_missing_detail
+from stagemap.readers.tensorrt.inspector import is_layer
 
 __all__ = ["Reading", "Upload", "attach", "load_graph", "read", "read_all"]
 
@@ -34,6 +35,8 @@ def load_graph(source: Any, profile: Any = None) -> Graph:
 
 def read_all(sources: Sequence[Any]) -> list[tuple[int | None, Graph]]:
     """The stages that a list of sources makes, each with its source's position (None if it was added)."""
+    if sources and all(map(is_layer, sources)):
+        sources = [list(sources)]  # one engine's bare list of layers, not a list of engines
     stages: list[_Entry] = []
     for position, source in enumerate(sources):
         reading = _read(source, None)
@@ -78,6 +81,8 @@ def _read(source: Any, profile: Any) -> Reading:
             raise StagemapError("The profile is given twice. Pass a (graph, profile) tuple or profile=.")
         source, profile = source
     reading = Reading(source) if isinstance(source, Graph) else read_one(source)
+    if reading.graph:
+        limits.check_edges(reading.graph, reading.graph.file.name)
     return reading if profile is None else _with_timings(reading, _read(profile, None))
 
 

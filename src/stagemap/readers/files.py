@@ -19,6 +19,8 @@ _MAP_FROM_BYTES = 32 << 20  # larger files are mapped, so that skipped weights a
 
 
 def open_file(source: str | os.PathLike[str]) -> tuple[Data, File]:
+    if isinstance(source, str) and source.startswith(("http://", "https://")):
+        raise StagemapError(f"{source[:200]} is a web address. Download the file and pass its path.")
     path = Path(os.path.expanduser(source))
     try:
         status = path.stat()

@@ -96,7 +96,7 @@ def _read_text(content: str, file: File) -> Reading:
         return _read_document(document, file)
     if reading := log.read(content, file):
         return reading
-    if profile := tables.read_csv(content, file):
+    if profile := tables.read_csv(content, file) or profile_documents.read_printed(content, file):
         return Reading(profile=profile)
     if file.name.lower().endswith((".engine", ".plan")):
         raise refusals.unknown_binary(file.name)

@@ -91,8 +91,8 @@ def unknown_object(source: object) -> StagemapError:
             ".get_engine_information(tensorrt.LayerInformationFormat.JSON)."
         )
     return StagemapError(
-        f"Cannot read a {kind}. Pass a path, an ExportedProgram, an ONNXProgram, a ModelProto, "
-        "TensorRT's inspector JSON, or a (graph, profile) tuple."
+        f"Cannot read an object of type {kind}. Pass a path, an ExportedProgram, an ONNXProgram, "
+        "a ModelProto, TensorRT's inspector JSON, or a (graph, profile) tuple."
     )
 
 

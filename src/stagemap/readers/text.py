@@ -28,6 +28,7 @@ _LOOSE = re.compile(rf"({_STRING})|(-?\b(?:nan(?:\(\w*\))?|inf(?:inity)?\b))|,(?
 # trtexec writes the names in a profile without escaping them.
 _RAW_NAME = re.compile(r'^([ \t,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
 _SURROGATES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.I)
+_COMMENTS = re.compile(r"(?:(?://|#).*\n+)+")  # a note that someone put above the JSON
 _BETWEEN_VALUES = re.compile(r"[\s,\0\x1a]*")
 
 
@@ -61,7 +62,8 @@ def normalise(text: str) -> str:
     text = re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff")
     if text.startswith("```"):  # copied from an issue
         text = text.partition("\n")[2].rstrip().removesuffix("```")
-    return text
+    comments = _COMMENTS.match(text)
+    return text[comments.end() :] if comments and is_json(text[comments.end() :]) else text
 
 
 def is_json(text: str) -> bool:

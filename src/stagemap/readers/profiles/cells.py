@@ -49,6 +49,11 @@ def is_missing(cell: Any) -> bool:
     return _MISSING.fullmatch(str(cell).strip()) is not None
 
 
+def is_total(name: str) -> bool:
+    """Whether a row's name is what a spreadsheet's user would call the sum of the others."""
+    return re.fullmatch(r"(?:grand )?(?:totals?|sum|all)?:?", name.strip(), re.I) is not None
+
+
 def has_unit(cell: Any) -> bool:
     return hasattr(cell, "total_seconds") or (isinstance(cell, str) and cell.strip()[-1:].isalpha())
 

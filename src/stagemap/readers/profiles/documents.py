@@ -1,7 +1,8 @@
-"""Timings in JSON: trtexec's rows, Chrome traces, names with lists of times, and wrappers around them."""
+"""Timings in JSON or plain objects: trtexec's rows, Chrome traces, names with times, and wrappers."""
 
 from __future__ import annotations
 
+import re
 import statistics
 from typing import Any
 
@@ -12,14 +13,18 @@ from stagemap.readers.profiles import cells, tables, traces
 
 _MOST_COLUMNS = 64  # rows with keys of their own would make a table of quadratic size
 _RUN_COUNTS = ("count", "iterations", "runs")
+_PRINTED = re.compile(r"^(.+): (\d+(?:\.\d+)?(?:e[-+]\d\d)?) ?ms[ \t]*$", re.M)
 
 
 def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
     """The timings in a document, or None. Beside an engine's layers, only rows with names and times count."""
     if isinstance(document, dict) and tables.has_names_and_times(list(document)) and not beside_layers:
-        if all(isinstance(values, list) for values in document.values()):
-            return tables.read_columns({str(title): values for title, values in document.items()}, file)
+        if columns := _columns(document):
+            return tables.read_columns(columns, file)
         document = [document]
+    if isinstance(document, list) and document and all(map(_is_pair, document)):
+        names, times = zip(*document, strict=True)
+        return tables.read_columns({"name": list(names), "time_ms": list(times)}, file)
     level: list[tuple[Any, Any]] = [(document, {})]
     while level:
         found = [p for item, holder in level if (p := _from_list(item, holder, file, beside_layers))]
@@ -39,9 +44,33 @@ def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
     return None if beside_layers else _by_name(document, file)
 
 
+def read_printed(content: str, file: File) -> Profile | None:
+    """The lines `name: 0.12ms` that `tensorrt.Profiler()` prints for every layer in every run."""
+    pairs = [list(pair) for pair in _PRINTED.findall(content)]
+    return read(pairs, file, beside_layers=False) if len(pairs) > 1 else None
+
+
+def _columns(document: dict[Any, Any]) -> tables.Columns | None:
+    """A table by columns: lists, or objects by row label as `DataFrame.to_json` writes them."""
+    if all(isinstance(values, list) for values in document.values()):
+        return {str(title): values for title, values in document.items()}
+    if all(isinstance(values, dict) for values in document.values()):
+        labels = list(next(iter(document.values())))
+        titles = list(document)[:_MOST_COLUMNS]
+        return {str(title): [document[title].get(label) for label in labels] for title in titles}
+    return None
+
+
+def _is_pair(item: Any) -> bool:
+    is_two = isinstance(item, (list, tuple)) and len(item) == 2
+    return is_two and isinstance(item[0], str) and cells.is_number(item[1])
+
+
 def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bool) -> Profile | None:
     if not isinstance(items, list):
         return None
+    if not beside_layers and sum(isinstance(item, list) and _has_rows(item) for item in items) > 1:
+        raise StagemapError(f"{file.name} holds several lists of timings. Pass the one to use on its own.")
     records = [item for item in items if isinstance(item, dict) and item]
     titles = list(dict.fromkeys(key for record in records for key in record))
     if "Outputs" in titles:
@@ -66,11 +95,15 @@ def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bo
     return tables.read_columns({str(title): [row.get(title) for row in rows] for title in titles}, file, runs)
 
 
+def _has_rows(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[-1], dict) and tables.has_names_and_times(list(items[-1]))
+
+
 def _by_name(document: Any, file: File) -> Profile | None:
     """`{name: [ms, ms, ...]}` or `{name: ms}`, which is what a script's IProfiler usually collects."""
     if not isinstance(document, dict) or not document:
         return None
-    series = {str(name): value if isinstance(value, list) else [value] for name, value in document.items()}
+    series = {str(name): _as_list(value) for name, value in document.items()}
     values = [value for times in series.values() for value in times]
     if not any(map(cells.is_number, values)) or not all(
         cells.is_number(v) or cells.is_missing(v) for v in values
@@ -93,3 +126,8 @@ def _by_name(document: Any, file: File) -> Profile | None:
         for row, length in zip(rows, lengths, strict=True)
     ]
     return Profile(rows, file, runs=runs if runs > 1 else None, facts={"tool": "table"})
+
+
+def _as_list(value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays
+    return list(value) if isinstance(value, (list, tuple)) else [value]

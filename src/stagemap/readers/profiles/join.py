@@ -59,15 +59,17 @@ def _match(graph: Graph, profile: Profile) -> tuple[dict[int, Timing], list[Timi
     for row in profile.rows:
         spellings = nsight.spellings(row.name) if nsight.RANGES in profile.facts else (row.name,)
         name = next((name for name in spellings if name in graph.index), None)
-        by_name.setdefault(name or loose.get(_loosely(row.name), row.name), []).append(row)
+        name = name or next((loose[key] for key in map(_loosely, spellings) if key in loose), row.name)
+        by_name.setdefault(name, []).append(row)
 
-    repeats = {len(rows) / len(bearers[name]) for name, rows in by_name.items() if name in bearers}
-    runs = repeats.pop() if len(repeats) == 1 else 1.0
+    # Where most nodes have several rows, those are measurements of successive runs.
+    repeats = [len(rows) // len(bearers[name]) for name, rows in by_name.items() if name in bearers]
+    runs = min(statistics.multimode(repeats), default=1)
     timed: dict[int, Timing] = {}
     unmatched: list[Timing] = []
     for name, rows in by_name.items():
-        if runs > 1 and runs.is_integer() and len(rows) % runs == 0:
-            rows = _mean_of_runs(rows, int(runs))
+        if runs > 1:
+            rows = _mean_of_runs(rows, runs, len(bearers.get(name, [0])))
         nodes = bearers.get(name) or ([graph.index[name]] if name in graph.index else [])
         # A row that goes by a numbered name has first claim to that node.
         nodes = [i for i in nodes if graph.nodes[i].name == name or graph.nodes[i].name not in by_name]
@@ -83,11 +85,17 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\x00-\x20\xa0]+", "", name).removeprefix("'")
 
 
-def _mean_of_runs(rows: list[Timing], runs: int) -> list[Timing]:
-    """Where every node has the same number of rows, they are measurements of successive runs."""
-    step = len(rows) // runs
-    series = [[row.time_ms for row in rows[first::step]] for first in range(step)]
-    return [Timing(rows[0].name, statistics.fmean(times), statistics.median(times)) for times in series]
+def _mean_of_runs(rows: list[Timing], runs: int, nodes: int) -> list[Timing]:
+    """One row for each of the nodes that bear this name. They take turns in `rows`."""
+    means = []
+    for first in range(min(nodes, len(rows))):
+        times = [row.time_ms for row in rows[first::nodes]]
+        # A row more or less is a recording that stops within a run. Otherwise it is a loop or a branch.
+        if abs(len(times) - runs) <= 1:
+            means.append(Timing(rows[0].name, statistics.fmean(times), statistics.median(times)))
+        else:
+            means.append(Timing(rows[0].name, sum(times) / runs))
+    return means
 
 
 def _fold_kernels(graph: Graph, timed: dict[int, Timing], rows: list[Timing]) -> list[Timing]:

@@ -83,7 +83,11 @@ def settle(
             times = round(times)
         return Timing(row.name, row.time_ms * times, row.median_ms if times == 1 else None)
 
-    kept = [row for row in others if not (_TENSORRT_OWN.search(row.name) or repeats(row.name))]
+    kept = [
+        row
+        for row in others
+        if not (_TENSORRT_OWN.search(row.name) or cells.is_total(row.name) or repeats(row.name))
+    ]
     return {i: per_inference(row) for i, row in timed.items()}, list(map(per_inference, kept))
 
 

@@ -210,8 +210,11 @@ def _without_total(rows: list[Timing]) -> list[Timing]:
     """Drop a row that only adds the others up."""
     everything = sum(row.time_ms for row in rows)
     for row in (rows[0], rows[-1]):
-        titled = re.fullmatch(r"(?:grand )?(?:totals?|sum|all)?:?", row.name.strip(), re.I)
-        if titled and len(rows) > 1 and math.isclose(2 * row.time_ms, everything, rel_tol=0.02):
+        if (
+            cells.is_total(row.name)
+            and len(rows) > 1
+            and math.isclose(2 * row.time_ms, everything, rel_tol=0.02)
+        ):
             return [other for other in rows if other is not row]
     return rows
 

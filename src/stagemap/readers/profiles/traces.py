@@ -27,13 +27,16 @@ def read(events: list[Event], file: File) -> Profile:
     if any(event.get("cat") in ("Node", "Session") for event in spans):
         return _onnxruntime(spans, file)
     if not spans:
-        raise StagemapError(f"{file.name} is a trace with no timed event. Profile at least one run.")
+        raise StagemapError(
+            f"{file.name} is a trace with no complete (ph: X) event. Profile at least one run."
+        )
     limits.check_nodes(len(spans), file.name)
     rows = [Timing(event["name"], event["dur"] / 1000) for event in spans]
     if len({row.name for row in rows}) > len(rows) / 2:
         warn(
             f"{file.name} is a trace that does not say how many runs it adds up, so it is read as one. "
-            "Shares are right either way; for milliseconds per inference, trace a single run."
+            "Shares are right either way; for milliseconds per inference, trace a single run, "
+            "or in Torch-TensorRT pass profile_format='trex'."
         )
     return Profile(rows, file, facts={"tool": "trace"})
 

@@ -10,6 +10,8 @@ from stagemap.graph import File, Graph
 from stagemap.readers import refusals, text
 from stagemap.readers.tensorrt import engine, oneline
 
+_BINDINGS = ("I/O Tensors", "Bindings", "bindings")
+
 
 def read(document: Any, file: File) -> Graph | None:
     """The engine in a JSON document, or None if it holds none."""
@@ -24,8 +26,12 @@ def read(document: Any, file: File) -> Graph | None:
 
 def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], list[engine.Layer]]]:
     """The layers and the bindings of each engine."""
-    if _is_layer(document):
+    if is_layer(document):
         document = [document]
+    elif isinstance(document, list) and len(document) > 1 and is_layer(document[0]):
+        last = document[-1]  # a file with one layer a line may end with a line of bindings
+        if isinstance(last, dict) and not is_layer(last) and last.keys() & _BINDINGS:
+            document = {**last, "Layers": document[:-1]}
     if isinstance(document, list) and document and all(isinstance(item, str) for item in document):
         document = {"Layers": document}
     found = []
@@ -37,15 +43,13 @@ def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], lis
             text.check_depth([item], name)
         if isinstance(item, dict) and isinstance(item.get("Layers"), list):
             item, holder = item["Layers"], item
-        elif not (isinstance(item, list) and any(map(_is_layer, item))):
+        elif not (isinstance(item, list) and any(map(is_layer, item))):
             if isinstance(item, dict):
                 queue.extend((value, item) for value in item.values() if isinstance(value, (dict, list, str)))
             elif isinstance(item, list):
                 queue.extend((value, {}) for value in item if isinstance(value, (dict, list, str)))
             continue
-        bindings: Any = next(
-            (holder[key] for key in ("I/O Tensors", "Bindings", "bindings") if holder.get(key)), []
-        )
+        bindings: Any = next((holder[key] for key in _BINDINGS if holder.get(key)), [])
         found.append(
             (
                 [_layer(entry, i, name) for i, entry in enumerate(item)],
@@ -55,7 +59,7 @@ def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], lis
     return found
 
 
-def _is_layer(item: Any) -> bool:
+def is_layer(item: Any) -> bool:
     return isinstance(item, dict) and "LayerType" in item
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from stagemap.errors import StagemapError, warn
 from stagemap.graph import File, Graph, Profile
 from stagemap.readers import refusals, text
-from stagemap.readers.profiles import trtexec_table
+from stagemap.readers.profiles import documents, trtexec_table
 from stagemap.readers.reading import Reading
 from stagemap.readers.tensorrt import engine, inspector, oneline, tensors
 from stagemap.readers.tensorrt.parsed_onnx import ParsedOnnx
@@ -53,6 +53,8 @@ def read(content: str, file: File) -> Reading | None:
         if profile := scan.builds[-1].profile:
             profile.facts.update(scan.builds[-1].facts)
             return Reading(profile=profile)
+        if is_log and not scan.errors and (profile := _printed(scan, file)):
+            return Reading(profile=profile)
         if is_log:
             raise _no_engine(file.name, scan.errors, cut=scan.running)
         return None
@@ -69,9 +71,17 @@ def read(content: str, file: File) -> Reading | None:
         )
     if last.profile:
         last.profile.facts.update(last.facts)
-    return Reading(
-        _graph(last, file), described=last.onnx.graph(file) if last.onnx else None, logged=last.profile
-    )
+    graph = _graph(last, file)
+    logged = last.profile or _printed(scan, file, graph)
+    return Reading(graph, described=last.onnx.graph(file) if last.onnx else None, logged=logged)
+
+
+def _printed(scan: _Scan, file: File, graph: Graph | None = None) -> Profile | None:
+    """Timings that a script printed between the logger's messages, which have times of their own."""
+    lines = [line for line in scan.raw if line.endswith("ms") and not _IS_LOG.search(line)]
+    if graph:
+        lines = [line for line in lines if line.rpartition(": ")[0] in graph.index]
+    return documents.read_printed("\n".join(lines), file)
 
 
 def _distinct(builds: list[_Build]) -> list[_Build]:

@@ -25,8 +25,8 @@ _SPELLINGS = {
 _DTYPES = {word: dtype for dtype, words in _SPELLINGS.items() for word in words.split()}
 _WIDTHS = {"two": 2, "four": 4, "eight": 8, "sixteen": 16, "thirty-two": 32, "sixty-four": 64}
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
-_CONSTANT = re.compile(r"^__mye\d+.*(?:const|_alpha|_beta)|_constant[A-Z]\w*$")
-_NAMED_CONSTANT = re.compile(r"(.+?)(?: _ .*)?_constant[A-Z]\w*$")
+_CONSTANT = re.compile(r"^__mye\d.*(?:const|_alpha|_beta)|_constant[A-Z]\w{0,64}$")
+_NAMED_CONSTANT = re.compile(r"(.+)_constant[A-Z]\w{0,64}$")
 _INTERNAL = re.compile(r"__my|Reformatted (?:In|Out)put Tensor |.*_myl\d+$")
 
 
@@ -48,7 +48,7 @@ def layout_of(text: str) -> str | None:
     if named := re.search(r"\(k(\w+)\)", words):
         return named[1]
     depth = "d" if re.search(r"3 spatial|three spatial|ndhwc", words) else ""
-    if (vector := re.search(r"([\w-]+) wide channel", words)) and vector[1] in _WIDTHS:
+    if (vector := re.search(r"(?<![\w-])([\w-]+) wide channel", words)) and vector[1] in _WIDTHS:
         return f"c{depth}hw{_WIDTHS[vector[1]]}"
     if "channel major" in words:
         padded = re.search(r"channel % (\d+)", words)
@@ -83,7 +83,7 @@ def view(entry: dict[str, Any], role: Role = "activation") -> Tensor:
     layout = str(entry.get("Format") or both)
     dtype = dtype_of(str(entry.get("Datatype") or entry.get("DataType") or "")) or dtype_of(layout)
     named = _NAMED_CONSTANT.match(name) if "_constant" in name else None
-    label = named[1] if named else without_profile(name)
+    label = named[1].partition(" _ ")[0] if named else without_profile(name)
     shape = shape_of(entry.get("Dimensions"))
     return Tensor(name, role, dtype, shape, layout_of(layout), None if label == name else label)
 
