@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..graph import Graph
-from . import anchors, aside, grow, leftovers, lowered, regions
+from . import anchors, aside, grow, lowered, quantizers, regions, views
 from .chains import match_views
 from .citations import anchor_citations
 from .flow import Flow, Part
@@ -27,6 +27,9 @@ def align(source: Graph, target: Graph) -> Alignment:
     grow.share_twins(pairing, Part.COMPUTE)
     if lowered.respell(pairing):
         spread(pairing)
+    if lowered.extend_cut_names(pairing):
+        spread(pairing)
+    lowered.restore_order(pairing)
     if not related(pairing):
         message = (
             f"{source.file.name} and {target.file.name} do not look like stages of one model, so their "
@@ -59,11 +62,11 @@ def _place_other_nodes(pairing: Pairing) -> None:
     grow.join_calls(pairing)
     aside.match_by_scope(pairing, Part.VIEW, Part.NOOP, Part.ASIDE)
     grow.join_calls(pairing)
-    leftovers.place_views(pairing)
+    views.place_views(pairing)
     grow.share_merged(pairing)
-    leftovers.place_quantizers(pairing)
+    quantizers.place_quantizers(pairing)
     aside.match_operands(pairing)
-    aside.place_weight_quantizers(pairing)
+    quantizers.place_weight_quantizers(pairing)
     lowered.link_tables(pairing)
     lowered.link_padding(pairing)
     aside.place_added(pairing)

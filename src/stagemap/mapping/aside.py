@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from .. import ops, stacks
 from .flow import CONSTANT, Part
 from .judge import HUB
-from .leftovers import can_hold_quantizer, reading_hosts
 from .likeness import same_operator
 from .pairing import Pairing, Side
 
@@ -70,35 +69,6 @@ def _same_aside(pairing: Pairing, i: int, j: int) -> bool:
         ours, theirs = a.graph.tensors[x.outputs[0]], b.graph.tensors[y.outputs[0]]
         return ours.value == theirs.value or x.name == y.name
     return pairing.likeness.shapes(a.shape[i], b.shape[j]) >= 0 and pairing.likeness.scopes(i, j) >= 0
-
-
-def place_weight_quantizers(pairing: Pairing) -> None:
-    """The Quantize and Dequantize of a weight go where the weight's user went."""
-    for side in pairing.sides:
-        flow, other = side.flow, side.other
-        for i in reversed(list(side.unlinked(Part.ASIDE))):
-            if ops.QUANTIZING.isdisjoint(flow.steps[i].after):
-                continue
-            users = _linked_users(side, i)
-            hosts = [
-                p
-                for n in users
-                for p in (side.partners[n] if flow.part[n] is Part.ASIDE else reading_hosts(side, n))
-                if p < other.flow.count and can_hold_quantizer(other, p)
-            ]
-            heavy = [p for p in hosts if other.flow.heavy[p]]
-            side.link(i, (heavy if "quantize" in flow.steps[i].after else hosts) or hosts, "quantized")
-
-
-def _linked_users(side: Side, node: int) -> list[int]:
-    graph, found, pending = side.flow.graph, [], [node]
-    for i in pending:
-        for user in (r for name in graph.nodes[i].outputs for r in graph.readers.get(name, ())):
-            if side.partners[user]:
-                found.append(user)
-            elif side.flow.part[user] is Part.ASIDE and len(pending) < 4:
-                pending.append(user)
-    return found
 
 
 def place_added(pairing: Pairing) -> None:

@@ -33,7 +33,7 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
         return None
     if not (_starts_well(a, i, shared) and _starts_well(b, j, shared)):
         return None
-    if shared == ("add",) and not _adds_bias(pairing, i, j):
+    if (shared == ("add",) and not _adds_bias(pairing, i, j)) or _precedes_kernel(pairing, i, j):
         return None
     inside_a, inside_b = _used_up(a, i, rest_a), _used_up(b, j, rest_b)
     if _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b):
@@ -98,6 +98,14 @@ def _adds_bias(pairing: Pairing, i: int, j: int) -> bool:
     if not b.is_kernel(j) or a.flow.category(i) not in ops.HEAVY or a.flow.is_kernel(i):
         return True
     return any(p in a.partners[i] for p in b.up[j])
+
+
+def _precedes_kernel(pairing: Pairing, i: int, j: int) -> bool:
+    """Whether light work comes before the product with which a kernel begins."""
+    a, b = pairing.a.flow, pairing.b
+    if a.heavy[i] or not b.flow.is_kernel(j) or ops.HEAVY.isdisjoint(b.flow.steps[j].ordered[:1]):
+        return False
+    return a.next_heavy[i] in b.partners[j] and a.last_heavy[i] not in b.partners[j]
 
 
 def _used_up(side: Side, node: int, rest: Primitives) -> bool:

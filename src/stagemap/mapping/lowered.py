@@ -22,7 +22,7 @@ def link_rescaling(pairing: Pairing) -> None:
         if flow.steps[j].ordered not in (("mul",), ("mul", "add")) or not flow.heavy[product]:
             continue
         sources = [i for i in b.partners[product] if a.flow.heavy[i]]
-        scaled_anyway = any(a.flow.steps[n].computes == ("mul",) for i in sources for n in a.flow.down[i])
+        scaled_anyway = any([a.flow.steps[n].computes for n in a.flow.down[i]] == [("mul",)] for i in sources)
         if any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product]))) and not scaled_anyway:
             b.link(j, sources, "quantized")
             b.left[j] = () if sources else b.left[j]
@@ -37,9 +37,6 @@ def respell(pairing: Pairing) -> bool:
     a, b = pairing.sides
     if not any(node.hints.kernel for node in b.flow.nodes) or any(node.hints.kernel for node in a.flow.nodes):
         return False
-    for j in range(b.flow.count):
-        if "?etc" in b.left[j] and not b.flow.nodes[j].hints.cites:
-            b.left[j] = tuple(sorted((*b.left[j], *_UNSPELT)))
     for i in range(a.flow.count):
         spelling: dict[str, tuple[str, ...]] = {"bias": ("add",)}
         if not a.partners[i]:
@@ -51,10 +48,53 @@ def respell(pairing: Pairing) -> bool:
     return True
 
 
+def extend_cut_names(pairing: Pairing) -> bool:
+    """Let the kernels whose names are cut short take any light work, and say whether there are such."""
+    a, b = pairing.sides
+    cut = [j for j in range(b.flow.count) if "?etc" in b.left[j] and not b.flow.nodes[j].hints.cites]
+    if not cut or any(node.hints.kernel for node in a.flow.nodes):
+        return False
+    for j in cut:
+        b.left[j] = tuple(sorted((*b.left[j], *_UNSPELT)))
+    for i in range(a.flow.count):
+        if a.partners[i] or _scales_operand(a.flow, i):
+            a.left[i] = ()
+    return True
+
+
+def _scales_operand(flow: Flow, i: int) -> bool:
+    """Whether it is a factor that the product behind it can apply for free."""
+    single = flow.steps[i].computes == ("mul",) and len(flow.feeds[i]) == len(flow.down[i]) == 1
+    return single and flow.category(flow.down[i][0]) == "matmul"
+
+
+def restore_order(pairing: Pairing) -> None:
+    """Move an addition or a multiplication that was given to a kernel which runs too early or too late.
+
+    Kernels have many such steps, so a link to one is the likeliest to have slipped.
+    """
+    a, b = pairing.sides
+    flow = a.flow
+    for i in flow.order:
+        if len(a.partners[i]) != 1 or flow.steps[i].computes not in (("add",), ("mul",)) or flow.is_kernel(i):
+            continue
+        j = a.partners[i][0]
+        if not b.flow.is_kernel(j) or pairing.links[i, j].evidence != "structure":
+            continue
+        made, used = ([a.counterparts([n]) for n in near if a.partners[n]] for near in (flow.up[i], flow.down[i]))
+        rank = b.flow.rank.__getitem__
+        earliest = max((hosts[0] for hosts in made), key=rank, default=j)
+        latest = min((hosts[-1] for hosts in used), key=rank, default=j)
+        moved = sorted((earliest, j, latest), key=rank)[1]
+        if moved != j and rank(earliest) <= rank(latest) and b.flow.is_kernel(moved):
+            pairing.unlink(i, j)
+            a.link(i, [moved], "structure")
+
+
 def link_padding(pairing: Pairing) -> None:
     """Padding a product's operands, and cutting its result back to size, is part of that product."""
-    b, flow = pairing.b, pairing.b.flow
-    if any(node.hints.kernel for node in pairing.a.flow.nodes):
+    source, b, flow = pairing.a.flow, pairing.b, pairing.b.flow
+    if any(node.hints.kernel for node in source.nodes):
         return
     for product in (j for j in flow.order if flow.heavy[j] and flow.is_kernel(j)):
         helpers = [j for j, _ in flow.feeds[product] if _pads(b, j)]
@@ -62,7 +102,7 @@ def link_padding(pairing: Pairing) -> None:
             helpers += [j for j in flow.consumers[product] if _cuts(flow, j)]
         for j in helpers:
             if not flow.nodes[j].hints.cites:
-                b.link(j, b.partners[product], "padding")
+                b.link(j, [i for i in b.partners[product] if source.part[i] is not Part.VIEW], "padding")
 
 
 def _pads(side: Side, j: int) -> bool:

@@ -77,3 +77,9 @@ class Pairing:
             self.a.partners[a].append(b)
             self.b.partners[b].append(a)
             _, self.a.left[a], self.b.left[b] = overlap(self.a.left[a], self.b.left[b])
+
+    def unlink(self, a: int, b: int) -> None:
+        """Take a link back. Its primitives stay used up."""
+        del self.links[a, b]
+        self.a.partners[a].remove(b)
+        self.b.partners[b].remove(a)

@@ -1,8 +1,8 @@
-"""Placing the views and quantisations that have no counterpart of their own."""
+"""Placing the views that have no counterpart of their own."""
 
 from __future__ import annotations
 
-from .flow import Part, Sizes, is_quantized, sizes
+from .flow import Part, Sizes, sizes
 from .grow import enclosing
 from .pairing import Pairing, Side
 
@@ -34,9 +34,11 @@ def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: 
     if kind == "cast" and not any(map(other.is_kernel, earlier + later)):
         side.reasons[i] = "cast"
         return []
+    earlier = _last_on_the_way(pairing, side, i, earlier, later)
+    if len(earlier) > 1:
+        return earlier
     if later and other.is_kernel(later[0]):
         later = later[:1]
-    earlier = _last_on_the_way(pairing, side, i, earlier, later)
     if not earlier or not later:
         return earlier or later
     host = earlier[0]
@@ -61,12 +63,15 @@ def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: 
 
 
 def _last_on_the_way(pairing: Pairing, side: Side, i: int, hosts: list[int], later: list[int]) -> list[int]:
-    """Of a producer's counterparts the last, or where they branch, the one that leads on like this view."""
+    """Of a producer's counterparts the last, or where they branch, those that lead on like this view."""
     other = side.other.flow
     leading = [p for p in hosts if any(p in other.up[n] for n in later)] if len(hosts) > 1 else []
     if len(leading) > 1 and side.is_source:
-        shape = side.flow.shape[_run(side, i)[-1]]
-        return [max(reversed(leading), key=lambda p: pairing.likeness.shapes(shape, other.shape[p]))]
+        run = _run(side, i)
+        if len(side.flow.consumers[run[-1]]) > 1 and all(map(other.is_kernel, leading)):
+            return leading
+        shapes = [side.flow.shape[n] for n in run if side.flow.part[n] is not Part.QUANTIZE]
+        return [max(reversed(leading), key=lambda p: pairing.likeness.shapes(shapes[-1], other.shape[p]))]
     return (leading or hosts)[-1:]
 
 
@@ -79,55 +84,3 @@ def _run(side: Side, start: int) -> list[int]:
             break
         run.append(following)
     return run
-
-
-def place_quantizers(pairing: Pairing) -> None:
-    """A compiler does a Quantize at the end of the layer before it, and a Dequantize in each reader."""
-    for side in pairing.sides:
-        flow, other = side.flow, side.other.flow
-        for i in side.unlinked(Part.QUANTIZE):
-            if flow.is_kernel(i):
-                continue
-            before, after = side.linked_before(i), side.linked_after(i)
-            readers = [p for n in after for p in reading_hosts(side, n) if p < other.count]
-            if "quantize" in flow.steps[i].after:
-                hosts = _quantizing_hosts(side, before, after, readers)
-            else:
-                hosts = readers or [p for p in side.counterparts(before) if p < other.count][-1:]
-            side.link(i, [p for p in hosts if can_hold_quantizer(side.other, p)], "quantized")
-
-
-def can_hold_quantizer(side: Side, host: int) -> bool:
-    node, graph = side.flow.nodes[host], side.flow.graph
-    return node.hints.kernel or any(map(is_quantized, (*graph.inputs_of(node), *graph.outputs_of(node))))
-
-
-def reading_hosts(side: Side, consumer: int) -> list[int]:
-    """Where a consumer's work begins, or all of it for a product, whose scaling comes last."""
-    partners = side.counterparts([consumer])
-    if not side.flow.heavy[consumer]:
-        return partners[:1]
-    return [p for p in partners if p == partners[0] or side.other.flow.steps[p].ordered[:1] != ("add",)]
-
-
-def _quantizing_hosts(side: Side, before: list[int], after: list[int], readers: list[int]) -> list[int]:
-    other = side.other
-    flow = other.flow
-    earlier = [p for p in side.counterparts(before) if p < flow.count][-1:]
-    if inside := enclosing(side, before, after):
-        return inside
-    for host in earlier:
-        outputs = flow.graph.outputs_of(flow.nodes[host])
-        spells = "quantize" in flow.steps[host].after or "?etc" in flow.steps[host].computes
-        # The compiler may have moved it up, past a layer that works as well on integers.
-        moved = [p for p, _ in flow.feeds[host] if flow.part[p] is Part.QUANTIZE and not other.partners[p]]
-        own = [p for p in flow.consumers[host] if flow.part[p] is Part.QUANTIZE and not other.partners[p]]
-        if own or (moved and not flow.heavy[host]):
-            return (own or moved)[:1]
-        if spells or not outputs or any(map(is_quantized, outputs)):
-            return earlier
-    for reader in readers:
-        for p, _ in flow.feeds[reader]:
-            if "quantize" in flow.steps[p].before and not other.partners[p]:
-                return [p]
-    return readers[:1] or earlier
