@@ -27,7 +27,8 @@ _NUMBERS = {"percent": "{:.1f}", "delta_ms": "{:+.4f}", "mapped": "{:.1%}", "sha
 
 def records(frame: pd.DataFrame) -> list[Record]:
     """The rows as plain Python values, with None for what is missing."""
-    plain = frame.astype(object).to_numpy(na_value=None)
+    plain = frame.astype(object).to_numpy(copy=True)
+    plain[frame.isna().to_numpy(dtype=bool)] = None
     return [dict(zip(map(str, frame.columns), cells, strict=True)) for cells in plain.tolist()]
 
 
