@@ -56,7 +56,7 @@ export interface StageData {
 }
 
 export type Row = [source: number | null, target: number | null, verdict: number];
-export type Verdict = [kind: Kind, evidence: string | null, confidence: string | null];
+export type Verdict = [kind: Kind, evidence: string | null, confidence: string | null, changes: string[]];
 
 export interface Relation {
   source: number;
@@ -85,9 +85,9 @@ export interface Finding {
   title: string;
   stage: number;
   nodes: number[];
-  module: string | null;
   ms: number | null;
-  message: string;
+  evidence: string;
+  advice: string;
 }
 
 export interface Side {
@@ -99,7 +99,7 @@ export interface Side {
 export interface Comparison {
   a: number;
   b: number;
-  rows: { label: string; a: Side; b: Side; deltaMs: number | null }[];
+  rows: { region: string; module: string | null; a: Side; b: Side; deltaMs: number | null }[];
 }
 
 export interface Annotation {
@@ -120,4 +120,6 @@ export interface ViewState {
   show_constants?: boolean;
   hidden?: string[];
   timed?: string;
+  /** Pane order, on a page. In a notebook it is the workspace's own. */
+  order?: string[];
 }

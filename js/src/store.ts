@@ -3,7 +3,7 @@ import { cached, groupBy, sum } from "./model/collections";
 import { type Coloring, colorChoices, makeColoring } from "./model/colors";
 import { Diagram } from "./model/diagram";
 import type { Shown } from "./model/hiding";
-import { Model, type NodeRef } from "./model/model";
+import { Model, type NodeRef, refs } from "./model/model";
 import { openingSet } from "./model/opening";
 import type { Stage } from "./model/stage";
 import { ancestorsOf, type Group, isGroup } from "./model/tree";
@@ -15,9 +15,7 @@ const MAX_REVEALED = 150;
 
 /** Why the state changed, where that should move the panes. */
 export type Change =
-  | { kind: "select"; from?: Stage }
-  | { kind: "fold"; from?: Stage; group?: Group }
-  | { kind: "other" };
+  { kind: "select"; from?: Stage } | { kind: "fold"; from?: Stage; group?: Group } | { kind: "other" };
 
 export class Store {
   readonly model: Model;
@@ -32,15 +30,16 @@ export class Store {
   /** The build whose times are carried back to the stages without a profile. */
   timed: ProfileData | undefined;
   coloring!: Coloring;
+  private order: string[] = [];
   private diagrams = new Map<Stage, Diagram>();
   private readonly listeners = new Set<(change: Change) => void>();
 
-  /** `room` is the width of all panes together, which decides how much is open at first. */
-  constructor(payload: Payload, state: ViewState, room: number) {
+  /** `room` gives the width of a pane, which decides how much is open at first. */
+  constructor(payload: Payload, state: ViewState, room: (panes: number) => number) {
     this.model = new Model(payload);
     this.lit = this.model.trace([]);
     this.takeOptions(state);
-    this.open = state.open ? new Set(state.open) : openingSet(this.panes, room / this.panes.length / 0.78);
+    this.open = state.open ? new Set(state.open) : openingSet(this.panes, room(this.panes.length) / 0.78);
     this.takeSelection(this.resolve(state.selection ?? []), !state.open);
   }
 
@@ -49,9 +48,14 @@ export class Store {
     return () => this.listeners.delete(listener);
   }
 
+  /** In pane order, shown or not. */
+  get stages(): Stage[] {
+    return this.model.stages.toSorted((a, b) => this.order.indexOf(a.name) - this.order.indexOf(b.name));
+  }
+
   get panes(): Diagram[] {
-    const stages = this.model.stages.filter((stage) => !this.hidden.has(stage.name));
-    return (stages.length ? stages : this.model.stages).slice(0, MAX_PANES).map((stage) => this.diagram(stage));
+    const shown = this.stages.filter((stage) => !this.hidden.has(stage.name));
+    return (shown.length ? shown : this.stages).slice(0, MAX_PANES).map((stage) => this.diagram(stage));
   }
 
   diagram(stage: Stage): Diagram {
@@ -66,6 +70,7 @@ export class Store {
       show_shapes: this.shown.shapes,
       show_constants: this.shown.constants,
       hidden: [...this.hidden],
+      order: this.order,
       ...(this.timed && { timed: this.model.stages[this.timed.stage].name }),
     };
   }
@@ -79,14 +84,16 @@ export class Store {
     if (!changed.length) return;
     this.takeOptions({ ...before, ...changes });
     if (changes.open) this.open = new Set(changes.open);
-    this.takeSelection(this.resolve(changes.selection ?? before.selection), differs("selection"));
+    const reselects = differs("selection");
+    this.takeSelection(reselects ? this.resolve(changes.selection ?? []) : this.selection, reselects);
     const folds = changed.some((key) => key === "open" || key.startsWith("show_"));
-    this.notify({ kind: differs("selection") ? "select" : folds ? "fold" : "other" });
+    this.notify({ kind: reselects ? "select" : folds ? "fold" : "other" });
   }
 
   /** `from` is the pane that was clicked, which holds still. */
   select(selection: NodeRef[], from?: Stage): void {
-    this.takeSelection(selection, true);
+    const once = new Map(selection.map((ref) => [`${ref.stage.index} ${ref.node}`, ref]));
+    this.takeSelection([...once.values()], true);
     this.notify({ kind: "select", from });
   }
 
@@ -121,11 +128,13 @@ export class Store {
     if (shown.shapes !== this.shown.shapes || shown.constants !== this.shown.constants) this.diagrams.clear();
     this.shown = shown;
     this.hidden = new Set(state.hidden);
+    this.order = state.order ?? [];
 
     const { profiles } = model.payload;
     const timed = profiles.find(({ stage }) => model.stages[stage].name === state.timed) ?? profiles.at(-1);
     const name = colorChoices(model).find((own) => own === state.color_by) ?? (timed ? "time" : "operation");
-    if (name !== this.coloring?.name || timed !== this.timed) this.coloring = makeColoring(model, name, timed);
+    if (name !== this.coloring?.name || timed !== this.timed)
+      this.coloring = makeColoring(model, name, timed);
     this.timed = timed;
   }
 
@@ -138,7 +147,8 @@ export class Store {
     });
     const parts = covers.flatMap((cover) => cover.parts);
     const [first] = parts;
-    const oneModule = parts.length && parts.every((part) => isGroup(part) && part.key === (first as Group).key);
+    const oneModule =
+      parts.length && parts.every((part) => isGroup(part) && part.key === (first as Group).key);
     this.module = oneModule ? (first as Group) : undefined;
     if (!reveal) return;
 
@@ -154,8 +164,4 @@ export class Store {
       }
     }
   }
-}
-
-export function refs(stage: Stage, nodes: Iterable<number>): NodeRef[] {
-  return Array.from(nodes, (node) => ({ stage, node }));
 }

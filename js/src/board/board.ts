@@ -10,8 +10,10 @@ import { listen } from "./input";
 import { Pane } from "./pane";
 
 export interface BoardEvents {
-  /** After each frame. `moving` is true while a camera glides. */
-  painted(moving: boolean): void;
+  /** A frame is due. */
+  stirred(): void;
+  /** A frame was drawn, and no other is due. */
+  rested(): void;
   hovered(pane: Pane, item: Item | undefined): void;
   hint(text: string): void;
   ownsWheel(): boolean;
@@ -53,9 +55,16 @@ export class Board {
     this.store = store;
     this.unsubscribe = store.subscribe((change) => this.follow(change));
     this.release(this.panes.filter((pane) => !elements.includes(pane.element)));
-    this.panes = elements.map((element) => this.panes.find((pane) => pane.element === element) ?? this.create(element));
+    this.panes = elements.map(
+      (element) => this.panes.find((pane) => pane.element === element) ?? this.create(element),
+    );
     this.refresh(() => undefined);
     this.measure();
+  }
+
+  setTheme(theme: Theme): void {
+    this.theme = theme;
+    this.redraw();
   }
 
   hover(pane: Pane, item: Item | undefined): void {
@@ -67,6 +76,7 @@ export class Board {
   }
 
   redraw(): void {
+    this.events.stirred();
     this.request ||= requestAnimationFrame(() => this.paint());
   }
 
@@ -94,7 +104,8 @@ export class Board {
       const { left, top, width, height } = pane.element.getBoundingClientRect();
       const grown = width - pane.frame.width;
       pane.frame = { x: left - board.left, y: top - board.top, width, height };
-      if (grown && !fresh.includes(pane)) pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
+      if (grown && !fresh.includes(pane))
+        pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
     }
     const k = Math.min(...this.panes.map((pane) => pane.naturalZoom()));
     for (const pane of fresh) {
@@ -120,7 +131,10 @@ export class Board {
 
   private follow(change: Change): void {
     const stages = this.store.panes.map((diagram) => diagram.stage);
-    if (stages.length !== this.panes.length || this.panes.some((pane, i) => pane.diagram.stage !== stages[i])) {
+    if (
+      stages.length !== this.panes.length ||
+      this.panes.some((pane, i) => pane.diagram.stage !== stages[i])
+    ) {
       return; // the panes themselves are changing: `show` comes next
     }
     const lead = this.panes.find((pane) => change.kind !== "other" && pane.diagram.stage === change.from);
@@ -172,13 +186,15 @@ export class Board {
     this.request = 0;
     const { canvas, pen, panes, theme } = this;
     if (!panes[0]?.frame.width || !canvas.clientWidth) return;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+      Math.round(size * devicePixelRatio),
+    );
     if (canvas.width !== width || canvas.height !== height) [canvas.width, canvas.height] = [width, height];
     pen.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.context.fillStyle = theme.page;
     pen.context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
     paint(pen, theme, panes, this.ribbons);
     if (moving) this.redraw();
-    this.events.painted(moving);
+    else this.events.rested();
   }
 }

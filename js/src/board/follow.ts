@@ -15,7 +15,7 @@ export interface Anchor {
 /** What the user is looking at: the given thing if it is in view, else the box nearest the middle. */
 export function findAnchor(pane: Pane, preferred: Group | number | undefined): Anchor | undefined {
   const area = pane.visibleArea();
-  const inView = pane.scene.itemsIn(area).filter((item) => item.kind !== "stub");
+  const inView: Item[] = pane.scene.itemsIn(area).filter((item) => item.kind !== "stub");
   const chosen = preferred === undefined ? undefined : pane.scene.itemOf(preferred);
   // At the top of the graph, it is the top that stays.
   const eyeY = area.y <= 0 ? 0 : area.y + area.height / 2;
@@ -65,7 +65,10 @@ export function showing(pane: Pane, area: Rect, k: number, eyeY: number): Camera
   const middle = clamp(eyeY, MARGIN + half, height - MARGIN - half);
   const camera = pane.centred({ x: 0, y: middle - half - area.y * k, k });
   const seen = pane.inPane(area, camera);
-  const shift = seen.width > width ? width / 2 - seen.x - seen.width / 2 : clamp(0, 4 - seen.x, width - 4 - seen.x - seen.width);
+  const shift =
+    seen.width > width
+      ? width / 2 - seen.x - seen.width / 2
+      : clamp(0, 4 - seen.x, width - 4 - seen.x - seen.width);
   return { ...camera, x: camera.x + Math.round(shift) };
 }
 

@@ -2,18 +2,20 @@
 import { CHEVRON_WIDTH } from "../draw/boxes";
 import { least } from "../model/collections";
 import { HEADER } from "../model/level";
+import { refs } from "../model/model";
 import { type Item, isOpen } from "../model/scene";
-import { refs } from "../store";
 import type { Board } from "./board";
 import type { Pane } from "./pane";
 
-const ZOOM_STEP = 1.4;
+export const ZOOM_STEP = 1.4;
 const LINE_PIXELS = 16;
 
 export function listen(board: Board, pane: Pane, signal: AbortSignal): void {
   const { element } = pane;
-  const on = <K extends keyof HTMLElementEventMap>(type: K, handle: (event: HTMLElementEventMap[K]) => void) =>
-    element.addEventListener(type, handle, { signal, passive: false });
+  const on = <K extends keyof HTMLElementEventMap>(
+    type: K,
+    handle: (event: HTMLElementEventMap[K]) => void,
+  ) => element.addEventListener(type, handle, { signal, passive: false });
 
   /** An open group answers only on its header, so that its inside is free for dragging and deselecting. */
   const target = (event: MouseEvent) => {
@@ -28,14 +30,16 @@ export function listen(board: Board, pane: Pane, signal: AbortSignal): void {
     const { stage } = pane.diagram;
     if (event.detail > 1) {
       const folded = pressed && pressed.x < CHEVRON_WIDTH;
-      if (event.detail === 2 && pressed?.item.kind === "group" && !folded) store.toggleGroup(pressed.item.group, stage);
+      if (event.detail === 2 && pressed?.item.kind === "group" && !folded)
+        store.toggleGroup(pressed.item.group, stage);
       if (pressed?.item.kind === "group") return;
     }
     pressed = target(event);
     const adds = event.shiftKey || event.metaKey || event.ctrlKey;
     if (!pressed) {
       if (!adds) store.select([], stage);
-    } else if (pressed.item.kind === "group" && pressed.x < CHEVRON_WIDTH) store.toggleGroup(pressed.item.group, stage);
+    } else if (pressed.item.kind === "group" && pressed.x < CHEVRON_WIDTH)
+      store.toggleGroup(pressed.item.group, stage);
     else if (adds) store.toggleSelected(stage, pane.diagram.nodesOf(pressed.item));
     else choose(board, pane, pressed.item);
   });
@@ -61,7 +65,9 @@ export function listen(board: Board, pane: Pane, signal: AbortSignal): void {
 
   on("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const action = keyActions(board, pane).get((event.shiftKey && event.key.length > 1 ? "Shift+" : "") + event.key);
+    const action = keyActions(board, pane).get(
+      (event.shiftKey && event.key.length > 1 ? "Shift+" : "") + event.key,
+    );
     if (!action) return;
     event.preventDefault();
     action();
@@ -84,14 +90,19 @@ function keyActions(board: Board, pane: Pane): Map<string, () => void> {
   const go = (options: (from: Item) => Item[]) => () => {
     const inView = () => scene.itemsIn(pane.visibleArea()).filter(selectable);
     const next = current
-      ? least(options(current).filter(selectable), (i) => Math.abs(i.y - current.y) + Math.abs(centre(i) - centre(current)))
+      ? least(
+          options(current).filter(selectable),
+          (i) => Math.abs(i.y - current.y) + Math.abs(centre(i) - centre(current)),
+        )
       : least(inView(), (item) => item.y);
     if (next) choose(board, pane, next);
   };
   const along = (down: boolean) =>
     go((from) => {
       const own = new Set(diagram.nodesOf(from));
-      const ends = [...own].flatMap((v) => (down ? flow.outgoing[v].map((a) => a.to) : flow.incoming[v].map((a) => a.from)));
+      const ends = [...own].flatMap((v) =>
+        down ? flow.outgoing[v].map((a) => a.to) : flow.incoming[v].map((a) => a.from),
+      );
       return ends.flatMap((vertex) => (own.has(vertex) ? [] : (scene.itemOf(vertex) ?? [])));
     });
   const beside = (side: number) =>
@@ -108,7 +119,8 @@ function keyActions(board: Board, pane: Pane): Map<string, () => void> {
   };
   const fold = () => current?.kind === "group" && store.toggleGroup(current.group, stage);
   const leave = () => {
-    const around = current && (current.kind === "group" ? current.group.parent : tree.parentOf[current.vertex]);
+    const around =
+      current && (current.kind === "group" ? current.group.parent : tree.parentOf[current.vertex]);
     if (!around?.parent) return;
     store.select(refs(stage, around.vertices), stage);
     store.toggleGroup(around, stage);
@@ -132,7 +144,10 @@ function keyActions(board: Board, pane: Pane): Map<string, () => void> {
     ["PageDown", () => pane.panBy(0, -0.8 * frame.height)],
     ["PageUp", () => pane.panBy(0, 0.8 * frame.height)],
     ["Home", () => pane.glide(pane.home(pane.camera.k))],
-    ["End", () => pane.glide(pane.centred({ x: 0, y: -scene.level.height * pane.camera.k, k: pane.camera.k }))],
+    [
+      "End",
+      () => pane.glide(pane.centred({ x: 0, y: -scene.level.height * pane.camera.k, k: pane.camera.k })),
+    ],
     ["+", () => pane.zoomBy(ZOOM_STEP)],
     ["=", () => pane.zoomBy(ZOOM_STEP)],
     ["-", () => pane.zoomBy(1 / ZOOM_STEP)],

@@ -41,7 +41,10 @@ export class Pane {
     this.zoomer
       .scaleExtent([MIN_ZOOM, MAX_ZOOM])
       .clickDistance(4)
-      .extent(() => [[0, 0], [this.frame.width, this.frame.height]])
+      .extent(() => [
+        [0, 0],
+        [this.frame.width, this.frame.height],
+      ])
       // One finger scrolls the page until the pane has been tapped, and a bare wheel never zooms.
       .filter((event) => {
         if (event.type === "wheel") return event.ctrlKey || event.metaKey;
@@ -135,6 +138,12 @@ export class Pane {
     return Math.abs(dx) > Math.abs(dy) || this.camera.y !== y;
   }
 
+  /** Centres on a height of the graph, from 0 at its top to 1 at its bottom. */
+  scrollTo(part: number): void {
+    const { k } = this.camera;
+    this.jump(this.centred({ x: 0, y: this.frame.height / 2 - part * this.scene.level.height * k, k }));
+  }
+
   zoomBy(factor: number): void {
     const { x, y, k } = this.destination;
     const scale = clamp(k * factor, MIN_ZOOM, MAX_ZOOM) / k;
@@ -170,14 +179,22 @@ export class Pane {
     const boxes = all.filter((item) => !isOpen(item));
     const fitting = [all, boxes].map(spanOf).find(([left, right]) => (right - left) * k <= this.frame.width);
     const centres = boxes.map((item) => item.x + item.width / 2).sort((a, b) => a - b);
-    const middle = !boxes.length ? band.width / 2 : fitting ? (fitting[0] + fitting[1]) / 2 : centres[centres.length >> 1];
+    const middle = !boxes.length
+      ? band.width / 2
+      : fitting
+        ? (fitting[0] + fitting[1]) / 2
+        : centres[centres.length >> 1];
     return this.tidied({ x: this.frame.width / 2 - middle * k, y, k });
   }
 
   /** Without empty space above or below the graph, and centred if all of its width fits. */
   tidied({ x, y, k }: Camera): Camera {
     const spare = this.frame.width - this.scene.level.width * k;
-    return { x: Math.round(spare >= 0 ? spare / 2 : x), y: Math.round(clamp(y, ...this.verticalRange(k))), k };
+    return {
+      x: Math.round(spare >= 0 ? spare / 2 : x),
+      y: Math.round(clamp(y, ...this.verticalRange(k))),
+      k,
+    };
   }
 
   private verticalRange(k: number): [number, number] {
@@ -189,7 +206,10 @@ export class Pane {
     const { width, height } = this.scene.level;
     const keep = 6 * MARGIN;
     return zoomIdentity
-      .translate(clamp(x, keep - width * k, this.frame.width - keep), clamp(y, keep - height * k, this.frame.height - keep))
+      .translate(
+        clamp(x, keep - width * k, this.frame.width - keep),
+        clamp(y, keep - height * k, this.frame.height - keep),
+      )
       .scale(k);
   }
 

@@ -17,12 +17,24 @@ export function takePicture({ canvas: screen, panes, store, theme }: Board): Pro
   context.fillStyle = theme.page;
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.scale(SCALE, SCALE);
-  paint(pen, theme, panes, panes.slice(1).map((pane, i) => findRibbons(store.model, panes[i], pane)));
+  paint(
+    pen,
+    theme,
+    panes,
+    panes.slice(1).map((pane, i) => findRibbons(store.model, panes[i], pane)),
+  );
 
   pen.forget();
   for (const { frame, diagram } of panes) {
     const used = pen.write(diagram.stage.title, BOLD, theme.text, frame.x + 12, 20, frame.width / 2);
-    pen.write(describeStage(diagram.stage), PLAIN, theme.muted, frame.x + used + 20, 20, frame.width - used - 20);
+    pen.write(
+      describeStage(diagram.stage),
+      PLAIN,
+      theme.muted,
+      frame.x + used + 20,
+      20,
+      frame.width - used - 20,
+    );
   }
 
   const { name, legend } = store.coloring;
@@ -41,6 +53,8 @@ export function takePicture({ canvas: screen, panes, store, theme }: Board): Pro
   }
   if ("ramp" in legend) say(legend.high);
   return new Promise((resolve, reject) =>
-    canvas.toBlob((blob) => (blob ? resolve(blob) : reject(new Error("The browser could not make the picture.")))),
+    canvas.toBlob((blob) =>
+      blob ? resolve(blob) : reject(new Error("The browser could not make the picture.")),
+    ),
   );
 }

@@ -86,7 +86,8 @@ export function drawBox(item: Item, brush: Brush): void {
   const overhead = item.kind === "node" && stage.categoryOf(item.vertex) === "reformat";
   outline(item, brush, pill ? theme.line : overhead ? theme.wire : theme.border, overhead);
 
-  if (item.kind === "stub") pen.write(label.title, SMALL, theme.muted, x + width / 2, y + 11.5, width - 4, 0.5);
+  if (item.kind === "stub")
+    pen.write(label.title, SMALL, theme.muted, x + width / 2, y + 11.5, width - 4, 0.5);
   else if (pill) {
     const [, type] = pen.fit(label.subtitle, SMALL, width * 0.65);
     const [, name] = pen.fit(label.title, PLAIN, width - type - 22);
@@ -123,7 +124,15 @@ function drawWords(item: Item, { pen, theme, looks }: Brush): void {
     left += pen.write("↩", BOLD, theme.bad, left, y + 16, 20) + 4;
   }
   const measured = !figure.startsWith("≈");
-  const used = pen.write(figure, measured ? PLAIN : SMALL, measured ? theme.text : quiet, right, y + 16, 70, 1);
+  const used = pen.write(
+    figure,
+    measured ? PLAIN : SMALL,
+    measured ? theme.text : quiet,
+    right,
+    y + 16,
+    70,
+    1,
+  );
   pen.write(label.title, BOLD, theme.text, left, y + 16, right - left - used - (used ? 5 : 0));
   const repeat = item.kind === "group" ? item.group.repeat?.join(" of ") : "";
   const badge = pen.write(repeat ?? "", SMALL, quiet, right, y + 29.5, 70, 1);
@@ -131,7 +140,12 @@ function drawWords(item: Item, { pen, theme, looks }: Brush): void {
 }
 
 /** Strokes the current path, heavier if the selection or the pointer is on the item. */
-function outline(item: Item, { pen, theme, zoom, highlight, hovered }: Brush, color: string, dashed: boolean): void {
+function outline(
+  item: Item,
+  { pen, theme, zoom, highlight, hovered }: Brush,
+  color: string,
+  dashed: boolean,
+): void {
   const { context } = pen;
   const lit = highlight.lit.has(item);
   const thin = Math.max(1, 0.8 / zoom);
@@ -147,9 +161,19 @@ function outline(item: Item, { pen, theme, zoom, highlight, hovered }: Brush, co
   if (dashed) context.setLineDash([]);
 }
 
-function drawChevron(context: CanvasRenderingContext2D, x: number, y: number, open: boolean, color: string): void {
+function drawChevron(
+  context: CanvasRenderingContext2D,
+  x: number,
+  y: number,
+  open: boolean,
+  color: string,
+): void {
   context.beginPath();
-  for (const [across, along] of [[-3.5, -2], [0, 2], [3.5, -2]]) {
+  for (const [across, along] of [
+    [-3.5, -2],
+    [0, 2],
+    [3.5, -2],
+  ]) {
     context.lineTo(x + (open ? across : along), y + (open ? along : across));
   }
   context.strokeStyle = color;

@@ -36,7 +36,10 @@ export class Looks {
         const figure = this.timeText(nodes);
         if (item.kind !== "group") return { tint: tints[0], mix: [], figure };
         const classes = groupBy(tints, (tint) => tint);
-        const mix = coloring.legend.swatches.map((s): [string, number] => [s.hue, (classes.get(s)?.length ?? 0) / nodes.length]);
+        const mix = coloring.legend.swatches.map((s): [string, number] => [
+          s.hue,
+          (classes.get(s)?.length ?? 0) / nodes.length,
+        ]);
         return { tint: undefined, mix: mix.filter(([, part]) => part), figure };
       }
       const extreme = least(nodes.keys(), (i) => -(tints[i]?.strength ?? 0)) ?? 0;
@@ -69,8 +72,13 @@ export function highlightOf(store: Store, diagram: Diagram, scene: Scene): Highl
   const itemsOf = (some: number[]) => {
     // A selected module is outlined as one box, also while it is open.
     const parts = store.module ? diagram.cover(some) : some;
-    return new Set(parts.flatMap((part) => scene.itemOf(part) ?? []).filter((i) => store.module || !isOpen(i)));
+    return new Set(
+      parts.flatMap((part) => scene.itemOf(part) ?? []).filter((i) => store.module || !isOpen(i)),
+    );
   };
   const selected = itemsOf(own);
+  // A module is its own counterpart in every pane, with any layers that were inserted into it.
+  const twins = diagram.tree.groups.filter(({ key }) => key === store.module?.key);
+  for (const twin of twins) for (const node of twin.vertices) nodes.add(node);
   return { lit: new Set([...itemsOf([...nodes]), ...selected]), selected, nodes };
 }

@@ -30,7 +30,12 @@ export function findRibbons(model: Model, left: Pane, right: Pane): Ribbon[] {
   return [...joined].flatMap(([from, all]) => all.map((to): Ribbon => [from, to]));
 }
 
-export function drawRibbons(context: CanvasRenderingContext2D, ribbons: Ribbon[], left: Pane, right: Pane): void {
+export function drawRibbons(
+  context: CanvasRenderingContext2D,
+  ribbons: Ribbon[],
+  left: Pane,
+  right: Pane,
+): void {
   const { y: top, height } = left.frame;
   const inView = (rect: Rect) => rect.y + rect.height > top && rect.y < top + height;
   const limit = (y: number) => clamp(y, top - height, top + 2 * height);

@@ -47,10 +47,14 @@ const fills = new Map<string, string>();
 export function fillOf(tint: Tint | undefined, theme: Theme): string {
   if (!tint) return theme.box;
   // Light text needs a darker ground than dark text does.
-  const part = Math.round(tint.strength * (isDark(theme) ? 0.62 + 0.5 * Math.max(0, 0.75 - tint.strength) : 1) * 50) / 50;
+  const part =
+    Math.round(tint.strength * (isDark(theme) ? 0.62 + 0.5 * Math.max(0, 0.75 - tint.strength) : 1) * 50) /
+    50;
   return cached(fills, `${theme.box}${tint.hue}${part}`, () => {
     const channel = (hex: string, i: number) => Number.parseInt(hex.slice(i, i + 2), 16);
-    const mixed = [1, 3, 5].map((i) => Math.round(channel(theme.box, i) * (1 - part) + channel(tint.hue, i) * part));
+    const mixed = [1, 3, 5].map((i) =>
+      Math.round(channel(theme.box, i) * (1 - part) + channel(tint.hue, i) * part),
+    );
     return `rgb(${mixed.join()})`;
   });
 }
@@ -62,7 +66,11 @@ export function themeAround(element: Element): Theme {
   const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
   if (jpThemeLight) return jpThemeLight === "false" ? DARK : LIGHT;
   if (vscodeThemeKind) return vscodeThemeKind.includes("light") ? LIGHT : DARK;
-  for (let at: Element | undefined = element; at; at = at.parentElement ?? (at.getRootNode() as ShadowRoot).host) {
+  for (
+    let at: Element | undefined = element;
+    at;
+    at = at.parentElement ?? (at.getRootNode() as ShadowRoot).host
+  ) {
     const color = getComputedStyle(at).backgroundColor;
     const [red, green, blue, alpha = 1] = (color.match(/[\d.]+/g) ?? []).map(Number);
     if (color.startsWith("rgb") && alpha > 0.5) return red + green + blue < 384 ? DARK : LIGHT;
@@ -73,7 +81,8 @@ export function themeAround(element: Element): Theme {
 /** Calls back whenever the theme may have changed. Returns the way to stop. */
 export function watchTheme(changed: () => void): () => void {
   const observer = new MutationObserver(changed);
-  for (const element of [document.documentElement, document.body]) observer.observe(element, { attributes: true });
+  for (const element of [document.documentElement, document.body])
+    observer.observe(element, { attributes: true });
   const media = matchMedia(SYSTEM_DARK);
   media.addEventListener("change", changed);
   return () => {

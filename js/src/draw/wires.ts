@@ -13,7 +13,10 @@ export function drawWires(wires: Wire[], brush: Brush): void {
   const pointed = hovered && hovered.kind !== "group" && hovered.kind !== "stub" ? hovered.vertex : -1;
   const { nodes } = highlight;
   const strong = (wire: Wire) =>
-    wire.arrows.some(({ from, to }) => from === pointed || to === pointed || (nodes.size < 50 && nodes.has(from) && nodes.has(to)));
+    wire.arrows.some(
+      ({ from, to }) =>
+        from === pointed || to === pointed || (nodes.size < 50 && nodes.has(from) && nodes.has(to)),
+    );
   const ordering = (wire: Wire) => wire.arrows[0].tensor === undefined;
 
   const stroke = (some: Wire[], color: string, width: number, dash: number[]) => {

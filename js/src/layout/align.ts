@@ -48,7 +48,8 @@ export function straightSegments(layer: Vertex[], below: number, spine: Set<Segm
       return { segment, rest, weight: (rest?.weight ?? 0) + (spine.has(segment) ? 1e9 : weigh(segment)) };
     });
     for (const chain of chains) {
-      for (let i = chain.segment.lower.position + 1; i <= below; i += i & -i) tree[i] = heavier(tree[i], chain);
+      for (let i = chain.segment.lower.position + 1; i <= below; i += i & -i)
+        tree[i] = heavier(tree[i], chain);
     }
   }
   const chosen: Segment[] = [];

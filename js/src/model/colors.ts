@@ -72,9 +72,7 @@ export function kindHue(kind: string): string {
 }
 
 export function colorChoices(model: Model): string[] {
-  const timed = model.payload.profiles.length > 0;
-  const usable = BUILT_IN.filter((name) => (name !== "time" || timed) && (name !== "differences" || model.stages.length > 1));
-  return distinct([...usable, ...model.payload.annotations.map(({ name }) => name)]);
+  return distinct([...BUILT_IN, ...model.payload.annotations.map(({ name }) => name)]);
 }
 
 /** The time that a box shows: a stage's own if it has a profile, else that of `timed`, carried back. */
@@ -85,15 +83,19 @@ export function timesOf(stage: Stage, timed: ProfileData | undefined) {
 export function makeColoring(model: Model, name: string, timed: ProfileData | undefined): Coloring {
   const annotation = model.payload.annotations.find((own) => own.name === name);
   if (annotation) return byAnnotation(model, annotation);
-  if (name === "time") return byTime(model, timed);
+  if (name === "time") return timed ? byTime(model, timed) : byClass(model, name, [], () => undefined);
   if (name === "differences") {
     const kinds = model.stages.map((stage) => model.kindsOf(stage));
     return byClass(model, name, DIFFERENCES, (stage, node) => kinds[stage.index](node));
   }
   if (name === "precision") {
-    return byClass(model, name, PRECISIONS, (stage, node) => precisionClass(stage.data.nodes.precision[node]));
+    return byClass(model, name, PRECISIONS, (stage, node) =>
+      precisionClass(stage.data.nodes.precision[node]),
+    );
   }
-  const families = new Map(OPERATIONS.flatMap(([family, , all]) => all.map((category) => [category, family])));
+  const families = new Map(
+    OPERATIONS.flatMap(([family, , all]) => all.map((category) => [category, family])),
+  );
   const hues = OPERATIONS.map(([family, hue]): [string, string] => [family, hue]);
   return byClass(model, name, hues, (stage, node) => families.get(stage.categoryOf(node)));
 }
@@ -154,7 +156,10 @@ function byAnnotation(model: Model, { name, numeric, values }: Annotation): Colo
       .map((value, i): [string, string] => [value, HUES[i] ?? GREY]);
     return byClass(model, name, hues, (stage, node) => values[stage.index]?.[node]?.toString());
   }
-  const finite = all.map(Number).filter(Number.isFinite).sort((a, b) => a - b);
+  const finite = all
+    .map(Number)
+    .filter(Number.isFinite)
+    .sort((a, b) => a - b);
   const [low, high] = [finite[0] ?? 0, finite.at(-1) ?? 0];
   const least = finite.find((value) => value > 0) ?? 0;
   // Errors span many decades, and a signed column needs a hue for each sign.
@@ -168,10 +173,12 @@ function byAnnotation(model: Model, { name, numeric, values }: Annotation): Colo
     return heat(high > low ? (value - low) / (high - low) : 0.5);
   };
   const ramp = STEPS.map((part) => (signed ? tintOf(reach * (2 * part - 1)) : heat(part)));
-  const read = <T>(use: (value: number) => T) => (stage: Stage, node: number) => {
-    const value = values[stage.index]?.[node];
-    return value === undefined ? undefined : use(Number(value));
-  };
+  const read =
+    <T>(use: (value: number) => T) =>
+    (stage: Stage, node: number) => {
+      const value = values[stage.index]?.[node];
+      return value === undefined ? undefined : use(Number(value));
+    };
   return {
     name,
     text: read(formatNumber),

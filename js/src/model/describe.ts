@@ -26,7 +26,8 @@ export function describeEvidence(verdicts: Verdict[]): string {
     .join("; ");
 }
 
-export const isUnlinked = ([kind]: Verdict) => kind === "removed" || kind === "inserted" || kind === "unknown";
+export const isUnlinked = ([kind]: Verdict) =>
+  kind === "removed" || kind === "inserted" || kind === "unknown";
 
 /** Why a node has no counterpart in `other`. */
 export function describeAbsence([kind, reason]: Verdict, other: Stage, otherIsLater: boolean): string {
@@ -34,5 +35,7 @@ export function describeAbsence([kind, reason]: Verdict, other: Stage, otherIsLa
     const doubt = otherIsLater ? "it was removed" : "it was inserted";
     return `No counterpart was found in ${other.title}. That does not show that ${doubt}.`;
   }
-  return otherIsLater ? `Removed before ${other.title}: ${reason}.` : `Inserted after ${other.title}: ${reason}.`;
+  return otherIsLater
+    ? `Removed before ${other.title}: ${reason}.`
+    : `Inserted after ${other.title}: ${reason}.`;
 }

@@ -42,7 +42,11 @@ export class Flow {
     if (this.kinds.every((kind) => isHidden(kind, shown))) this.kinds.fill(0);
     const all = Array.from({ length: this.size }, (_, vertex) => vertex);
     const firstOutput = stage.count + stage.data.inputs.length;
-    const listed = [...all.slice(stage.count, firstOutput), ...all.slice(0, stage.count), ...all.slice(firstOutput)];
+    const listed = [
+      ...all.slice(stage.count, firstOutput),
+      ...all.slice(0, stage.count),
+      ...all.slice(firstOutput),
+    ];
     const drawn = listed.filter((vertex) => this.draws(vertex));
     this.hiddenCount = this.size - drawn.length;
 

@@ -38,7 +38,9 @@ export function classifyNodes(stage: Stage): Uint8Array {
 }
 
 function yieldsSizes(stage: Stage, node: number): boolean {
-  return stage.outputsOf(node).every(({ shape }) => !shape?.length || (shape.length === 1 && Number(shape[0]) <= 16));
+  return stage
+    .outputsOf(node)
+    .every(({ shape }) => !shape?.length || (shape.length === 1 && Number(shape[0]) <= 16));
 }
 
 export function isHidden(kind: number, shown: Shown): boolean {

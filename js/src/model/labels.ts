@@ -39,7 +39,8 @@ export function tail(text: string, length: number): string {
   return text.length > length ? `…${text.slice(1 - length)}` : text;
 }
 
-const enclosingModule = (group: Group | undefined) => ancestorsOf(group).findLast((g) => !g.subgraph)?.key ?? "";
+const enclosingModule = (group: Group | undefined) =>
+  ancestorsOf(group).findLast((g) => !g.subgraph)?.key ?? "";
 
 export function nodeLabel(model: Model, flow: Flow, node: number, parent: Group): Label {
   const { stage } = flow;
@@ -74,7 +75,7 @@ export function groupLabel(model: Model, flow: Flow, group: Group): Label {
   const { stage } = flow;
   const title = tail(relativePath(group.key, enclosingModule(group.parent)), 26);
   const size = counted(group.vertices.length, stage.noun);
-  const kind = model.classes.get(group.key)?.replace(/.*\./, "") ?? mainWork(flow, group);
+  const kind = model.classOf(group.key) ?? mainWork(flow, group);
   const subtitle = [kind, size, group.part && `part ${group.part.join(" of ")}`].filter(Boolean).join(" · ");
   const label = sized(title, subtitle, 192, 14 + (model.payload.profiles.length ? TIME_WIDTH : 0));
   if (group.repeat) label.width = Math.max(label.width, sized("", `${subtitle}    00 of 00`, 0, 0).width);

@@ -80,8 +80,13 @@ export class Levels {
     const addPorts = (pin: Box["pin"], crossing: Arrow[]) =>
       new Map(distinct(crossing.map(netOf)).map((net) => [net, addBox({ width: 0, height: 0, pin })]));
     const arriving = group.vertices.flatMap((vertex) => flow.incoming[vertex]);
-    const leaving = group.vertices.flatMap((vertex) => flow.outgoing[vertex].filter(({ to }) => !boxOf.has(to)));
-    const entries = addPorts("top", arriving.filter(({ from }) => !boxOf.has(from)));
+    const leaving = group.vertices.flatMap((vertex) =>
+      flow.outgoing[vertex].filter(({ to }) => !boxOf.has(to)),
+    );
+    const entries = addPorts(
+      "top",
+      arriving.filter(({ from }) => !boxOf.has(from)),
+    );
 
     group.children.forEach((child, i) => {
       const vertices = isGroup(child) ? child.vertices : [child];
@@ -105,7 +110,8 @@ export class Levels {
       const to = boxOf.get(arrow.to) as number;
       if (from !== to) connect(from, to, arrow);
     }
-    for (const arrow of leaving) connect(boxOf.get(arrow.from) as number, exits.get(netOf(arrow)) as number, arrow);
+    for (const arrow of leaving)
+      connect(boxOf.get(arrow.from) as number, exits.get(netOf(arrow)) as number, arrow);
 
     const layout = group.parent
       ? cached(this.layouts, JSON.stringify([boxes, edges]), () => layOut(boxes, edges))

@@ -7,6 +7,10 @@ export interface NodeRef {
   node: number;
 }
 
+export function refs(stage: Stage, nodes: Iterable<number>): NodeRef[] {
+  return Array.from(nodes, (node) => ({ stage, node }));
+}
+
 /** A relation seen from one of its two stages. */
 export class Links {
   private readonly rows: Map<number | null, Row[]>;
@@ -22,8 +26,10 @@ export class Links {
     return (this.rows.get(node) ?? []).flatMap((row) => row[1 - this.side] ?? []);
   }
 
-  verdicts(node: number): Verdict[] {
-    return (this.rows.get(node) ?? []).map((row) => this.relation.verdicts[row[2]]);
+  /** With `among`, only those of the links that end there. */
+  verdicts(node: number, among?: Set<number | null>): Verdict[] {
+    const rows = (this.rows.get(node) ?? []).filter((row) => !among || among.has(row[1 - this.side]));
+    return rows.map((row) => this.relation.verdicts[row[2]]);
   }
 }
 
@@ -33,7 +39,7 @@ const KINDS: Kind[] = ["same", "changed", "regrouped", "split", "fused", "remove
 /** The payload with its look-ups. */
 export class Model {
   readonly stages: Stage[];
-  readonly classes: Map<string, string>;
+  private readonly classes: Map<string, string>;
   private readonly views = new Map<string, Links | undefined>();
 
   constructor(readonly payload: Payload) {
@@ -43,6 +49,11 @@ export class Model {
 
   stage(name: string): Stage | undefined {
     return this.stages.find((stage) => stage.name === name);
+  }
+
+  /** A module's class, without its package. */
+  classOf(module: string): string | undefined {
+    return this.classes.get(module)?.replace(/.*\./, "");
   }
 
   parentOf(stage: Stage): Stage | undefined {
@@ -86,7 +97,8 @@ export class Model {
     const steps = neighbours.flatMap((other) => (other && this.links(stage, other)) ?? []);
     return (node) => {
       let rank = -1;
-      for (const step of steps) for (const [kind] of step.verdicts(node)) rank = Math.max(rank, KINDS.indexOf(kind));
+      for (const step of steps)
+        for (const [kind] of step.verdicts(node)) rank = Math.max(rank, KINDS.indexOf(kind));
       return KINDS[rank];
     };
   }

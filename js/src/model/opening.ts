@@ -29,8 +29,11 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
   if (!lead) return open;
   const { tree, flow } = lead;
   const inOrder = (group: Group) =>
-    group.children.filter(isGroup).sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
-  const largest = (groups: Group[]) => groups.reduce((a, b) => (b.vertices.length > a.vertices.length ? b : a));
+    group.children
+      .filter(isGroup)
+      .sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
+  const largest = (groups: Group[]) =>
+    groups.reduce((a, b) => (b.vertices.length > a.vertices.length ? b : a));
 
   // Open what holds most of the model until the outline has some length.
   let closed = inOrder(tree.root);

@@ -22,7 +22,7 @@ function rankOf(text: string, query: string, words: string[], lowered: string): 
 }
 
 /** Node names, modules, tensors, operators, source lines and tactics. Exact names come first. */
-export function search(model: Model, stages: Stage[], typed: string): { hits: Hit[]; total: number } {
+export function search(model: Model, typed: string): { hits: Hit[]; total: number } {
   const lowered = typed.trim().toLowerCase();
   if (!lowered) return { hits: [], total: 0 };
   const words = lowered.split(/\s+/);
@@ -38,7 +38,7 @@ export function search(model: Model, stages: Stage[], typed: string): { hits: Hi
 
   const modules = new Set<string>();
   const lines = new Set<string>();
-  for (const stage of model.lineage().filter((own) => stages.includes(own))) {
+  for (const stage of model.lineage()) {
     const { nodes, tensors } = stage.data;
     const listed = new Set<number>();
     for (let node = 0; node < stage.count; node++) {
@@ -47,11 +47,15 @@ export function search(model: Model, stages: Stage[], typed: string): { hits: Hi
       if (offer(nodes.name[node], 0, hit) || offer(stage.titleOf(node), 3, hit)) listed.add(node);
       else if (!offer(stage.operationOf(node).op, 3, hit) && tactic) offer(tactic, 5, hit);
 
-      for (let path = stage.moduleOf(node) ?? ""; path && !modules.has(path); path = path.replace(/\.?[^.]*$/, "")) {
+      for (
+        let path = stage.moduleOf(node) ?? "";
+        path && !modules.has(path);
+        path = path.replace(/\.?[^.]*$/, "")
+      ) {
         const text = path;
         modules.add(text);
         offer(text, 1, () => {
-          const inside = where(stage, (other) => `${stage.moduleOf(other)}.`.startsWith(`${text}.`));
+          const inside = stage.nodesIn(text);
           return { stage, nodes: inside, text, note: `module · ${counted(inside.length, stage.noun)}` };
         });
       }
@@ -68,8 +72,14 @@ export function search(model: Model, stages: Stage[], typed: string): { hits: Hi
     }
     tensors.name.forEach((name, id) => {
       const users = stage.writers[id].length ? stage.writers[id] : stage.readers[id];
-      if (!users.length || (listed.has(users[0]) && rank(name) !== 0) || name === nodes.name[users[0]]) return;
-      const hit = (text: string) => () => ({ stage, nodes: users, text, note: tensors.role[id].replace("activation", "tensor") });
+      if (!users.length || (listed.has(users[0]) && rank(name) !== 0) || name === nodes.name[users[0]])
+        return;
+      const hit = (text: string) => () => ({
+        stage,
+        nodes: users,
+        text,
+        note: tensors.role[id].replace("activation", "tensor"),
+      });
       const label = tensors.label[id];
       if (!(label && offer(label, 2, hit(label)))) offer(name, 2, hit(name));
     });

@@ -89,6 +89,12 @@ export class Stage {
     return module === null ? null : this.payload.modules[module][0];
   }
 
+  /** The nodes of a module and of all those inside it. */
+  nodesIn(module: string): number[] {
+    const inside = this.payload.modules.map(([path]) => path === module || path.startsWith(`${module}.`));
+    return this.data.nodes.module.flatMap((own, node) => (own !== null && inside[own] ? node : []));
+  }
+
   stackOf(node: number): Payload["stacks"][number] | undefined {
     const stack = this.data.nodes.stack[node];
     return stack === null ? undefined : this.payload.stacks[stack];

@@ -52,10 +52,18 @@ export function buildTree(flow: Flow): Tree {
       const subgraph = key.endsWith(SUBGRAPH);
       const small = part.length <= MAX_LOOSE_NODES && part.every((v) => paths[v].length === depth + 1);
       const wraps = children.length === 1 || part.length > WRAPPER_SHARE * nodeCount;
-      return !subgraph && (small || wraps) ? children : { key, subgraph, parent: undefined, children, vertices: part };
+      return !subgraph && (small || wraps)
+        ? children
+        : { key, subgraph, parent: undefined, children, vertices: part };
     });
 
-  const root: Group = { key: "", subgraph: false, parent: undefined, children: childrenOf(flow.order, 0), vertices: flow.order };
+  const root: Group = {
+    key: "",
+    subgraph: false,
+    parent: undefined,
+    children: childrenOf(flow.order, 0),
+    vertices: flow.order,
+  };
   const all = [root];
   const parentOf = new Array<Group>(flow.size);
   for (const group of all) {
@@ -95,7 +103,8 @@ function placeVertices(flow: Flow): string[][] {
   const before = paths.slice();
   const after = paths.slice();
   for (const v of flow.order) before[v] ??= commonPath(flow.incoming[v].map(({ from }) => before[from]));
-  for (const v of flow.order.toReversed()) after[v] ??= commonPath(flow.outgoing[v].map(({ to }) => after[to]));
+  for (const v of flow.order.toReversed())
+    after[v] ??= commonPath(flow.outgoing[v].map(({ to }) => after[to]));
   return Array.from(paths, (path, v) => path ?? commonPath([before[v], after[v]]) ?? []);
 }
 

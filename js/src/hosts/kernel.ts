@@ -1,0 +1,65 @@
+/** Requests to the kernel. stagemap/widget/commands.py answers them. */
+import { sum } from "../model/collections";
+import type { ViewState } from "../payload";
+import type { WidgetModel } from "./widget";
+
+/** Jupyter's server drops the connection on a message of more than 10 MiB. */
+const CHUNK_BYTES = 2 << 20;
+
+interface Reply {
+  id: string;
+  error: string | null;
+  warnings: string[];
+}
+
+type Buffers = DataView<ArrayBuffer>[];
+
+/** Every view of a widget hears every reply, so ids must differ between views too. */
+const newId = () => `id${Math.random().toString(36).slice(2)}`;
+
+export class Kernel {
+  warned: (text: string) => void = () => {};
+  private readonly waiting = new Map<string, (reply: Reply, buffers: Buffers) => void>();
+
+  constructor(private readonly model: WidgetModel) {}
+
+  readonly receive = (reply: Reply, buffers: Buffers): void => {
+    this.waiting.get(reply.id)?.(reply, buffers);
+    this.waiting.delete(reply.id);
+  };
+
+  ask(command: string, values: object, buffers?: ArrayBuffer[]): Promise<Buffers> {
+    const id = newId();
+    return new Promise((resolve, reject) => {
+      this.waiting.set(id, ({ error, warnings }, content) => {
+        for (const text of warnings) this.warned(text);
+        if (error) reject(new Error(error));
+        else resolve(content);
+      });
+      this.model.send({ id, command, arguments: values }, undefined, buffers);
+    });
+  }
+
+  /** `progress` gets the part that has arrived, and then nothing while the kernel reads the files. */
+  async upload(files: File[], progress: (part?: number) => void): Promise<void> {
+    const total = sum(files, (file) => file.size);
+    const names: Record<string, string> = {};
+    let sent = 0;
+    for (const file of files) {
+      const upload = newId();
+      names[upload] = file.name;
+      for (let start = 0; start < file.size; start += CHUNK_BYTES) {
+        const chunk = await file.slice(start, start + CHUNK_BYTES).arrayBuffer();
+        sent += chunk.byteLength;
+        await this.ask("chunk", { upload }, [chunk]);
+        progress(sent / total);
+      }
+    }
+    progress();
+    await this.ask("add_uploads", { names });
+  }
+
+  async download(kind: "bundle" | "page", state: ViewState, sourceLines: boolean): Promise<Blob> {
+    return new Blob(await this.ask("download", { kind, state, source_lines: sourceLines }));
+  }
+}

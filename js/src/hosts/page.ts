@@ -1,0 +1,36 @@
+/** The host of a saved page (stagemap/page/__init__.py). */
+import type { Payload, ViewState } from "../payload";
+import type { Host } from "./host";
+
+const textOf = (id: string) => document.getElementById(id)?.textContent ?? "";
+const toJson = (value: unknown) => JSON.stringify(value).replaceAll("<", "\\u003c");
+
+export class PageHost implements Host {
+  state: ViewState;
+  notes: string;
+
+  constructor() {
+    const kept = JSON.parse(textOf("stagemap-kept"));
+    this.state = kept.state;
+    this.notes = kept.notes;
+  }
+
+  async payload(): Promise<Payload> {
+    return JSON.parse(textOf("stagemap-payload"));
+  }
+
+  keep(state: ViewState): void {
+    this.state = { ...this.state, ...state };
+  }
+
+  /** The app lives in a shadow root, which is not copied, so the copy is the page as it was written. */
+  async page(state: ViewState): Promise<Blob> {
+    const copy = document.documentElement.cloneNode(true) as HTMLElement;
+    (copy.querySelector("#stagemap-kept") as HTMLElement).textContent = toJson({ state, notes: this.notes });
+    return new Blob([`<!doctype html>\n${copy.outerHTML}`], { type: "text/html" });
+  }
+
+  watch(): () => void {
+    return () => {};
+  }
+}

@@ -1,0 +1,112 @@
+import { useErrorBoundary, useRef, useState } from "preact/hooks";
+import type { Board } from "../board/board";
+import { isDark, type Theme } from "../draw/theme";
+import { clamp } from "../model/collections";
+import type { View } from "../view";
+import { Details } from "./details/details";
+import { Grip } from "./grip";
+import { Legend } from "./legend";
+import { Notices } from "./notices";
+import { Panes } from "./panes";
+import { Tables } from "./tables/tables";
+import { Toolbar } from "./toolbar";
+
+const DETAILS_WIDTH = 320;
+const LEAST_PANE_WIDTH = 270;
+const LEAST_HEIGHT = 360;
+const TABS_HEIGHT = 34;
+
+/** Where the panes would get too narrow, Details moves under them. */
+const isWide = (width: number, panes: number) =>
+  width - DETAILS_WIDTH >= Math.max(2, panes) * LEAST_PANE_WIDTH;
+
+export const paneWidth = (width: number, panes: number) =>
+  (width - (isWide(width, panes) ? DETAILS_WIDTH : 0)) / panes - 30;
+
+export function App({ view, theme, width }: { view: View; theme: Theme; width: number }) {
+  const { host, store } = view;
+  const root = useRef<HTMLDivElement>(null);
+  const board = useRef<Board | undefined>(undefined);
+  const [failure] = useErrorBoundary();
+  const [drawer, setDrawer] = useState<number>();
+  const [dropping, setDropping] = useState(false);
+  const [drawn, setDrawn] = useState(false);
+
+  const wide = isWide(width, store?.panes.length ?? 1);
+  const style = {
+    ...Object.fromEntries(Object.entries(theme).map(([name, color]) => [`--${name}`, color])),
+    "--details": `${DETAILS_WIDTH}px`,
+    "--drawer": drawer ? `${drawer}px` : wide ? "min(25%, 240px)" : "min(32%, 300px)",
+    colorScheme: isDark(theme) ? "dark" : "light",
+    height: host.height ? `${host.height}px` : "100%",
+  };
+  const takesFiles = (event: DragEvent) => {
+    if (!host.kernel || !event.dataTransfer?.types.includes("Files")) return false;
+    event.preventDefault();
+    event.stopPropagation();
+    return true;
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.stopPropagation(); // a notebook has a shortcut on nearly every letter
+    if (event.key !== "/" || (event.target as Element).matches("input, textarea")) return;
+    event.preventDefault();
+    root.current?.querySelector<HTMLElement>("[type=search]")?.focus();
+  };
+  const heightOf = (selector: string) => root.current?.querySelector(selector)?.clientHeight ?? 0;
+
+  return (
+    <div
+      ref={root}
+      class={`app ${wide ? "wide" : "narrow"}`}
+      style={style}
+      role="application"
+      aria-label="stagemap"
+      data-stagemap-ready={drawn && !failure ? "true" : undefined}
+      data-theme={style.colorScheme}
+      onKeyDown={onKeyDown}
+      onDragOver={(event) => setDropping(takesFiles(event))}
+      onDragLeave={() => setDropping(false)}
+      onDrop={(event) => {
+        setDropping(false);
+        if (takesFiles(event)) view.addFiles([...(event.dataTransfer?.files ?? [])]);
+      }}
+    >
+      {failure && (
+        <p class="failure" role="alert">
+          The view could not be drawn: {String(failure)}. The tables in Python do not depend on it.
+        </p>
+      )}
+      {store && !failure && (
+        <>
+          <Toolbar view={view} store={store} board={board} root={root} compact={width < 980} />
+          <Panes view={view} store={store} theme={theme} board={board} onDrawn={() => setDrawn(true)} />
+          <Legend store={store} theme={theme} />
+          <Grip
+            class="split"
+            label="Height of the tables"
+            direction={-1}
+            value={() => heightOf(".tables")}
+            onChange={(to) => setDrawer(clamp(to, TABS_HEIGHT, (root.current?.clientHeight ?? 0) - 200))}
+          />
+          <Tables store={store} />
+          <Details store={store} view={view} />
+        </>
+      )}
+      <Notices view={view} />
+      {dropping && <div class="drop">Drop a model, an engine's layers or a profile to add it</div>}
+      {host.height && (
+        <Grip
+          class="foot"
+          label="Height of the view"
+          direction={1}
+          value={() => host.height ?? 0}
+          onChange={(to) => {
+            host.height = Math.max(LEAST_HEIGHT, Math.round(to));
+            view.changed();
+          }}
+        />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,137 @@
+/** Small controls that several panels use. */
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { kindHue } from "../model/colors";
+
+const ICONS = {
+  close: "M4 4l8 8M12 4l-8 8",
+  plus: "M8 3.5v9M3.5 8h9",
+  minus: "M3.5 8h9",
+  fit: "M2.5 2.5h11M2.5 13.5h11M8 5v6M6 6.8L8 5l2 1.8M6 9.2L8 11l2-1.8",
+  expand: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
+  copy: "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1",
+  done: "M3 8.5l3.5 3.5L13 4.5",
+  up: "M4 10l4-4 4 4",
+  down: "M4 6l4 4 4-4",
+  right: "M6 4l4 4-4 4",
+  search: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5l3 3",
+};
+
+export function Icon({ name }: { name: keyof typeof ICONS }) {
+  return (
+    <svg viewBox="0 0 16 16" aria-hidden="true">
+      <path d={ICONS[name]} />
+    </svg>
+  );
+}
+
+interface IconButtonProps {
+  icon: keyof typeof ICONS;
+  label: string;
+  disabled?: boolean;
+  onClick(event: MouseEvent): void;
+}
+
+export function IconButton({ icon, label, ...rest }: IconButtonProps) {
+  return (
+    <button type="button" class="icon" aria-label={label} title={label} {...rest}>
+      <Icon name={icon} />
+    </button>
+  );
+}
+
+interface ChoiceProps<T> {
+  label: string;
+  value: T;
+  options: [value: T, text: string][];
+  onChange(value: T): void;
+}
+
+export function Choice<T>({ label, value, options, onChange }: ChoiceProps<T>) {
+  const chosen = options.findIndex(([own]) => own === value);
+  return (
+    <select
+      aria-label={label}
+      value={Math.max(0, chosen)}
+      onChange={(event) => onChange(options[event.currentTarget.selectedIndex][0])}
+    >
+      {options.map(([, text], i) => (
+        <option key={i} value={i}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export function Check(props: {
+  label: string;
+  checked: boolean;
+  disabled?: boolean;
+  onChange(on: boolean): void;
+}) {
+  const { label, onChange, ...rest } = props;
+  return (
+    <label class="check">
+      <input type="checkbox" {...rest} onChange={(event) => onChange(event.currentTarget.checked)} />
+      <span>{label}</span>
+    </label>
+  );
+}
+
+export function Badge({ kind }: { kind: string }) {
+  return (
+    <span class="badge" style={{ "--hue": kindHue(kind) }}>
+      {kind}
+    </span>
+  );
+}
+
+/** A button with a panel under it, which Escape or a click elsewhere closes. */
+export function Menu(props: {
+  label: string;
+  marked?: boolean;
+  children(close: () => void): ComponentChildren;
+}) {
+  const [open, setOpen] = useState(false);
+  const element = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    if (!open) return;
+    const controller = new AbortController();
+    const closeIfOutside = (event: Event) =>
+      setOpen(event.composedPath().includes(element.current as Element));
+    document.addEventListener("pointerdown", closeIfOutside, { capture: true, signal: controller.signal });
+    return () => controller.abort();
+  }, [open]);
+  const close = () => {
+    setOpen(false);
+    element.current?.querySelector("button")?.focus();
+  };
+  return (
+    <div class="menu" ref={element} role="none" onKeyDown={(event) => event.key === "Escape" && close()}>
+      <button
+        type="button"
+        class={props.marked ? "marked" : ""}
+        aria-expanded={open}
+        onClick={() => setOpen(!open)}
+      >
+        {props.label}
+        <Icon name="down" />
+      </button>
+      {open && <div class="popover">{props.children(close)}</div>}
+    </div>
+  );
+}
+
+/** The first of some things, and a button for more if there are. */
+export function useFirst<T>(all: T[], count: number): [T[], ComponentChildren] {
+  const [limit, setLimit] = useState(count);
+  // A button in place of one or two rows would save nothing.
+  if (all.length <= limit + 2) return [all, null];
+  const more = (
+    <button type="button" class="link more" onClick={() => setLimit(limit + 200)}>
+      {(all.length - limit).toLocaleString("en")} more
+    </button>
+  );
+  return [all.slice(0, limit), more];
+}

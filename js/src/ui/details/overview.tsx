@@ -1,0 +1,58 @@
+/** What Details shows while nothing is selected. */
+import { useMemo } from "preact/hooks";
+import { groupBy } from "../../model/collections";
+import { describeStage } from "../../model/describe";
+import type { Model } from "../../model/model";
+import type { Stage } from "../../model/stage";
+import type { Store } from "../../store";
+import { Facts } from "./node";
+
+const GUIDE: [string, string][] = [
+  ["Click", "follow a node or a module"],
+  ["Shift + click", "add to the selection"],
+  ["Double click", "open or close a module"],
+  ["Drag, wheel", "move"],
+  ["Ctrl + wheel", "zoom"],
+  ["Arrow keys", "walk the graph"],
+  ["Shift + ← →", "go to the next pane"],
+];
+
+/** "20 fused, 5 same, 1 inserted" */
+function describeKinds(model: Model, stage: Stage): string {
+  const parent = model.parentOf(stage);
+  const links = parent && model.links(stage, parent);
+  if (!links) return "";
+  const kinds = groupBy(stage.data.nodes.name.keys(), (node) => links.verdicts(node)[0][0]);
+  const counts = [...kinds].sort(([, a], [, b]) => b.length - a.length);
+  return `From ${parent.title}: ${counts.map(([kind, all]) => `${all.length.toLocaleString("en")} ${kind}`).join(", ")}`;
+}
+
+export function Overview({ store: { model }, notes }: { store: Store; notes: string }) {
+  const kinds = useMemo(() => model.stages.map((stage) => describeKinds(model, stage)), [model]);
+  return (
+    <>
+      <header>
+        <h2>Overview</h2>
+      </header>
+      <p class="muted">Click a node to follow it through every stage.</p>
+      {notes && <p class="notes">{notes}</p>}
+      <div class="part chain">
+        {model.lineage().map((stage) => (
+          <div key={stage.name} class="step">
+            <h3>
+              {stage.title} <span class="muted">{describeStage(stage)}</span>
+            </h3>
+            <p class="muted">{kinds[stage.index]}</p>
+            <Facts
+              title={stage.data.file}
+              facts={Object.entries({ format: stage.data.format, ...stage.data.facts })}
+            />
+          </div>
+        ))}
+      </div>
+      <div class="part">
+        <Facts open title="Mouse and keys" facts={GUIDE} />
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,62 @@
+/** Puts the app into a shadow root, so that its styles and its host's leave each other alone. */
+import { render } from "preact";
+import { themeAround, watchTheme } from "../draw/theme";
+import type { Host } from "../hosts/host";
+import { View } from "../view";
+import { App, paneWidth } from "./app";
+import base from "./styles/base.css";
+import board from "./styles/board.css";
+import details from "./styles/details.css";
+import tables from "./styles/tables.css";
+import toolbar from "./styles/toolbar.css";
+
+const CSS = base + toolbar + board + details + tables;
+
+/** Returns the way to take it off the page again. */
+export function mount(element: HTMLElement, host: Host): () => void {
+  // Jupyter looks for this on the shadow host, not inside it.
+  element.dataset.lmSuppressShortcuts = "true";
+  const root = element.attachShadow({ mode: "open" });
+  let width = 0;
+  let theme = themeAround(element);
+  let mounted = true;
+
+  const draw = () => {
+    if (!mounted) return;
+    render(
+      <>
+        <style>{CSS}</style>
+        <App view={view} theme={theme} width={width} />
+      </>,
+      root,
+    );
+  };
+  const view = new View(host, (panes) => paneWidth(width, panes), draw);
+
+  // How much is open at first depends on the width, which a cell lacks until it is on the page.
+  const measure = () => {
+    const before = width;
+    width = element.clientWidth || before;
+    if (width === before) return;
+    theme = themeAround(element);
+    if (before) draw();
+    else view.load();
+  };
+  const observer = new ResizeObserver(() => requestAnimationFrame(measure));
+  const unwatch = watchTheme(() => {
+    const before = theme;
+    theme = themeAround(element);
+    if (theme !== before) draw();
+  });
+  draw();
+  observer.observe(element);
+  measure();
+
+  return () => {
+    mounted = false;
+    observer.disconnect();
+    unwatch();
+    view.dispose();
+    render(null, root);
+  };
+}

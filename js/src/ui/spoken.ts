@@ -1,0 +1,50 @@
+/** A canvas says nothing to a screen reader, so each box in view gets an empty element that does. */
+import type { Pane } from "../board/pane";
+import { type Item, isOpen } from "../model/scene";
+import { ancestorsOf } from "../model/tree";
+
+const MOST_BOXES = 200;
+
+export function describeBoxes(pane: Pane): void {
+  const { element, highlight, diagram } = pane;
+  const items = pane.scene.itemsIn(pane.visibleArea()).filter((item) => item.kind !== "stub");
+  const boxes = items.slice(0, MOST_BOXES).map((item, i) => {
+    const box = document.createElement("div");
+    const { x, y, width, height } = pane.inPane(item);
+    const parent = item.kind === "group" ? item.group.parent : diagram.tree.parentOf[item.vertex];
+    box.id = `box-${diagram.stage.index}-${i}`;
+    box.role = "treeitem";
+    box.ariaLabel = nameOf(pane, item);
+    box.ariaLevel = `${ancestorsOf(parent).length + 1}`;
+    box.ariaSelected = `${highlight.selected.has(item)}`;
+    box.ariaCurrent = `${highlight.lit.has(item)}`;
+    if (item.kind === "group") box.ariaExpanded = `${isOpen(item)}`;
+    box.setAttribute("aria-description", wordsOn(pane, item));
+    box.style.cssText = `left:${x}px;top:${y}px;width:${width}px;height:${height}px`;
+    return box;
+  });
+  element.replaceChildren(...boxes);
+  element.setAttribute(
+    "aria-activedescendant",
+    boxes.findLast((box) => box.ariaSelected === "true")?.id ?? "",
+  );
+}
+
+export function nameOf({ diagram: { stage, flow } }: Pane, item: Item): string {
+  if (item.kind === "group") return item.group.key;
+  return flow.isNode(item.vertex) ? stage.nameOf(item.vertex) : stage.tensor(flow.tensorOf(item.vertex)).name;
+}
+
+/** What the box shows, with its colour in words. */
+export function wordsOn({ looks, diagram: { stage } }: Pane, item: Item): string {
+  const { title, subtitle } = item.label;
+  const words = [title, subtitle, looks.of(item).figure];
+  if (item.kind === "group" && item.group.repeat) words.push(`repeat ${item.group.repeat.join(" of ")}`);
+  if (item.kind === "node") {
+    words.push(
+      looks.coloring.text(stage, item.vertex) ?? "",
+      stage.fallback.has(item.vertex) ? "fallback" : "",
+    );
+  }
+  return [...new Set(words)].filter(Boolean).join(" · ");
+}

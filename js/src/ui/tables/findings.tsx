@@ -1,0 +1,33 @@
+import { formatPercent, formatTime } from "../../model/format";
+import { refs } from "../../model/model";
+import type { Finding } from "../../payload";
+import type { Store } from "../../store";
+import { Sheet } from "./sheet";
+
+export function Findings({ store }: { store: Store }) {
+  const { stages, payload } = store.model;
+  const several = payload.findings.some(({ stage }) => stage !== payload.findings[0].stage);
+  const cells = ({ title, stage, evidence, advice, ms }: Finding) => (
+    <>
+      <td>
+        <b>{title}</b> {several && <span class="badge">{stages[stage].title}</span>}
+        <p class="muted">{evidence}</p>
+        <p>{advice}</p>
+      </td>
+      <td class="number">{ms !== null && formatTime(ms)}</td>
+      <td class="number short muted">
+        {ms !== null && formatPercent(ms, stages[stage].profile?.totalMs ?? 0)}
+      </td>
+    </>
+  );
+  return (
+    <Sheet
+      name="Findings"
+      store={store}
+      rows={payload.findings}
+      empty="No findings. The rules look at compiled, optimised and timed stages."
+      cells={cells}
+      nodes={({ stage, nodes }) => refs(stages[stage], nodes)}
+    />
+  );
+}

@@ -1,0 +1,73 @@
+/** What the four tables share: rows that select their nodes. */
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import type { NodeRef } from "../../model/model";
+import type { Store } from "../../store";
+import { useFirst } from "../controls";
+
+interface Props<Row> {
+  name: string;
+  store: Store;
+  rows: Row[];
+  /** Shown if there are no rows. */
+  empty: string;
+  controls?: ComponentChildren;
+  head?: ComponentChildren;
+  cells(row: Row): ComponentChildren;
+  nodes(row: Row): NodeRef[];
+  /** The right and left arrow keys, on a row that can open. */
+  onFold?(row: Row, open: boolean): void;
+}
+
+const FIRST_ROWS = 60;
+
+export function Sheet<Row>({ name, store, rows, empty, controls, head, cells, nodes, onFold }: Props<Row>) {
+  const [shown, more] = useFirst(rows, FIRST_ROWS);
+  const [picked, setPicked] = useState<{ row: Row; selection: NodeRef[] }>();
+  const pick = (row: Row, adds: boolean) => {
+    store.select([...(adds ? store.selection : []), ...nodes(row)]);
+    setPicked({ row, selection: store.selection });
+  };
+  const onKeyDown = (row: Row, event: KeyboardEvent) => {
+    const { nextElementSibling: next, previousElementSibling: previous } = event.currentTarget as Element;
+    if (event.key === "Enter" || event.key === " ") pick(row, event.shiftKey);
+    else if (event.key === "ArrowDown") (next as HTMLElement | null)?.focus();
+    else if (event.key === "ArrowUp") (previous as HTMLElement | null)?.focus();
+    else if (event.key === "ArrowRight" || event.key === "ArrowLeft")
+      onFold?.(row, event.key === "ArrowRight");
+    else return;
+    event.preventDefault();
+  };
+  return (
+    <>
+      <div class="controls">{controls}</div>
+      <div class={`sheet ${name.toLowerCase()}`} role="tabpanel" aria-label={name}>
+        {rows.length ? (
+          <table>
+            {head && <thead>{head}</thead>}
+            <tbody>
+              {shown.map((row, i) => (
+                <tr
+                  key={i}
+                  tabIndex={i ? -1 : 0}
+                  aria-current={picked?.row === row && picked.selection === store.selection}
+                  onClick={(event) => pick(row, event.shiftKey)}
+                  onKeyDown={(event) => onKeyDown(row, event)}
+                >
+                  {cells(row)}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        ) : (
+          <p class="empty muted">{empty}</p>
+        )}
+        {more}
+      </div>
+    </>
+  );
+}
+
+export const percentWidth = (part: number, whole: number) => ({
+  width: `${whole ? (100 * part) / whole : 0}%`,
+});

@@ -1,0 +1,5 @@
+"""The notebook widget."""
+
+from stagemap.widget.view import StageView
+
+__all__ = ["StageView"]
