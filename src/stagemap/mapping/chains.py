@@ -38,7 +38,7 @@ def match_views(pairing: Pairing) -> None:
             for m, x in enumerate(ours):
                 if (x.head, y.head) in pairing.links:
                     score, pairs = _align(pairing, x.views, y.views)
-                    options.append((-score - 0.3 * (x.operand == y.operand), n, m, pairs))
+                    options.append((-score - 0.8 * (x.operand == y.operand), n, m, pairs))
         used_a, used_b = set(), set()
         for _, n, m, pairs in sorted(options):
             if m not in used_a and n not in used_b:
@@ -59,8 +59,19 @@ def _chains(side: Side, consumer: int) -> list[_Chain]:
             if flow.part[node] is not Part.ADDED and len(views) < _LONGEST:
                 views.append(node)
             node = flow.feeds[node][0][0]
-        chains.append(_Chain(node, views[::-1], operand))
+        chains.append(_Chain(node, views[::-1], _position(side, consumer, operand)))
     return chains
+
+
+def _position(side: Side, consumer: int, operand: int) -> int:
+    """In a spelt-out attention, as in the operator: 0 for the query, 1 for the key and 2 for the value."""
+    flow, other = side.flow, side.other
+    whole = next((p for p in side.partners[consumer] if other.flow.category(p) == "attention"), None)
+    if whole is None or flow.category(consumer) == "attention":
+        return operand
+    while len(flow.up[consumer]) == len(flow.down[consumer]) == 1 and not flow.heavy[consumer]:
+        consumer, operand = (following := flow.down[consumer][0]), flow.up[following].index(consumer)
+    return operand + (flow.last_heavy[consumer] in other.partners[whole])
 
 
 def _align(pairing: Pairing, ours: list[int], theirs: list[int]) -> tuple[float, list[tuple[int, int]]]:
@@ -94,8 +105,9 @@ def _score(pairing: Pairing, v: int, w: int) -> float:
     result = likeness.output_shapes(v, w)
     if idle == 1 and (result < 0.5 or likeness.shapes(a.input_shape(v), b.input_shape(w)) < 0):
         return 0.0
-    score = 2.0 - 1.5 * (idle == 1) - 1.0 * (idle == 2 and ours.isdisjoint(theirs))
-    score += 1.5 * max(result, -0.5) + 0.7 * max(likeness.shapes(a.input_shape(v), b.input_shape(w)), -0.5)
+    # One exact match must be worth more than two that merely have as many elements.
+    score = 1.0 - 1.5 * (idle == 1) - 1.0 * (idle == 2 and ours.isdisjoint(theirs))
+    score += 2.5 * max(result, -0.2) + 1.2 * max(likeness.shapes(a.input_shape(v), b.input_shape(w)), -0.2)
     score += 2.5 * likeness.scopes(v, w) * (not b.is_kernel(w)) + 0.5 * likeness.numbers(v, w)
     return score + 0.3 * same_operator(x, y) + 0.6 * (x.name == y.name) + 0.4 * (x.outputs == y.outputs)
 

@@ -74,6 +74,14 @@ class Flow:
         name = self.feeds[i][0][1]
         return sizes(next((t for t in self.graph.inputs_of(node) if t.name == name), None))
 
+    def operands(self, i: int) -> list[int]:
+        """The nodes upstream, less those of a residual that a fused convolution adds afterwards."""
+        feeds = self.feeds[i]
+        if len(feeds) < 2 or self.category(i) != "conv" or self.nodes[i].hints.invented_tensors:
+            return self.up[i]
+        producers = [producer for producer, tensor in feeds if tensor == feeds[0][1]]
+        return [n for p in producers for n in (self.up[p] if self.bypassed(p) else (p,))]
+
     def weight_count(self, i: int) -> int | None:
         """The number of elements in a convolution's or a product's weight."""
         if self.category(i) == "attention":

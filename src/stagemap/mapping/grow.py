@@ -122,7 +122,8 @@ def _producing_host(side: Side, i: int) -> list[int]:
     if other.is_kernel(host):
         prepares_next = computes in (("pad",), ("concat",)) or len(flow.feeds[i]) > 1 + len(other.feeds[host])
         return [] if prepares_next else [host]
-    if not set(flow.nodes[i].outputs).isdisjoint(other.nodes[host].outputs) and len(flow.up[i]) == 1:
+    same_result = not set(flow.nodes[i].outputs).isdisjoint(other.nodes[host].outputs)
+    if same_result and len(flow.up[i]) == 1 and other.category(host) == "other":
         return [host]
     if computes == ("clip",) and _clamps_by_quantizing(side.other, host):
         return [host]

@@ -131,8 +131,11 @@ def _neighbours(pairing: Pairing, i: int, j: int, inside_a: bool, inside_b: bool
     a, b = pairing.sides
     score, supported = 0.0, False
     for ours, theirs, upstream in ((a.flow.up, b.flow.up, True), (a.flow.down, b.flow.down, False)):
-        near_a = [nearest_linked(a, n, ours) for n in ours[i][:HUB]]
-        near_b = [nearest_linked(b, n, theirs) for n in theirs[j][:HUB]]
+        next_a, next_b = ours[i], theirs[j]
+        if upstream and a.flow.heavy[i] and b.flow.heavy[j] and len(next_a) != len(next_b):
+            next_a, next_b = a.flow.operands(i), b.flow.operands(j)
+        near_a = [nearest_linked(a, n, ours) for n in next_a[:HUB]]
+        near_b = [nearest_linked(b, n, theirs) for n in next_b[:HUB]]
         sides = _support(a, near_a, j, near_b), _support(b, near_b, i, near_a)
         agreeing = max(support.agreeing for support in sides)
         supported = supported or agreeing > 0

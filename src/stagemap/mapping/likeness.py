@@ -5,9 +5,10 @@ from __future__ import annotations
 from math import prod
 
 from .. import ops, stacks
-from ..graph import Node
+from ..graph import Node, Tensor, element_count
 from .flow import Flow, Sizes, sizes
 
+_VECTOR_WIDTHS = (4, 8, 16, 32)
 _WRAPPER_DEPTH = 3  # how many modules may wrap the model in one stage and not in the other
 
 
@@ -57,7 +58,12 @@ class Likeness:
         if x == y:
             return 1
         # A runtime pads channels and merges siblings, so its weights may be larger.
-        return 0 if y > x and self.b.graph.level > 1 else -1
+        if y < x or self.b.graph.level < 2:
+            return -1
+        if self.b.is_kernel(j) or self.b.category(j) != "conv":
+            return 0
+        ours, theirs = (sizes(max(w, key=_size, default=None)) for w in (self.a.weights[i], self.b.weights[j]))
+        return 1 if ours and theirs and _padded(ours, theirs) else -1
 
     def scopes(self, i: int, j: int) -> float:
         """1 for one module and source line, less for the module alone, below 0 for different ones."""
@@ -86,6 +92,8 @@ class Likeness:
             if x and all(None in pair for pair in zip(x, y, strict=True)):
                 return 0.2 if x != y else 0.55
             return 1.0 if x == y else 0.8
+        if self.b.graph.level > 1 and len(x) > 3 and x[2:] == y[2:] and x[0] == y[0] and _padded(x, y):
+            return 0.6
         if None in x or None in y:
             return -0.5 if len(x) == len(y) else -0.2
         count_x, count_y = (prod(size or 0 for size in shape) for shape in (x, y))
@@ -102,6 +110,18 @@ def same_operator(x: Node, y: Node) -> bool:
     """Whether they are one operator, or one was traced from the other's."""
     ours = {ops.canonical(x.op), ops.canonical(x.hints.call_op or x.op)}
     return ops.canonical(y.op) in ours or ops.canonical(y.hints.call_op or y.op) in ours
+
+
+def _padded(x: Sizes, y: Sizes) -> bool:
+    """Whether `y` is `x` with sizes rounded up to whole vectors."""
+    return len(x) == len(y) and all(
+        p == q or (p is not None and q in (-(-p // width) * width for width in _VECTOR_WIDTHS))
+        for p, q in zip(x, y, strict=True)
+    )
+
+
+def _size(tensor: Tensor) -> int:
+    return element_count(tensor.shape) or 0
 
 
 def _input_ratios(a: Flow, b: Flow) -> set[tuple[int, int]]:

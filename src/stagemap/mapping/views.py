@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .flow import Part, Sizes, sizes
+from .flow import Flow, Part, Sizes, sizes
 from .grow import enclosing
+from .judge import HUB
 from .pairing import Pairing, Side
 
 
@@ -65,7 +66,8 @@ def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: 
 def _last_on_the_way(pairing: Pairing, side: Side, i: int, hosts: list[int], later: list[int]) -> list[int]:
     """Of a producer's counterparts the last, or where they branch, those that lead on like this view."""
     other = side.other.flow
-    leading = [p for p in hosts if any(p in other.up[n] for n in later)] if len(hosts) > 1 else []
+    above = _above(other, later) if len(hosts) > 1 else set()
+    leading = [p for p in hosts if p in above]
     if len(leading) > 1 and side.is_source:
         run = _run(side, i)
         if len(side.flow.consumers[run[-1]]) > 1 and all(map(other.is_kernel, leading)):
@@ -73,6 +75,17 @@ def _last_on_the_way(pairing: Pairing, side: Side, i: int, hosts: list[int], lat
         shapes = [side.flow.shape[n] for n in run if side.flow.part[n] is not Part.QUANTIZE]
         return [max(reversed(leading), key=lambda p: pairing.likeness.shapes(shapes[-1], other.shape[p]))]
     return (leading or hosts)[-1:]
+
+
+def _above(flow: Flow, nodes: list[int]) -> set[int]:
+    """The nodes that feed these, directly or through views."""
+    found: set[int] = set()
+    for producer, _ in (feed for n in nodes[:HUB] for feed in flow.feeds[n][:HUB]):
+        while producer not in found:
+            found.add(producer)
+            if flow.bypassed(producer) and flow.feeds[producer]:
+                producer = flow.feeds[producer][0][0]
+    return found
 
 
 def _run(side: Side, start: int) -> list[int]:
