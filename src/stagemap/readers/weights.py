@@ -24,6 +24,7 @@ Source = File | Callable[[], bytes]
 SMALL = 16  # the most elements that `Tensor.value` holds
 _LARGEST_BLOCK = 1024
 _FLOAT16_MAX = 65504.0
+_RELEASE_EVERY = 1 << 24  # bytes
 _CODES = {
     "bool": "?", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I",
     "int64": "q", "uint64": "Q", "float16": "e", "float32": "f", "float64": "d", "bfloat16": "H",
@@ -101,8 +102,14 @@ def describe(tensor: Tensor, stored: Stored, data: Buffer) -> None:
     if stored.dtype == "bfloat16":
         values = [struct.unpack("<f", struct.pack("<I", bits << 16))[0] for bits in values]
     describe_values(tensor, math.prod(stored.shape), values)
-    if stored.size > 1 << 20 and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        data.madvise(mmap.MADV_DONTNEED)  # the kernel maps up to megabytes around each byte that is read
+    passed_over(data, stored.offset, stored.offset + stored.size)
+
+
+def passed_over(data: Buffer, start: int, end: int) -> None:
+    """Give a mapped file's pages back now and then: the kernel maps up to megabytes around each byte read."""
+    crossed = start // _RELEASE_EVERY != end // _RELEASE_EVERY
+    if crossed and isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
 
 
 def read_weight(graph: Graph, name: str) -> NDArray[Any] | None:

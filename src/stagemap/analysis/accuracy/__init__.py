@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from stagemap.analysis.accuracy import feeds, runners, saved
@@ -9,7 +10,7 @@ from stagemap.analysis.accuracy.measure import tolerance
 from stagemap.analysis.accuracy.pairs import compare_tensors
 from stagemap.analysis.accuracy.values import Values
 from stagemap.errors import StagemapError, warn
-from stagemap.graph import ROOT
+from stagemap.graph import ROOT, Graph
 from stagemap.lineage import Lineage
 from stagemap.tables import table
 
@@ -25,8 +26,11 @@ _COLUMNS = {
 def accuracy(lineage: Lineage, a: str, b: str, *, inputs: Any, outputs: Any, trust: bool) -> pd.DataFrame:
     stages = (a, b)
     named = [_names_tensors_for(lineage, stage) for stage in stages]
-    graphs = [lineage.graphs[name] for name in named]
-    given = saved.for_stages(outputs, stages, [lineage.graphs[stage] for stage in stages], graphs)
+    given = saved.for_stages(outputs, stages, _graphs(lineage, stages), _graphs(lineage, named))
+    for side, run in enumerate(given):
+        if run is not None:
+            named[side] = _names_in(run, lineage, stages[side], named[side])
+    graphs = _graphs(lineage, named)
     to_run = [side for side in (0, 1) if given[side] is None]
     for side in to_run:
         runners.check(stages[side], lineage.graphs[stages[side]], trust)
@@ -60,6 +64,29 @@ def accuracy(lineage: Lineage, a: str, b: str, *, inputs: Any, outputs: Any, tru
     return table(_COLUMNS, rows)
 
 
+def _graphs(lineage: Lineage, stages: Sequence[str]) -> list[Graph]:
+    return [lineage.graphs[stage] for stage in stages]
+
+
+def _names_in(run: saved.Run, lineage: Lineage, stage: str, expected: str) -> str:
+    """The stage whose tensors a saved run holds.
+
+    An export's run may stand in for its program's. The two share names that mean different tensors,
+    so the run must be read with the export's.
+    """
+    graphs, candidates = lineage.graphs, [expected]
+    if graphs[stage].format == "pytorch":
+        candidates += [name for name in lineage.names if graphs[name].format == "onnx"]
+    best = max(candidates, key=lambda name: saved.overlap(run, graphs[name]))
+    if not saved.overlap(run, graphs[best]):
+        some = ", ".join(map(repr, list(run)[:3])) or "there are none"
+        raise StagemapError(
+            f"None of the tensors saved for {stage!r} ({some}) is computed in {graphs[best].file.name}. "
+            "Give the outputs of a run of that model, or add the ONNX file that was run to the workspace."
+        )
+    return best
+
+
 def _names_tensors_for(lineage: Lineage, stage: str) -> str:
     """An engine's values are saved under the names of the model that it was built from."""
     if lineage.graphs[stage].level < 3:
@@ -74,6 +101,7 @@ def _own_node(lineage: Lineage, stage: str, named_by: str, node: int, tensor: st
         return graph.nodes[node].name
     rows = lineage.relation(named_by, stage).by_source[node]
     linked = [row.target for row in rows if row.target is not None]
-    writers = graph.writers.get(tensor or "", [])
+    # An engine keeps its model's tensor names. A program's may be another tensor's.
+    writers = graph.writers.get(tensor or "", []) if graph.level == 3 else []
     found = [i for i in linked if i in writers] or linked or writers
     return graph.nodes[max(found)].name if found else None

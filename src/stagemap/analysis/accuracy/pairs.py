@@ -16,7 +16,7 @@ from stagemap import ops
 from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, measure
 from stagemap.analysis.accuracy.values import Array, Values
 from stagemap.analysis.diff.ends import pair_ends
-from stagemap.graph import Graph
+from stagemap.graph import Graph, element_count
 from stagemap.mapping.links import Relation, Row
 from stagemap.readers.values import BLOCKED
 
@@ -73,10 +73,8 @@ class _Side:
         }
         self.origins: dict[str, str] = {}  # a carried tensor -> the one that was computed
         self.forms: dict[str, list[str]] = {}  # and back
-        self.data = set(graph.inputs)  # tensors that depend on the inputs' values
+        self.data = _data_tensors(graph, self.categories)
         for i, node in enumerate(graph.nodes):
-            if self.categories[i] != "shape" and not self.data.isdisjoint(node.inputs):
-                self.data.update(node.outputs)
             if i in self.carriers and node.outputs:
                 origin = self.origins[node.outputs[0]] = self.origins.get(node.inputs[0], node.inputs[0])
                 self.forms.setdefault(origin, []).append(node.outputs[0])
@@ -99,6 +97,23 @@ class _Side:
         ]
         leaves = any(i not in self.carriers and self.rows[i][0].group != group for i in readers)
         return name in self.data and (leaves or self.graph.tensors[name].role == "output")
+
+
+def _data_tensors(graph: Graph, categories: list[str]) -> set[str]:
+    """What depends on the inputs' values, or is computed from a stored table, as rotary angles are."""
+    data = set(graph.inputs)
+    fixed = {name for name, tensor in graph.tensors.items() if tensor.role == "weight"}
+    for node, category in zip(graph.nodes, categories, strict=True):
+        if fixed.issuperset(node.inputs):
+            fixed.update(node.outputs)
+            continue
+        reads_table = category in ("elementwise", "matmul", "index") and any(
+            t.name in fixed and "float" in (t.dtype or "") and (element_count(t.shape) or 0) > 1
+            for t in graph.inputs_of(node)
+        )
+        if reads_table or (category != "shape" and not data.isdisjoint(node.inputs)):
+            data.update(node.outputs)
+    return data
 
 
 def _best_pair(

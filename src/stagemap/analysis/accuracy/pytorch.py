@@ -74,7 +74,9 @@ def _linear_steps(data: Any, weight: Any, bias: Any = None) -> Iterator[Any]:
         yield torch.nn.functional.linear(data, weight)
 
 
-def _group_norm_steps(data: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any) -> Iterator[Any]:
+def _group_norm_steps(
+    data: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
+) -> Iterator[Any]:
     yield torch.nn.functional.group_norm(data, groups, eps=eps)
     yield torch.nn.functional.group_norm(data, groups, weight, eps=eps)
 

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -23,15 +24,15 @@ from stagemap.readers import limits
 Run = dict[str, Array]
 
 _DAMAGED = (
-    AttributeError, EOFError, LookupError, MemoryError, RecursionError, RuntimeError, SyntaxError, TypeError,
-    ValueError, zipfile.BadZipFile, zlib.error,
+    ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RecursionError, RuntimeError,
+    SyntaxError, TypeError, ValueError, tokenize.TokenError, zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
 
 
 def for_stages(
     outputs: Any, stages: Sequence[str], own: Sequence[Graph], named: Sequence[Graph]
 ) -> list[Run | None]:
-    """Each stage's saved values, or None where it is to be run. They use the names in `named`."""
+    """Each stage's saved values, or None where it is to be run. `named` has the names to expect."""
     if outputs is None:
         return [None, None]
     if isinstance(outputs, Mapping) and outputs and set(outputs) <= set(stages) - set(named[1].tensors):
@@ -41,17 +42,13 @@ def for_stages(
             raise StagemapError(
                 f"outputs= lists {len(outputs)} runs. Give two, one for each stage, or one file."
             )
-        runs = [None if part is None else _one(part, graph) for part, graph in zip(outputs, own, strict=True)]
-    else:
-        runs = _share_out(read_runs(outputs), _describe(outputs), own, named)
-    for stage, graph, run in zip(stages, named, runs, strict=True):
-        if run is not None and graph.writers.keys().isdisjoint(run):
-            some = ", ".join(map(repr, list(run)[:3])) or "there are none"
-            raise StagemapError(
-                f"None of the tensors saved for {stage!r} ({some}) is computed in {graph.file.name}. "
-                "Give the outputs of a run of that model."
-            )
-    return runs
+        return [None if part is None else _one(part, graph) for part, graph in zip(outputs, own, strict=True)]
+    return _share_out(read_runs(outputs), _describe(outputs), own, named)
+
+
+def overlap(run: Run, graph: Graph) -> float:
+    """How far a run's tensors are those that the graph computes, from 0 to 1."""
+    return len(graph.writers.keys() & run.keys()) / max(1, len(graph.writers.keys() | run.keys()))
 
 
 def read_runs(source: Any) -> dict[str, Run]:
@@ -109,14 +106,14 @@ def _share_out(
         raise StagemapError(f"{name} holds {len(runs)} runs. Save one or two, or give a file for each stage.")
 
     def fit(order: Sequence[str | None]) -> tuple[int, float]:
-        agreeing, overlap = 0, 0.0
-        for runner, graph, names in zip(order, own, (graph.writers.keys() for graph in named), strict=True):
+        agreeing, shared = 0, 0.0
+        for runner, graph, naming in zip(order, own, named, strict=True):
             if runner is None:
                 agreeing -= 2 * (graph.handle is None)  # a stage that cannot run needs the values
             else:
                 agreeing += _is_from(runner, graph)
-                overlap += len(names & runs[runner].keys()) / max(1, len(names | runs[runner].keys()))
-        return agreeing, overlap
+                shared += overlap(runs[runner], naming)
+        return agreeing, shared
 
     order = [None, *runs][-2:]
     return [None if runner is None else runs[runner] for runner in max(order, order[::-1], key=fit)]

@@ -30,9 +30,19 @@ def node_rows(a: Graph, b: Graph, relation: Relation, weights: dict[str, str]) -
             entry = comparison.entry(x, y)
         else:
             reason = summaries[row.group] if x and y else row.evidence
+            if x and y and a.format == b.format and (edits := _edits_in_fusion(a, x, b, y)):
+                reason = "; ".join([summaries[row.group], *edits])
             entry = Entry("node", x.name if x else None, y.name if y else None, row.kind, reason)
         entries.append(entry._replace(op_a=x.op if x else None, op_b=y.op if y else None, group=row.group))
     return entries
+
+
+def _edits_in_fusion(a: Graph, x: Node, b: Graph, y: Node) -> list[str]:
+    """The settings of a convolution that changed while it was fused or split."""
+    if not ops.node_category(x) == ops.node_category(y) == "conv" or max(a.level, b.level) >= 3:
+        return []
+    shared = [key for key in x.attributes if y.attributes.get(key, x.attributes[key]) != x.attributes[key]]
+    return [f"{key}: {x.attributes[key]} -> {y.attributes[key]}" for key in shared]
 
 
 def _spell(operators: dict[int, str]) -> str:
@@ -59,7 +69,9 @@ class _Comparison:
 
     def __init__(self, a: Graph, b: Graph, relation: Relation, weights: dict[str, str]) -> None:
         self._a, self._b = a, b
-        self._reshaped: set[str] = set()  # tensors of `a` whose new shape an edited node already explains
+        # Tensors of `a` whose new shape or type an edited node already explains.
+        self._reshaped: set[str] = set()
+        self._retyped: set[str] = set()
         self._tensors = pair_ends(a, a.inputs, b, b.inputs) | weights
         for row in relation.rows:
             if row.source is not None and row.target is not None and row.kind in ("same", "changed"):
@@ -68,13 +80,7 @@ class _Comparison:
         self._partners = set(self._tensors.values())
 
     def entry(self, x: Node, y: Node) -> Entry:
-        found = differences(self._a, x, self._b, y)
-        causes = [change for change in found if not change.startswith("shape:")]
-        if not self._reshaped.isdisjoint(x.inputs):
-            self._reshaped.update(x.outputs)
-            found = causes
-        elif causes and causes != found and not causes[0].startswith("precision:"):
-            self._reshaped.update(x.outputs)
+        found = self._without_consequences(x, differences(self._a, x, self._b, y))
         if x.op == y.op and self._a.format == self._b.format and self._a.level < 3:
             found += self._rewired(x, y)
         if found or not (x.outputs and y.outputs):
@@ -85,6 +91,21 @@ class _Comparison:
         found, complete = weight_changes(self._a, first, self._b, second)
         entry = compared("node", x.name, y.name, found)
         return entry if complete or found else entry._replace(changes=NOT_COMPARED)
+
+    def _without_consequences(self, x: Node, found: list[str]) -> list[str]:
+        """One edit is one difference, however far the shape or the type that it changes travels."""
+        edits = [change for change in found if not change.startswith(("shape:", "precision:"))]
+        holds_sizes = not x.inputs and x.precision == "int64"
+        for prefix, explained in (("shape:", self._reshaped), ("precision:", self._retyped)):
+            effects = [change for change in found if change.startswith(prefix)]
+            carried = not explained.isdisjoint(x.inputs)
+            if carried:
+                found = [change for change in found if change not in effects]
+            # A Shape node passes a new shape on as values, and so does all that computes with them.
+            as_values = prefix == "shape:" and x.precision in ("int64", "bool")
+            if (carried and (effects or as_values)) or (edits and (effects or (as_values and holds_sizes))):
+                explained.update(x.outputs)
+        return found
 
     def _rewired(self, x: Node, y: Node) -> list[str]:
         """Operands that both graphs have, but that are not the ones this node read before."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 NOT_COMPARED = "values not compared"
 _CHUNK = 1 << 22
 _ROUNDING = {"bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-24, "float64": 0.0}
-_COMPARABLE = {*_ROUNDING, "int64", "int32", "bool"}
+_FAMILIES = (set(_ROUNDING), {"int64", "int32", "bool"})  # a cast within one keeps the numbers' meaning
 
 
 def weight_changes(a: Graph, x: Tensor, b: Graph, y: Tensor) -> tuple[list[str], bool]:
@@ -27,7 +27,8 @@ def weight_changes(a: Graph, x: Tensor, b: Graph, y: Tensor) -> tuple[list[str],
             return [*changes, shape_change(x.shape, y.shape)], True
         if not respelt:
             changes.append(shape_change(x.shape, y.shape))
-    if changes and x.dtype != y.dtype and not {x.dtype, y.dtype} <= _COMPARABLE:
+    recast = x.dtype and y.dtype and x.dtype != y.dtype
+    if recast and not any({x.dtype, y.dtype} <= family for family in _FAMILIES):
         return changes, False  # quantised: the numbers mean something else
     first, second = _content(a, x), _content(b, y)
     if first is None or second is None:

@@ -42,10 +42,25 @@ class Constants(ExitStack):
             self.handle.weights[tensor.name] = located[0]
             weights.describe(tensor, *located)
 
+    def fill_sparse(self, tensor: Tensor, sparse: Any) -> None:
+        tensor.role, tensor.dtype = "weight", protos.DTYPES.get(sparse.values.data_type)
+        tensor.shape = tuple(dim if dim >= 0 else None for dim in sparse.dims)
+        for part in (sparse.values, sparse.indices):
+            self._open(part)
+
     def _locate(self, proto: Any, dtype: str, shape: tuple[int, ...]) -> tuple[Stored, Buffer] | None:
         """The weight's place, and the bytes to sample it from."""
-        entries = {entry.key: protos.text(entry.value) for entry in proto.external_data}
+        entries = _entries(proto)
         try:
+            if proto.data_location == onnx.TensorProto.EXTERNAL:
+                opened = self._open(proto)
+                if opened is None:
+                    return None
+                offset = int(entries.get("offset") or 0)
+                size = int(entries.get("length") or len(opened[1]) - offset)
+                if offset + size > len(opened[1]):  # a download that was cut short
+                    self.handle.missing.append(protos.text(proto.name))
+                return Stored(dtype, shape, opened[0], offset, size), opened[1]
             if wire.SKIPPED in entries:
                 number, offset, size = map(int, entries[wire.SKIPPED].split(","))
                 if number in _PLAIN_FIELDS:
@@ -58,13 +73,6 @@ class Constants(ExitStack):
                 )
                 size = int(np.prod(shape)) * (weights.itemsize(dtype) or 0) or len(content)
                 return (Stored(dtype, shape, source, 0, size), content) if size else None
-            if proto.data_location == onnx.TensorProto.EXTERNAL:
-                opened = self._open(entries.get("location", ""))
-                if opened is None:
-                    return None
-                offset = int(entries.get("offset") or 0)
-                size = int(entries.get("length") or len(opened[1]) - offset)
-                return Stored(dtype, shape, opened[0], offset, size), opened[1]
         except (ValueError, DecodeError):
             return None
         content = _content(proto, dtype)
@@ -73,7 +81,11 @@ class Constants(ExitStack):
             return None
         return Stored(dtype, shape, lambda: content, 0, len(content)), content
 
-    def _open(self, location: str) -> tuple[File, Buffer] | None:
+    def _open(self, proto: Any) -> tuple[File, Buffer] | None:
+        """The file that holds a tensor's content. One that may not or cannot be read is noted as missing."""
+        if proto.data_location != onnx.TensorProto.EXTERNAL:
+            return None
+        location = _entries(proto).get("location", "")
         if location not in self._external:
             self._external[location] = self._map(location)
             if self._external[location] is None:
@@ -99,6 +111,10 @@ class Constants(ExitStack):
         except (OSError, ValueError):
             return None
         return File(path.name, str(path), (status.st_size, status.st_mtime_ns)), data
+
+
+def _entries(proto: Any) -> dict[str, str]:
+    return {entry.key: protos.text(entry.value) for entry in proto.external_data}
 
 
 def _inside_folder(model: Path, location: str) -> Path | None:

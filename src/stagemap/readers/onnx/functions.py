@@ -9,6 +9,7 @@ from stagemap.graph import File
 from stagemap.readers import limits
 
 _Key = tuple[str, str, str]
+_CONTROL_FLOW = {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
 
 
 class Functions:
@@ -18,7 +19,9 @@ class Functions:
         self._name = file.name
         self._bodies = {(body.domain, body.name, body.overload): body for body in model.functions}
         self._sizes: dict[_Key, tuple[int, int]] = {}
-        nodes, depth = self._measure(model.graph.node, 0) if self._bodies else (len(model.graph.node), 0)
+        limits.check_nodes(len(model.graph.node), file.name)
+        nested = self._bodies or any(node.op_type in _CONTROL_FLOW for node in model.graph.node)
+        nodes, depth = self._measure(model.graph.node, 0) if nested else (0, 0)
         limits.check_nesting(depth, file.name)
         limits.check_nodes(nodes, file.name)
 

@@ -91,7 +91,7 @@ class _Builder:
             tensor = self._initializer(scope, proto)
             self._constants.fill(tensor, proto)
         for sparse in graph.sparse_initializer:
-            _fill_sparse(self._initializer(scope, sparse.values), sparse)
+            self._constants.fill_sparse(self._initializer(scope, sparse.values), sparse)
         self._add_nodes(scope, graph.node)
         results = [self.tensor(scope, text(value.name)) for value in graph.output]
         self._declare(scope, [*graph.value_info, *graph.output, *graph.input])
@@ -175,7 +175,7 @@ class _Builder:
             self._constants.fill(step.constant, attribute.t)
             value = _summary(step.constant, attribute.t)
         elif constant and attribute.HasField("sparse_tensor"):
-            _fill_sparse(constant, attribute.sparse_tensor)
+            self._constants.fill_sparse(constant, attribute.sparse_tensor)
         elif constant and key in _LITERALS:
             self._constants.fill(constant, _literal(key, attribute))
         if value is not None:
@@ -211,11 +211,6 @@ def _qualified(scope: _Scope, name: str, taken: set[str]) -> str:
         return scope.prefix + name
     taken.add(name)
     return name
-
-
-def _fill_sparse(tensor: Tensor, sparse: Any) -> None:
-    tensor.role, tensor.dtype = "weight", protos.DTYPES.get(sparse.values.data_type)
-    tensor.shape = tuple(dim if dim >= 0 else None for dim in sparse.dims)
 
 
 def _literal(key: str, attribute: Any) -> Any:

@@ -112,13 +112,13 @@ def _spellings(name: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _items(listed: str) -> list[str]:
-    """The strings in the text of a Python list."""
-    return listed[2:-2].split("', '") if listed.startswith("['") and listed.endswith("']") else []
+def _items(listed: str, splits: int = -1) -> list[str]:
+    """The strings in the text of a Python list, split from its end."""
+    return listed[2:-2].rsplit("', '", splits) if listed.startswith("['") and listed.endswith("']") else []
 
 
 def _last_two(listed: str) -> list[str]:
-    return _items(listed)[-2:]
+    return _items(listed, 2)[-2:]
 
 
 @lru_cache(maxsize=1024)

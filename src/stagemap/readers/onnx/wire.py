@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from stagemap.readers import limits
-from stagemap.readers.weights import Buffer
+from stagemap.readers.weights import Buffer, passed_over
 
 # In place of its bytes, a tensor gets an `external_data` entry with this key and "field,offset,size".
 SKIPPED = "stagemap.skipped"
@@ -63,6 +63,7 @@ def _slim(data: Buffer, start: int, end: int, message: str, depth: int, name: st
         elif message == "tensor" and number in _DATA_FIELDS:
             place = f"{number},{body},{tail - body}"
             replacement = field(_EXTERNAL_DATA, field(1, SKIPPED.encode()), field(2, place.encode()))
+            passed_over(data, body, tail)
         else:
             continue
         size += head - copied + len(replacement)

@@ -25,14 +25,30 @@ _MAX_RANK = 64
 def infer(steps: list[Step], tensors: dict[str, Tensor], opset: int) -> None:
     """Fill the gaps in `tensors`. What the file declares stands."""
     known: dict[str, Values] = {name: t.value for name, t in tensors.items() if t.value is not None}
-    if all(t.dtype and t.shape is not None and None not in t.shape for t in tensors.values()):
-        return
-    for step in _in_order(steps):
+    for step in _in_order(_needed(steps, tensors)):
         operation = Operation(step, tensors, known, opset)
         if step.branches:
             _pass_results_on(operation)
         elif step.domain in _DOMAINS and not step.in_loop:  # a loop's values change from turn to turn
             _apply_rules(operation)
+
+
+def _needed(steps: list[Step], tensors: dict[str, Tensor]) -> list[Step]:
+    """The steps whose results have gaps, and those that compute the sizes which they take."""
+    writers = {name: position for position, step in enumerate(steps) for name in step.node.outputs}
+    needed = {position for name, position in writers.items() if _has_gaps(tensors[name])}
+    pending = list(needed)
+    while pending:
+        for name in steps[pending.pop()].node.inputs:
+            count = element_count(tensors[name].shape)
+            if name in writers and writers[name] not in needed and count is not None and count <= SMALL:
+                needed.add(writers[name])
+                pending.append(writers[name])
+    return [steps[position] for position in sorted(needed)]
+
+
+def _has_gaps(tensor: Tensor) -> bool:
+    return tensor.dtype is None or tensor.shape is None or None in tensor.shape
 
 
 def _apply_rules(operation: Operation) -> None:

@@ -15,13 +15,14 @@ rule = partial(register, RULES)
 
 @rule(
     "Abs Acos Acosh Asin Asinh Atan Atanh BatchNormalization Bernoulli BiasGelu BiasSoftmax BitwiseNot Cast "
-    "CastLike Ceil Celu Clip Cos Cosh CumSum DequantizeLinear Elu Erf Exp EyeLike FastGelu Floor Gelu "
-    "GroupNormalization HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN LRN "
-    "LayerNormalization LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish Neg Not "
-    "PRelu QLinearLeakyRelu QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RMSNormalization "
-    "RandomNormalLike RandomUniformLike Reciprocal Relu ReverseSequence RotaryEmbedding Round Scatter "
-    "ScatterElements ScatterND Selu Shrink Sigmoid Sign SimplifiedLayerNormalization Sin Sinh Softmax "
-    "Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu Trilu"
+    "CastLike Ceil Celu Clip Cos Cosh CumProd CumSum DequantizeLinear Elu Erf Exp Expm1 EyeLike FastGelu "
+    "Floor Gelu GroupNormalization HardSigmoid HardSwish Hardmax Identity InstanceNormalization IsInf IsNaN "
+    "LRN LayerNormalization LeakyRelu Log Log1p LogCumSumExp LogSoftmax LpNormalization "
+    "MeanVarianceNormalization Mish Neg Not PRelu QLinearLeakyRelu QLinearSigmoid QLinearSoftmax "
+    "QuantizeLinear QuickGelu RMSNormalization RandomNormalLike RandomUniformLike Reciprocal Relu "
+    "ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign "
+    "SimplifiedLayerNormalization Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh TensorScatter "
+    "ThresholdedRelu Trilu"
 )
 def _same(o: Operation) -> Shape:
     return o.shape()
@@ -78,8 +79,10 @@ def _transposed(shape: Shape, batch: bool, matrix: bool) -> Shape:
 
 @rule("Gemm FusedGemm QGemm")
 def _gemm(o: Operation) -> Shape:
-    b = o.shape(3 if o.step.node.op == "QGemm" else 1)
-    return o.shape()[1 if o.get("transA") else 0], b[0 if o.get("transB") else 1]
+    a, b = o.shape(), o.shape(3 if o.step.node.op == "QGemm" else 1)
+    if o.get("transA") and len(a) != 2:
+        raise UnknownError
+    return *(a[1:] if o.get("transA") else a[:-1]), b[0 if o.get("transB") else 1]
 
 
 @rule("MatMulNBits")
