@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 from .flow import Flow, Part
 from .links import Confidence
 from .pairing import Pairing
+from .steps import overlap
 
 _DOUBTFUL = 0.3  # the share of heavy anchors that may look wrong before the names count as another model's
 _MOST_SHARERS = 8  # layers that may cite one name before it says nothing about which goes with which
@@ -18,7 +20,21 @@ class Names:
 
     def __init__(self, flow: Flow) -> None:
         self._exact = flow.graph.index
+        self._flow = flow
         self._loose: dict[str, int | None] | None = None
+
+    @cached_property
+    def _by_weight(self) -> dict[str, list[int]]:
+        flow = self._flow
+        users: dict[str, list[int]] = {}
+        for i in flow.order:
+            for tensor in flow.weights[i] if flow.part[i] is Part.COMPUTE else ():
+                users.setdefault(_plain(tensor.label or tensor.name), []).append(i)
+        return users
+
+    def find_by_weight(self, spellings: Iterable[str]) -> list[int]:
+        """The computing nodes that use a weight of such a name."""
+        return [i for name in spellings for i in self._by_weight.get(_plain(name), ())]
 
     def find(self, spellings: Iterable[str]) -> list[int]:
         """The nodes that these spellings may mean, likeliest first."""
@@ -44,14 +60,14 @@ def anchor_citations(pairing: Pairing) -> None:
     index, names = a.graph.index, Names(a)
     cited = {name for node in b.nodes for name in node.hints.cites}
     recorded = [(index[n], j) for j, node in enumerate(b.nodes) for n in node.hints.cites if n in index]
-    spelt = [
-        pair for j, node in enumerate(b.nodes) if not node.hints.cites for pair in _spelt(pairing, names, j)
-    ]
+    # An engine cites the file that it was built from, which a framework's program is not.
+    if a.graph.level == 0 and b.graph.level > 0 and 2 * len(cited & index.keys()) < len(cited):
+        cited, recorded = set(), []
+    uncited = [j for j, node in enumerate(b.nodes) if not (cited and node.hints.cites)]
+    spelt = [pair for j in uncited for pair in _spelt(pairing, names, j)]
 
     found = len(cited & index.keys())
-    # An engine cites the file that it was built from, which a framework's program is not.
-    expected = a.graph.level > 0 or b.graph.level == 0
-    if found < len(cited) and expected:
+    if found < len(cited):
         pairing.warnings.append(
             f"Only {found} of {len(cited)} node names that {b.graph.file.name} cites exist in "
             f"{a.graph.file.name}, so it was made from another file. The rest is matched by structure. "
@@ -75,6 +91,10 @@ def _spelt(pairing: Pairing, names: Names, j: int) -> list[tuple[int, int]]:
     for spellings in pairing.b.flow.nodes[j].hints.mentions:
         if candidates := names.find(spellings):
             pairs.append((max(candidates, key=lambda i: min(_fit(pairing, i, j), 0)), j))
+        elif users := names.find_by_weight(spellings):
+            ours, theirs = pairing.a.flow.steps, pairing.b.flow.steps[j].computes
+            alike = [i for i in users if overlap(ours[i].computes, theirs)[0] and _fit(pairing, i, j) >= 0]
+            pairs += [(alike[0], j)] if len(alike) == 1 else []
     return pairs
 
 

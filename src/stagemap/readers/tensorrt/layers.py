@@ -122,6 +122,8 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
     )
     mentions = (*name.mentions, *(found for part in scaled if (found := grammar.spellings(part))))
     mentions += tuple((match[1],) for tensor in node.outputs if (match := _RESULT.fullmatch(tensor)))
+    mentions += tuple((cited,) for cited in node.hints.cites if _traced_names(cited))
+    mentions = tuple((*found, *_traced_names(found[0])) for found in mentions)
     node.hints = replace(node.hints, mentions=tuple(dict.fromkeys(mentions)), spans=name.spans)
     if name.spans and node.op == UNTYPED:
         node.op = "ForeignNode"
@@ -134,6 +136,16 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         node.module = _shared_module([m for part in name.parts if (m := _module(part)) is not None])
     else:
         node.module = next((module for part in sources if (module := _module(part)) is not None), None)
+
+
+def _traced_names(source: str) -> tuple[str, ...]:
+    """How the framework's program may call an exported convolution or product, or else its weight."""
+    operator = operators.named_by(source)
+    if operator is None or ops.category((operator,)) not in ("conv", "matmul", "attention"):
+        return ()
+    if source.startswith("node_"):
+        return (source.removeprefix("node_"),) if source.islower() else ()
+    return (f"{module}.weight",) if (module := _module(source)) else ()
 
 
 def _lightness(source: str) -> int:

@@ -104,6 +104,8 @@ def of_layer(node: Node, name: grammar.Name) -> Operators:
         return _of_scale(node, named)
     if operator == "Slice" and str(parameters.get("Mode")).removeprefix("k") in ("FILL", "REFLECT", "CLAMP"):
         return ("Pad",)
+    if operator == "MatMul" and name.region is not None:
+        return (operator,) * max(len(name.parts), 1)  # siblings that were merged into one product
     if operator:
         return ("LogSoftmax",) if parameters.get("HasLog") else (operator,)
     if kind in ("noop", "shuffle"):
