@@ -95,11 +95,11 @@ def read_pt2(bench: Bench) -> Iterator[Row]:
 
 
 def engine(bench: Bench) -> Iterator[Row]:
-    page = bench.scratch / "engine.html"
-    process(sys.executable, "-m", "stagemap", "view", bench.corpus / "tensorrt/vggt/report.json", "-o", page)
-    (ours,) = medians(bench.repeat, partial(script, "view.py", page))
-    text, met = f"{ours['ready_s']:.2f} s", ours["ready_s"] <= 1
-    yield Row("Draw a 700-layer engine", text, "", "1 s in the browser", met, ours["load"])
+    layers = bench.corpus / "tensorrt/vggt/report.json"
+    (ours,) = medians(bench.repeat, partial(script, "first_picture.py", "stagemap", layers))
+    text = f"{ours['browser_s']:.2f} s in the browser, {seconds(ours)} from a new process"
+    met = ours["browser_s"] <= 1
+    yield Row("Draw a 700-layer engine", text, "TREx not run", "1 s in the browser", met, ours["load"])
 
 
 def scale(bench: Bench) -> Iterator[Row]:

@@ -164,6 +164,8 @@ def test_source_lines_can_be_left_out(run, tmp_path):
         ("diff resnet/model.onnx", "only stage"),
         ("timings synthetic.profile.json", "synthetic.profile.json"),
         (f"map {RESNET} -b tensort", "Did you mean 'tensorrt'"),
+        (f"timings {RESNET}", "no timings for model.pt2, model.onnx, build.log"),
+        (f"timings {TIMED} --stage qdq", "no timings for qdq.onnx"),
         (f"map {RESNET} -b 7", "no stage 7"),
         (f"trace {RESNET} --node conv2e", "Did you mean 'conv2d'"),
         (f"timings {TIMED} --depth -1", "depth"),
@@ -192,10 +194,11 @@ def test_a_bug_is_not_taken_for_a_difference(run, monkeypatch):
     assert result.status == 3 and "ZeroDivisionError" in result.err
 
 
-def test_warnings_are_plain_lines_on_stderr(run):
-    status, out, err = run(f"timings {RESNET} --format json")
-    assert (status, json.loads(out)) == (0, [])
-    assert err.startswith("stagemap: warning: ") and "no timings" in err and ".py" not in err
+def test_warnings_are_plain_lines_on_stderr(run, tmp_path):
+    (tmp_path / "names.json").write_text('{"Layers": ["a"]}')
+    status, out, err = run("summary names.json --format json")
+    assert (status, len(json.loads(out))) == (0, 1)
+    assert err.startswith("stagemap: warning: ") and "names only" in err and ".py" not in err
 
 
 @pytest.mark.parametrize("form", ["table", "csv", "json"])

@@ -25,7 +25,7 @@ def python_names():
     for name in stagemap.__all__:
         item = getattr(stagemap, name)
         if inspect.isclass(item) and issubclass(item, Exception):
-            yield f"stagemap.{name} is a {item.__base__.__name__}"
+            yield f"stagemap.{name} extends {item.__base__.__name__}"
         else:
             # A Stage comes from `load` or a workspace, so its constructor is no promise.
             yield (

@@ -82,6 +82,7 @@ def trace(options: Namespace) -> None:
 def timings(options: Namespace) -> None:
     inputs = _inputs(options)
     stage, on = inputs.optional_stage(options.stage), inputs.optional_stage(options.on)
+    inputs.need_profile(stage)
     table = inputs.workspace.timings(stage, by=options.by, on=on, depth=options.depth)
     _show(_with_total(table, ["time_ms", "overhead_ms", "percent"], options), options)
 
