@@ -168,13 +168,16 @@ class Graph:
 
     @cached_property
     def edges(self) -> list[tuple[int, int, str]]:
-        """(producer, consumer, tensor), in the order of the consumers."""
+        """(producer, consumer, tensor), in the order of the consumers.
+
+        A tensor may be read while it is written in parts. Later writers count only in a loop.
+        """
         writers = self.writers
         return [
             (writer, i, name)
             for i, node in enumerate(self.nodes)
             for name in dict.fromkeys(node.inputs)
-            for writer in writers.get(name, ())
+            for writer in _writers_seen_by(i, writers.get(name, []))
             if writer != i
         ]
 
@@ -189,6 +192,10 @@ class Graph:
 
     def outputs_of(self, node: Node) -> tuple[Tensor, ...]:
         return node.output_views or tuple(self.tensors[name] for name in node.outputs)
+
+
+def _writers_seen_by(reader: int, writers: list[int]) -> list[int]:
+    return writers if len(writers) < 2 else [writer for writer in writers if writer < reader] or writers
 
 
 def _by_tensor(names_per_node: list[tuple[str, ...]]) -> dict[str, list[int]]:

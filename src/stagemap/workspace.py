@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import readers
+from .allocation import collector_paused
 from .analysis import link_tables
 from .annotating import checked_values
 from .document import Document
@@ -24,11 +25,13 @@ StageKey = str | int  # a stage's name or position
 PathLike = str | os.PathLike[str]
 
 
+@collector_paused()
 def load(source: Any, *, profile: Any = None, name: str | None = None) -> Stage:
     """Read one stage from a path or a live object. The content tells the format, not the extension."""
-    return Stage(readers.load_graph(plain(source), profile), name or given_name(source))
+    return Stage(readers.load_graph(plain(source), plain(profile)), name or given_name(source))
 
 
+@collector_paused()
 def open(path: PathLike) -> Workspace:
     """Open a bundle that `Workspace.save` wrote. The original files are not needed."""
     from . import bundle
@@ -44,6 +47,7 @@ class Workspace:
     Wherever a stage is asked for, its name or its position will do.
     """
 
+    @collector_paused()
     def __init__(self, sources: Any, *, parents: Mapping[Any, StageKey | None] | None = None) -> None:
         graphs = read_stages(sources)
         names = list(graphs)
@@ -97,6 +101,7 @@ class Workspace:
         """One row per stage."""
         return link_tables.summary(self._lineage)
 
+    @collector_paused()
     def mapping(self, a: StageKey = 0, b: StageKey = -1) -> pd.DataFrame:
         """One row per link from `a` to `b`, and per node without one. By default, first stage to last."""
         return link_tables.mapping(self._lineage, *self._names(a, b))
@@ -173,6 +178,7 @@ class Workspace:
 
     # Changing
 
+    @collector_paused()
     def add(self, source: Any, *, name: str | None = None, parent: StageKey | None = None) -> Stage:
         """Add a stage and return it. A profile alone attaches to the stage that it fits best."""
         lineage = self._lineage
@@ -242,6 +248,7 @@ class Workspace:
 
         bundle.save(self._document, path, source_lines=source_lines)
 
+    @collector_paused()
     def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
         """Write the view as one page that works offline."""
         from . import page

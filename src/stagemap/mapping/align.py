@@ -30,6 +30,8 @@ def align(source: Graph, target: Graph) -> Alignment:
     if lowered.extend_cut_names(pairing):
         spread(pairing)
     lowered.restore_order(pairing)
+    for link in pairing.postponed:
+        pairing.link(*link)
     if not related(pairing):
         message = (
             f"{source.file.name} and {target.file.name} do not look like stages of one model, so their "

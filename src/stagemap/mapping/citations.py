@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from .flow import Flow, Part
-from .links import Confidence
+from .links import Confidence, Link
 from .pairing import Pairing
 from .steps import overlap
 
@@ -113,8 +113,18 @@ def _anchor_siblings(pairing: Pairing) -> None:
         for i, j in pairs:
             if a.nodes[i].hints.cites and b.nodes[j].hints.cites:
                 pairing.link(i, j, "metadata", "recorded")
+            elif _share_only_residual(a, i, b, j):
+                pairing.postponed.append(Link(i, j, "name", "matched"))
             elif _fit(pairing, i, j) >= 0:
                 pairing.link(i, j, "name", "matched")
+
+
+def _share_only_residual(a: Flow, i: int, b: Flow, j: int) -> bool:
+    """Whether two builds have fused one addition into the convolutions of different branches."""
+    ours, theirs = a.operands(i), b.operands(j)
+    if not (ours and theirs and len(ours) < len(a.up[i]) and len(theirs) < len(b.up[j])):
+        return False
+    return (a.depth[ours[0]] + 1 == a.depth[i]) != (b.depth[theirs[0]] + 1 == b.depth[j])
 
 
 def _by_source_name(flow: Flow) -> dict[tuple[int, str], list[int]]:

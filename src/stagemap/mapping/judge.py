@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ops
-from .flow import Sizes
+from .flow import Flow, Sizes
 from .likeness import same_operator
 from .pairing import Pairing, Side
 from .steps import Primitives, overlap
@@ -34,6 +34,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     if not (_starts_well(a, i, shared) and _starts_well(b, j, shared)):
         return None
     if (shared == ("add",) and not _adds_bias(pairing, i, j)) or _precedes_kernel(pairing, i, j):
+        return None
+    if a.flow.category(i) == "attention" and _projects(b.flow, j, shared):
         return None
     inside_a, inside_b = _used_up(a, i, rest_a), _used_up(b, j, rest_b)
     if _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b):
@@ -100,6 +102,11 @@ def _adds_bias(pairing: Pairing, i: int, j: int) -> bool:
     return any(p in a.partners[i] for p in b.up[j])
 
 
+def _projects(flow: Flow, j: int, shared: Primitives) -> bool:
+    """Whether a kernel applies a weight or a bias to one tensor, which attention never does."""
+    return flow.is_kernel(j) and len(flow.feeds[j]) == 1 and set(shared) in ({"matmul"}, {"add"})
+
+
 def _precedes_kernel(pairing: Pairing, i: int, j: int) -> bool:
     """Whether light work comes before the product with which a kernel begins."""
     a, b = pairing.a.flow, pairing.b
@@ -122,6 +129,8 @@ def _against_flow(side: Side, node: int, other: int, inside: bool) -> bool:
     if before is not None and min((depth[p] for p in side.partners[before]), default=0) > depth[other]:
         return True
     if after is not None and (partners := side.partners[after]):
+        if flow.is_kernel(node) and not set(partners).isdisjoint(side.other.flow.up[other]):
+            return False  # the two have fused a residual addition into different branches
         return other not in partners and max(depth[p] for p in partners) < depth[other]
     return False
 

@@ -14,7 +14,7 @@ from .pairing import Pairing
 
 Pairs = list[tuple[int, int]]
 
-_VOUCHED, _PLAIN, _DOUBTED = 0.45, 0.75, 0.92  # the share of the work that must align
+_SOME, _HALF, _MOST, _NEARLY_ALL = 0.2, 0.5, 0.75, 0.92
 
 
 class _Witnesses(NamedTuple):
@@ -37,19 +37,19 @@ def related(pairing: Pairing) -> bool:
     less, more = _coverage(solid, work)
 
     everywhere = _witnesses(pairing, linked)
-    if _coverage(linked, work)[0] >= _PLAIN and (everywhere.scopes or 0) >= _PLAIN:
+    if _coverage(linked, work)[0] >= _MOST and (everywhere.scopes or 0) >= _MOST:
         return True  # one architecture in two widths
-    if everywhere.scopes is None and a.graph.format == b.graph.format and _share_named_alike(pairing) > _PLAIN:
+    if everywhere.scopes is None and a.graph.format == b.graph.format and _share_named_alike(pairing) > _MOST:
         return True
     weights, scopes, names = _witnesses(pairing, solid)
-    if (weights or 0) >= 0.5:
+    if (weights or 0) >= _HALF:
         return True
     vouching = scopes if scopes else names if scopes is None else None
-    if (vouching or 0) >= 0.5:
-        return (less + more) / 2 >= _VOUCHED
+    if (vouching or 0) >= _HALF:
+        return more >= _MOST and less >= _SOME
     if weights == 0 and scopes == 0:
-        return less >= _DOUBTED
-    return less >= _PLAIN or (more >= _DOUBTED and less >= _VOUCHED)
+        return less >= _NEARLY_ALL and _light_coverage(pairing) >= _NEARLY_ALL
+    return less >= _MOST or (more >= _NEARLY_ALL and less >= _HALF)
 
 
 def _work(pairing: Pairing) -> tuple[set[int], set[int]]:
@@ -57,12 +57,25 @@ def _work(pairing: Pairing) -> tuple[set[int], set[int]]:
     a, b = pairing.a.flow, pairing.b.flow
     if any(a.heavy) and any(b.heavy):
         return {i for i in a.order if a.heavy[i]}, {j for j in b.order if b.heavy[j]}
-    return {i for i in a.order if a.part[i] is Part.COMPUTE}, {j for j in b.order if b.part[j] is Part.COMPUTE}
+    return {i for i in a.order if a.part[i] is Part.COMPUTE}, {
+        j for j in b.order if b.part[j] is Part.COMPUTE
+    }
 
 
 def _coverage(pairs: Pairs, work: tuple[set[int], set[int]]) -> list[float]:
     """The share of each side's work that these links hold, the lesser first."""
     return sorted(len({pair[side] for pair in pairs}) / len(work[side]) for side in (0, 1))
+
+
+def _light_coverage(pairing: Pairing) -> float:
+    """The share of the other computing nodes that are linked, less those that fold into weights."""
+    linked = [
+        bool(side.partners[i])
+        for side in pairing.sides
+        for i, steps in enumerate(side.flow.steps)
+        if side.flow.part[i] is Part.COMPUTE and not side.flow.heavy[i] and steps.computes != ("affine",)
+    ]
+    return sum(linked) / len(linked) if linked else 1.0
 
 
 def _sizes_agree(pairing: Pairing, i: int, j: int) -> bool:
@@ -95,5 +108,8 @@ def _spans_exist(pairing: Pairing) -> bool:
     """Whether the target's opaque regions, which hide their work, begin and end at this source's nodes."""
     ends = [end for node in pairing.b.flow.nodes for end in node.hints.spans or () if end]
     names, tensors = Names(pairing.a.flow), pairing.a.flow.graph.tensors
-    found = sum(bool(names.find(end)) or any(name in tensors for name in end) for end in ends)
-    return found > _PLAIN * len(ends)
+    found = sum(
+        bool(names.find(end) or names.find_by_weight(end)) or any(name in tensors for name in end)
+        for end in ends
+    )
+    return bool(ends) and found >= _HALF * len(ends)

@@ -62,7 +62,9 @@ class Likeness:
             return -1
         if self.b.is_kernel(j) or self.b.category(j) != "conv":
             return 0
-        ours, theirs = (sizes(max(w, key=_size, default=None)) for w in (self.a.weights[i], self.b.weights[j]))
+        ours, theirs = (
+            sizes(max(w, key=_size, default=None)) for w in (self.a.weights[i], self.b.weights[j])
+        )
         return 1 if ours and theirs and _padded(ours, theirs) else -1
 
     def scopes(self, i: int, j: int) -> float:

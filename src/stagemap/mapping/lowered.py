@@ -7,7 +7,11 @@ from .pairing import Pairing, Side
 from .steps import overlap
 
 # What a kernel may do besides, whose name is cut short.
-_UNSPELT = (*["add", "mul"] * 8, *["sum", "max", "exp", "select", "clip", "concat", "neg", "sqrt"] * 2, "isnan")
+_UNSPELT = (
+    *["add", "mul"] * 8,
+    *["sum", "max", "exp", "select", "clip", "concat", "neg", "sqrt"] * 2,
+    "isnan",
+)
 
 
 def link_rescaling(pairing: Pairing) -> None:
@@ -79,9 +83,11 @@ def restore_order(pairing: Pairing) -> None:
         if len(a.partners[i]) != 1 or flow.steps[i].computes not in (("add",), ("mul",)) or flow.is_kernel(i):
             continue
         j = a.partners[i][0]
-        if not b.flow.is_kernel(j) or pairing.links[i, j].evidence != "structure":
+        if not b.flow.is_kernel(j) or pairing.links[i, j].evidence in ("metadata", "name"):
             continue
-        made, used = ([a.counterparts([n]) for n in near if a.partners[n]] for near in (flow.up[i], flow.down[i]))
+        made, used = (
+            [a.counterparts([n]) for n in near if a.partners[n]] for near in (flow.up[i], flow.down[i])
+        )
         rank = b.flow.rank.__getitem__
         earliest = max((hosts[0] for hosts in made), key=rank, default=j)
         latest = min((hosts[-1] for hosts in used), key=rank, default=j)

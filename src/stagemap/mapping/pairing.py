@@ -68,6 +68,7 @@ class Pairing:
         self.sides = self.a, self.b
         self.likeness = Likeness(source, target)
         self.links: dict[tuple[int, int], Link] = {}  # ports included
+        self.postponed: list[Link] = []  # true, but they would mislead the spread
         self.warnings: list[str] = []
 
     def link(self, a: int, b: int, evidence: str, confidence: Confidence) -> None:

@@ -53,7 +53,7 @@ def _named(side: Side, names: Names, spellings: tuple[str, ...]) -> list[int]:
     graph = side.flow.graph
     found = [i for name in spellings for i in names.find([name])]
     readers = [i for name in spellings for i in graph.readers.get(name, ()) if not side.partners[i]]
-    return found or readers[:1]
+    return found or (readers or [i for i in names.find_by_weight(spellings) if not side.partners[i]])[:1]
 
 
 def _flood(starts: Iterable[int], neighbours: dict[int, list[int]], free: Callable[[int], bool]) -> set[int]:

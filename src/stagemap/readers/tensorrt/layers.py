@@ -124,7 +124,8 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
     mentions += tuple((match[1],) for tensor in node.outputs if (match := _RESULT.fullmatch(tensor)))
     mentions += tuple((cited,) for cited in node.hints.cites if _traced_names(cited))
     mentions = tuple((*found, *_traced_names(found[0])) for found in mentions)
-    node.hints = replace(node.hints, mentions=tuple(dict.fromkeys(mentions)), spans=name.spans)
+    spans = name.spans and (_with_traced_names(name.spans[0]), _with_traced_names(name.spans[1]))
+    node.hints = replace(node.hints, mentions=tuple(dict.fromkeys(mentions)), spans=spans)
     if name.spans and node.op == UNTYPED:
         node.op = "ForeignNode"
 
@@ -136,6 +137,10 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         node.module = _shared_module([m for part in name.parts if (m := _module(part)) is not None])
     else:
         node.module = next((module for part in sources if (module := _module(part)) is not None), None)
+
+
+def _with_traced_names(sources: tuple[str, ...]) -> tuple[str, ...]:
+    return (*sources, *(traced for source in sources for traced in _traced_names(source)))
 
 
 def _traced_names(source: str) -> tuple[str, ...]:
