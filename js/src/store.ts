@@ -4,7 +4,7 @@ import { type Coloring, colorChoices, makeColoring } from "./model/colors";
 import { Diagram } from "./model/diagram";
 import type { Shown } from "./model/hiding";
 import { Model, type NodeRef, refs } from "./model/model";
-import { openingSet } from "./model/opening";
+import { openingSet, READING_ZOOM } from "./model/opening";
 import type { Stage } from "./model/stage";
 import { ancestorsOf, type Group, isGroup } from "./model/tree";
 import type { NodeName, Payload, ProfileData, ViewState } from "./payload";
@@ -39,7 +39,9 @@ export class Store {
     this.model = new Model(payload);
     this.lit = this.model.trace([]);
     this.takeOptions(state);
-    this.open = state.open ? new Set(state.open) : openingSet(this.panes, room(this.panes.length) / 0.78);
+    this.open = state.open
+      ? new Set(state.open)
+      : openingSet(this.panes, room(this.panes.length) / READING_ZOOM);
     this.takeSelection(this.resolve(state.selection ?? []), !state.open);
   }
 
@@ -85,8 +87,12 @@ export class Store {
     this.takeOptions({ ...before, ...changes });
     if (changes.open) this.open = new Set(changes.open);
     const reselects = differs("selection");
-    this.takeSelection(reselects ? this.resolve(changes.selection ?? []) : this.selection, reselects);
-    const folds = changed.some((key) => key === "open" || key.startsWith("show_"));
+    const redraws = changed.some((key) => key.startsWith("show_"));
+    this.takeSelection(
+      reselects ? this.resolve(changes.selection ?? []) : this.selection,
+      reselects || redraws,
+    );
+    const folds = redraws || changed.includes("open");
     this.notify({ kind: reselects ? "select" : folds ? "fold" : "other" });
   }
 

@@ -1,8 +1,9 @@
 /** Where the cameras go when the selection or the folding changes. */
 import { clamp, least } from "../model/collections";
+import { READING_ZOOM } from "../model/opening";
 import { boundsOf, type Item, isOpen, type Rect } from "../model/scene";
 import type { Group } from "../model/tree";
-import { type Camera, type Pane, READING_ZOOM } from "./pane";
+import type { Camera, Pane } from "./pane";
 
 const MARGIN = 26;
 

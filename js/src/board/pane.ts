@@ -5,7 +5,8 @@ import { type Highlight, highlightOf, Looks } from "../draw/look";
 import { Minimap } from "../draw/minimap";
 import { clamp } from "../model/collections";
 import type { Diagram } from "../model/diagram";
-import { type Item, isOpen, type Rect, type Scene } from "../model/scene";
+import { READING_ZOOM } from "../model/opening";
+import { boundsOf, type Item, isOpen, type Rect, type Scene } from "../model/scene";
 import type { Store } from "../store";
 
 export interface Camera {
@@ -14,8 +15,6 @@ export interface Camera {
   k: number;
 }
 
-/** The least zoom at which the view puts things that are meant to be read. */
-export const READING_ZOOM = 0.72;
 const MIN_ZOOM = 0.02;
 const MAX_ZOOM = 3;
 const MARGIN = 10;
@@ -149,12 +148,13 @@ export class Pane {
     const scale = clamp(k * factor, MIN_ZOOM, MAX_ZOOM) / k;
     const [centreX, centreY] = [this.frame.width / 2, this.frame.height / 2];
     const to = { x: centreX + (x - centreX) * scale, y: centreY + (y - centreY) * scale, k: k * scale };
-    this.glide(this.tidied(to));
+    this.glide(this.scene.level.width * to.k <= this.frame.width ? this.centred(to) : this.tidied(to));
   }
 
   /** The zoom at which the graph's top fits across. */
   naturalZoom(): number {
-    return clamp((this.frame.width - 2 * MARGIN) / this.scene.level.width, READING_ZOOM, 1);
+    const top = this.scene.itemsIn({ x: 0, y: 0, width: this.scene.level.width, height: this.frame.height });
+    return clamp((this.frame.width - MARGIN) / Math.max(1, boundsOf(top).width), READING_ZOOM, 1);
   }
 
   /** The graph's top, at zoom `k`. */
@@ -187,11 +187,10 @@ export class Pane {
     return this.tidied({ x: this.frame.width / 2 - middle * k, y, k });
   }
 
-  /** Without empty space above or below the graph, and centred if all of its width fits. */
+  /** Without empty space above or below the graph. */
   tidied({ x, y, k }: Camera): Camera {
-    const spare = this.frame.width - this.scene.level.width * k;
     return {
-      x: Math.round(spare >= 0 ? spare / 2 : x),
+      x: Math.round(x),
       y: Math.round(clamp(y, ...this.verticalRange(k))),
       k,
     };

@@ -1,5 +1,6 @@
 /** Draws a scene's boxes, in the scene's coordinates. */
 import type { Tint } from "../model/colors";
+import { repeatText } from "../model/labels";
 import { type Item, isOpen } from "../model/scene";
 import { ancestorsOf, type Group } from "../model/tree";
 import type { Highlight, Looks } from "./look";
@@ -29,7 +30,7 @@ export function drawOpenGroup(item: Item & { kind: "group" }, brush: Brush): voi
   context.roundRect(item.x, item.y, item.width, item.height, 9);
   context.fillStyle = groundOf(item.group, brush.theme);
   context.fill();
-  outline(item, brush, brush.theme.line, item.group.subgraph);
+  outline(item, brush, brush.theme.line, item.group.kind === "subgraph");
 }
 
 /** Drawn after the wires, some of which pass through the header. */
@@ -89,15 +90,26 @@ export function drawBox(item: Item, brush: Brush): void {
   if (item.kind === "stub")
     pen.write(label.title, SMALL, theme.muted, x + width / 2, y + 11.5, width - 4, 0.5);
   else if (pill) {
-    const [, type] = pen.fit(label.subtitle, SMALL, width * 0.65);
+    const room = width - 22 - Math.min(width / 3, 7 * label.title.length);
+    const [, type] = pen.fit(label.subtitle, SMALL, room);
     const [, name] = pen.fit(label.title, PLAIN, width - type - 22);
     const start = x + (width - name - type - (type ? 6 : 0)) / 2;
     pen.write(label.title, PLAIN, theme.text, start, y + 15, width - type - 22);
-    pen.write(label.subtitle, SMALL, theme.muted, start + name + 6, y + 15, width * 0.65);
+    pen.write(label.subtitle, SMALL, theme.muted, start + name + 6, y + 15, room);
   } else drawWords(item, brush);
+  if (label.tag) drawTag(label.tag, x + width - 5, y + height - 1, brush);
 }
 
-export function farFill(tint: Tint | undefined, theme: Theme): string {
+function drawTag(text: string, right: number, top: number, { pen, theme }: Brush): void {
+  const [, width] = pen.fit(text, SMALL, 80);
+  pen.context.beginPath();
+  pen.context.roundRect(right - width - 10, top, width + 10, 14, 7);
+  pen.context.fillStyle = theme.inner;
+  pen.context.fill();
+  pen.write(text, SMALL, theme.muted, right - 5, top + 10.5, 80, 1);
+}
+
+function farFill(tint: Tint | undefined, theme: Theme): string {
   return tint ? fillOf({ hue: tint.hue, strength: Math.min(1, tint.strength + 0.25) }, theme) : theme.border;
 }
 
@@ -134,8 +146,8 @@ function drawWords(item: Item, { pen, theme, looks }: Brush): void {
     1,
   );
   pen.write(label.title, BOLD, theme.text, left, y + 16, right - left - used - (used ? 5 : 0));
-  const repeat = item.kind === "group" ? item.group.repeat?.join(" of ") : "";
-  const badge = pen.write(repeat ?? "", SMALL, quiet, right, y + 29.5, 70, 1);
+  const repeat = item.kind === "group" ? repeatText(item.group) : "";
+  const badge = pen.write(repeat, SMALL, quiet, right, y + 29.5, 70, 1);
   pen.write(label.subtitle, SMALL, quiet, x + INSET, y + 29.5, width - 2 * INSET - badge + (badge ? -4 : 4));
 }
 

@@ -16,6 +16,9 @@ export interface Look {
   figure: string;
 }
 
+/** Less would be written as zero. */
+const LEAST_ESTIMATE_MS = 5e-6;
+
 export class Looks {
   private readonly known = new Map<Group | number, Look>();
 
@@ -53,7 +56,8 @@ export class Looks {
     const { stage } = this.diagram;
     const times = timesOf(stage, this.timed);
     if (!times || nodes.every((node) => times[node] === undefined)) return "";
-    return (stage.profile ? "" : "≈") + formatTime(sum(nodes, (node) => times[node] ?? 0));
+    const ms = sum(nodes, (node) => times[node] ?? 0);
+    return stage.profile ? formatTime(ms) : ms < LEAST_ESTIMATE_MS ? "" : `≈${formatTime(ms)}`;
   }
 }
 

@@ -2,13 +2,14 @@
 import type { Pane } from "../board/pane";
 import { least } from "../model/collections";
 import { isOpen, type Rect } from "../model/scene";
-import { farFill } from "./boxes";
-import type { Theme } from "./theme";
+import { fillOf, type Theme } from "./theme";
 
-export const MINIMAP_WIDTH = 20;
+const MINIMAP_WIDTH = 14;
 const MARGIN = 4;
+/** Each box is drawn down to the next, so that the strip is a band and not a ladder. */
+const GAP = 18;
 
-export function minimapRect({ frame }: Pane): Rect {
+function minimapRect({ frame }: Pane): Rect {
   const width = MINIMAP_WIDTH - 2 * MARGIN;
   return { x: frame.x + frame.width + MARGIN, y: frame.y + MARGIN, width, height: frame.height - 2 * MARGIN };
 }
@@ -25,6 +26,8 @@ export class Minimap {
     const inputs = [pane.scene, pane.looks, pane.highlight, theme, strip.height, devicePixelRatio];
     if (inputs.some((input, i) => input !== this.drawnFor[i])) this.render(pane, strip, theme);
     this.drawnFor = inputs;
+    context.fillStyle = theme.panel;
+    context.fillRect(strip.x, strip.y, strip.width, strip.height);
     context.drawImage(this.picture, strip.x, strip.y, strip.width, strip.height);
 
     const scale = strip.height / level.height;
@@ -32,8 +35,6 @@ export class Minimap {
     const bottom = Math.max(top + 5, Math.min(strip.height, (seen.y + seen.height) * scale));
     context.beginPath();
     context.roundRect(strip.x - 2, strip.y + top - 1, strip.width + 4, bottom - top + 2, 3);
-    context.fillStyle = `${theme.muted}18`;
-    context.fill();
     context.strokeStyle = theme.wire;
     context.lineWidth = 1;
     context.stroke();
@@ -55,14 +56,13 @@ export class Minimap {
     for (const [row, items] of rows) {
       const item = least(items, (own) => -(looks.of(own).tint?.strength ?? 0)) ?? items[0];
       const { tint } = looks.of(item);
-      const inset = item.kind === "group" ? 0 : picture.width / 5;
-      context.fillStyle = tint ? farFill(tint, theme) : theme.line;
-      context.fillRect(inset, row, picture.width - 2 * inset, Math.max(1, Math.floor(item.height * scale)));
+      context.fillStyle = tint ? fillOf(tint, theme) : theme.line;
+      context.fillRect(0, row, picture.width, Math.ceil((item.height + GAP) * scale));
     }
     context.fillStyle = theme.accent;
     for (const item of highlight.lit) {
       const height = Math.max(2 * devicePixelRatio, item.height * scale);
-      context.fillRect(0, item.y * scale, isOpen(item) ? picture.width / 6 : picture.width, height);
+      context.fillRect(0, item.y * scale, isOpen(item) ? picture.width / 3 : picture.width, height);
     }
   }
 }

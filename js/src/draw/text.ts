@@ -37,7 +37,7 @@ export class Pen {
 
   /** `anchor` is 0 to start at x, 0.5 to centre on it, 1 to end at it. Returns the width used. */
   write(text: string, font: string, color: string, x: number, y: number, room: number, anchor = 0): number {
-    if (!text || room < 12) return 0;
+    if (!text || room < 6) return 0;
     const [shown, width] = this.fit(text, font, room);
     this.context.fillStyle = color;
     this.context.fillText(shown, x - anchor * width, y);

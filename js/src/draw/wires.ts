@@ -1,10 +1,12 @@
 import { formatShape, shortType } from "../model/format";
 import type { Wire } from "../model/scene";
+import type { Tensor } from "../model/stage";
 import { type Brush, TEXT_ZOOM } from "./boxes";
 import { SMALL } from "./text";
 
-/** From this zoom on, edges show their shapes. */
-const LABEL_ZOOM = 0.85;
+/** From this zoom on, an edge shows its shape if that is new; from the next, always. */
+const LABEL_ZOOM = 0.9;
+const ALL_LABELS_ZOOM = 1.2;
 const HEAD = 5;
 
 export function drawWires(wires: Wire[], brush: Brush): void {
@@ -38,13 +40,16 @@ export function drawWires(wires: Wire[], brush: Brush): void {
 
   if (zoom < LABEL_ZOOM) return;
   const { stage, flow } = brush.looks.diagram;
+  const describe = (tensor: Tensor | undefined) =>
+    tensor ? `${formatShape(tensor.shape)} ${stage.data.compiled ? shortType(tensor.dtype) : ""}`.trim() : "";
   for (const { labelled, arrows, points } of data) {
     const [{ from, tensor: id, reversed }] = arrows;
     if (!labelled || reversed || !flow.isNode(from)) continue;
     const tensor = stage.outputsOf(from).find((output) => output.id === id);
-    const text = `${formatShape(tensor?.shape ?? null)} ${stage.data.compiled ? shortType(tensor?.dtype ?? null) : ""}`;
+    const text = describe(tensor);
+    if (zoom < ALL_LABELS_ZOOM && stage.inputsOf(from).some((input) => describe(input) === text)) continue;
     // Left of the wire, because skip connections leave to the right.
-    pen.write(text.trim(), SMALL, theme.wire, points[0] - 6, points[1] + 14, 112, 1);
+    pen.write(text, SMALL, theme.muted, points[0] - 6, points[1] + 14, 112, 1);
   }
 }
 

@@ -132,17 +132,19 @@ function byTime(model: Model, timed: ProfileData | undefined): Coloring {
   const times = model.stages.map((stage) => timesOf(stage, timed));
   const measured = model.payload.profiles.flatMap(({ stage, times }) => Object.values(times[stage] ?? {}));
   const slowest = measured.reduce((most: number, ms) => Math.max(most, ms ?? 0), 0);
+  // Curved, or one very slow layer would leave all others blank.
+  const shade = (part: number) => heat(part ** 0.7);
   return {
     name: "time",
     text: () => undefined,
     tint(stage, node) {
       const ms = times[stage.index]?.[node];
-      return ms ? heat(Math.min(1, ms / slowest)) : undefined;
+      return ms && slowest ? shade(Math.min(1, ms / slowest)) : undefined;
     },
     legend: {
       low: "0",
       high: formatTime(slowest),
-      ramp: STEPS.map((part) => heat(part)),
+      ramp: STEPS.map(shade),
       note: "A closed module has the colour of its slowest node",
     },
   };

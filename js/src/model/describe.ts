@@ -9,21 +9,15 @@ export function describeStage(stage: Stage): string {
   return [counted(stage.count, stage.noun), time].filter(Boolean).join(" · ");
 }
 
-const CONFIDENCE_WORDS = new Map([
-  ["recorded", "recorded in"],
-  ["matched", "matched by"],
-  ["inferred", "inferred from"],
-]);
+const CONFIDENCES = ["recorded", "matched", "inferred"];
 
-/** "recorded in metadata; inferred from structure" */
+/** "recorded (metadata), inferred (structure)" */
 export function describeEvidence(verdicts: Verdict[]): string {
   const byConfidence = groupBy(verdicts, ([, , confidence]) => confidence);
-  return [...CONFIDENCE_WORDS]
-    .flatMap(([confidence, words]) => {
-      const evidence = distinct(byConfidence.get(confidence)?.map(([, own]) => own) ?? []);
-      return evidence.length ? `${words} ${evidence.join(", ")}` : [];
-    })
-    .join("; ");
+  return CONFIDENCES.flatMap((confidence) => {
+    const evidence = distinct(byConfidence.get(confidence)?.map(([, own]) => own) ?? []);
+    return evidence.length ? `${confidence} (${evidence.join(", ")})` : [];
+  }).join(", ");
 }
 
 export const isUnlinked = ([kind]: Verdict) =>

@@ -1,5 +1,5 @@
 /** The graph that a pane draws: a stage's visible nodes, inputs and outputs, made acyclic. */
-import { append, groupBy, sum } from "./collections";
+import { append, distinct, groupBy, sum } from "./collections";
 import { CONSTANT, classifyNodes, isHidden, type Shown } from "./hiding";
 import type { Stage, Tensor } from "./stage";
 
@@ -15,6 +15,7 @@ export interface Arrow {
 /** A tensor read at this many depths, this far apart, is drawn as stubs: a mask, a rotary table. */
 const HUB_DEPTHS = 6;
 const HUB_SPAN = 40;
+const HUB_REACH = 4;
 /** Layers that edges may pass in all, per vertex, before the longest of them become stubs too. */
 const LANE_BUDGET = 8;
 const MIN_LANE_BUDGET = 60_000;
@@ -31,6 +32,8 @@ export class Flow {
   readonly stubsInto = new Map<number, Arrow[]>();
   readonly stubsFrom = new Map<number, Arrow[]>();
   readonly hiddenCount: number;
+  /** Whether any arrow stands for the order of the list, and not for a tensor. */
+  readonly hasOrdering: boolean;
   private readonly kinds: Uint8Array;
 
   constructor(
@@ -51,6 +54,7 @@ export class Flow {
     this.hiddenCount = this.size - drawn.length;
 
     const arrows = this.collectArrows(drawn);
+    this.hasOrdering = arrows.some((arrow) => arrow.tensor === undefined);
     this.order = sortVertices(drawn, arrows, this.size);
     this.position = new Int32Array(this.size);
     this.order.forEach((vertex, i) => {
@@ -87,6 +91,10 @@ export class Flow {
     return !this.isNode(vertex) || !isHidden(this.kinds[vertex], this.shown);
   }
 
+  isConstant(node: number): boolean {
+    return this.kinds[node] === CONSTANT;
+  }
+
   /** The tensor of an input or output vertex. */
   tensorOf(vertex: number): number {
     const { inputs, outputs } = this.stage.data;
@@ -109,7 +117,7 @@ export class Flow {
   weightOf(node: number): Tensor | undefined {
     let best: Tensor | undefined;
     for (const tensor of this.stage.inputsOf(node)) {
-      const folded = this.kinds[this.stage.writers[tensor.id][0]] === CONSTANT;
+      const folded = this.isConstant(this.stage.writers[tensor.id][0]);
       if ((tensor.role !== "weight" && !folded) || /int64|bool/.test(tensor.dtype ?? "")) continue;
       if ((tensor.shape?.length ?? 0) > (best?.shape?.length ?? 0) && !tensor.value) best = tensor;
     }
@@ -130,7 +138,7 @@ export class Flow {
         const earlier = writers.filter((writer) => writer < to);
         const input = inputs.get(tensor);
         for (const from of earlier.length ? earlier : input === undefined ? writers : [input]) {
-          fed[to] ||= +(this.kinds[from] !== CONSTANT);
+          fed[to] ||= +!this.isConstant(from);
           if (!this.draws(from)) continue;
           arrows.push({ from, to, tensor, reversed: false });
           touched[from] = touched[to] = 1;
@@ -156,14 +164,23 @@ export class Flow {
     for (const vertex of this.order) {
       for (const { from } of into.get(vertex) ?? []) depth[vertex] = Math.max(depth[vertex], depth[from] + 1);
     }
+    // Readers go by their distance from the end: each block's copy of a mask is as near the start as any.
+    const height = new Int32Array(this.size);
+    for (const vertex of this.order.toReversed()) {
+      for (const { from } of into.get(vertex) ?? [])
+        height[from] = Math.max(height[from], height[vertex] + 1);
+    }
     const hubs = new Set<Arrow>();
     const lanes: { span: number; fan: Arrow[] }[] = [];
     const data = arrows.filter((arrow) => arrow.tensor !== undefined && !arrow.reversed);
     for (const [from, fan] of groupBy(data, (arrow) => arrow.from)) {
       if (fan.length === 1 && !into.has(from)) continue; // a side input moves down to its reader
-      const depths = new Set(fan.map((arrow) => depth[arrow.to]));
+      const heights = distinct(fan.map((arrow) => height[arrow.to])).sort((a, b) => b - a);
+      // The first readers keep their edges, which hold the hub in its place.
+      const later = fan.filter((arrow) => height[arrow.to] < heights[0] - HUB_REACH);
       const span = fan.reduce((most, arrow) => Math.max(most, depth[arrow.to]), 0) - depth[from];
-      if (depths.size >= HUB_DEPTHS && span >= HUB_SPAN) for (const arrow of fan) hubs.add(arrow);
+      if (heights.length >= HUB_DEPTHS && heights[0] - heights[heights.length - 1] >= HUB_SPAN)
+        for (const arrow of later) hubs.add(arrow);
       else if (span > 1) lanes.push({ span, fan });
     }
     let excess = sum(lanes, (lane) => lane.span) - Math.max(MIN_LANE_BUDGET, LANE_BUDGET * this.size);

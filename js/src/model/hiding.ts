@@ -29,7 +29,9 @@ export function classifyNodes(stage: Stage): Uint8Array {
     const { op, category } = stage.operationOf(node);
     const inputs = nodes.inputs[node].map(kindOf);
     const used = nodes.outputs[node].some((t) => stage.readers[t].length);
-    if (category === "shape" || (category === "bookkeeping" && !used)) kinds[node] = SHAPE;
+    // All that a names-only engine tells of a constant is that it took no time.
+    if (stage.timeOf(node) === 0 && !inputs.length && !nodes.outputs[node].length) kinds[node] = CONSTANT;
+    else if (category === "shape" || (category === "bookkeeping" && !used)) kinds[node] = SHAPE;
     else if (inputs.includes(DATA) || (!inputs.length && category !== "constant")) continue;
     else if (!inputs.includes(SHAPE) && PREPARES_WEIGHT.has(category)) kinds[node] = CONSTANT;
     else if (ON_SHAPES.has(category) && !MAKES_DATA.test(op) && yieldsSizes(stage, node)) kinds[node] = SHAPE;

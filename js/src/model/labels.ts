@@ -3,21 +3,24 @@ import { least, sum } from "./collections";
 import type { Flow } from "./flow";
 import { counted, formatShape, shortType } from "./format";
 import type { Model } from "./model";
-import { ancestorsOf, type Group } from "./tree";
+import type { Group } from "./tree";
 
 export interface Label {
   title: string;
   subtitle: string;
+  /** Hangs from the lower edge: how many of its edges are left out. */
+  tag?: string;
   width: number;
   height: number;
 }
 
 // Sizes come from character counts, so that a layout is the same in every font. Longer text is elided.
 const TITLE_CHAR = 7;
-const SMALL_CHAR = 5.4;
+const SMALL_CHAR = 5.5;
 const TIME_WIDTH = 54;
 const WIDTH_STEP = 16;
 const MAX_WIDTH = 256;
+const MAX_WIDENING = 48;
 const ONE_LINE = 24;
 const TWO_LINES = 37;
 
@@ -39,24 +42,43 @@ export function tail(text: string, length: number): string {
   return text.length > length ? `…${text.slice(1 - length)}` : text;
 }
 
-const enclosingModule = (group: Group | undefined) =>
-  ancestorsOf(group).findLast((g) => !g.subgraph)?.key ?? "";
+/** A path as seen from inside a group, or else from inside whatever the two have in common. */
+function pathFrom({ scope }: Group, path: string): string {
+  let outer = scope;
+  while (outer && !`${path}.`.startsWith(`${outer}.`)) outer = outer.replace(/\.?[^.]*$/, "");
+  return path === outer ? "" : relativePath(path, outer);
+}
+
+const letters = (text: string) => text.toLowerCase().replace(/[^a-z]/g, "");
 
 export function nodeLabel(model: Model, flow: Flow, node: number, parent: Group): Label {
   const { stage } = flow;
   const title = stage.titleOf(node);
   const module = stage.moduleOf(node);
-  const outer = enclosingModule(parent);
-  const own = stage.nameOf(node);
-  const place = module && module !== outer ? relativePath(module, outer) : "";
   // Without a module, the name is the only way to tell where in the model this is.
-  const name = place || (module === null && own !== title ? own : "");
+  const place = module === null ? stage.nameOf(node) : pathFrom(parent, module);
+  const repeatsTitle = !/\d/.test(place) && letters(title).startsWith(letters(place));
   const weight = formatShape(flow.weightOf(node)?.shape ?? null);
   const precision = shortType(stage.data.nodes.precision[node]);
   const usual = precision === "fp32" || !/^(fp|bf|u?int[48])/.test(precision);
-  const facts = [stage.data.compiled || !usual ? precision : "", tail(name, 20), weight];
+  const sources = stage.data.compiled && !weight ? model.sourcesOf(stage, node).length : 0;
+  const facts = [
+    stage.data.compiled || !usual ? precision : "",
+    repeatsTitle ? "" : tail(place, weight || precision ? 22 : 32),
+    weight,
+    sources > 1 ? counted(sources, "source op") : "",
+  ];
   const extra = (model.payload.profiles.length ? TIME_WIDTH : 0) + (stage.fallback.has(node) ? 14 : 0);
-  return sized(title, facts.filter(Boolean).join(" · "), stage.data.compiled ? 176 : 128, extra);
+  return sized(title, facts.filter(Boolean).join(" · "), stage.data.compiled ? 160 : 112, extra);
+}
+
+/** Widens boxes a little, to match their siblings: a column of ragged boxes is hard to scan. */
+export function evenWidths(labels: Label[]): void {
+  let width = Infinity;
+  for (const label of labels.toSorted((a, b) => b.width - a.width)) {
+    if (label.width < width - MAX_WIDENING) width = label.width;
+    label.width = width;
+  }
 }
 
 export function terminalLabel(flow: Flow, vertex: number): Label {
@@ -73,14 +95,20 @@ export function stubLabel(title: string): Label {
 
 export function groupLabel(model: Model, flow: Flow, group: Group): Label {
   const { stage } = flow;
-  const title = tail(relativePath(group.key, enclosingModule(group.parent)), 26);
+  const title = tail(
+    pathFrom(group.parent as Group, group.kind === "own" ? group.key.replace(": ", ".") : group.key),
+    26,
+  );
   const size = counted(group.vertices.length, stage.noun);
   const kind = model.classOf(group.key) ?? mainWork(flow, group);
   const subtitle = [kind, size, group.part && `part ${group.part.join(" of ")}`].filter(Boolean).join(" · ");
-  const label = sized(title, subtitle, 192, 14 + (model.payload.profiles.length ? TIME_WIDTH : 0));
-  if (group.repeat) label.width = Math.max(label.width, sized("", `${subtitle}    00 of 00`, 0, 0).width);
+  const label = sized(title, subtitle, 144, 14 + (model.payload.profiles.length ? TIME_WIDTH : 0));
+  if (group.repeat)
+    label.width = Math.max(label.width, sized("", `${subtitle}  ${repeatText(group)}`, 0, 0).width);
   return label;
 }
+
+export const repeatText = ({ repeat }: Group) => (repeat ? `${repeat.join(" of ")} alike` : "");
 
 /** "4 conv", for a module whose class is unknown. */
 function mainWork(flow: Flow, group: Group): string {

@@ -2,14 +2,15 @@
 import { type Box, type Edge, type Layout, layOut } from "../layout";
 import { cached, distinct } from "./collections";
 import type { Arrow, Flow } from "./flow";
-import { groupLabel, type Label, nodeLabel, stubLabel, tail, terminalLabel } from "./labels";
+import { counted } from "./format";
+import { evenWidths, groupLabel, type Label, nodeLabel, stubLabel, tail, terminalLabel } from "./labels";
 import type { Model } from "./model";
 import { type Group, isGroup } from "./tree";
 
 export type Content =
   | { kind: "node" | "input" | "output"; vertex: number }
   | { kind: "group"; group: Group; level: Level | undefined }
-  | { kind: "stub"; vertex: number; arrows: Arrow[] };
+  | { kind: "stub"; vertex: number; tensor: number };
 
 export interface Level {
   width: number;
@@ -88,20 +89,23 @@ export class Levels {
       arriving.filter(({ from }) => !boxOf.has(from)),
     );
 
+    const contents = group.children.map((child, i) => this.describe(child, group, inner[i]));
+    evenWidths(
+      contents.flatMap(([{ kind }, label], i) => (!inner[i] && /node|group/.test(kind) ? label : [])),
+    );
     group.children.forEach((child, i) => {
       const vertices = isGroup(child) ? child.vertices : [child];
       const stubs = (isGroup(child) ? [] : (flow.stubsInto.get(child) ?? [])).map((arrow) => {
-        const label = stubLabel(tail(flow.stage.tensor(arrow.tensor as number).name, 16));
-        return { arrow, box: addCell({ kind: "stub", vertex: arrow.from, arrows: [arrow] }, label) };
+        const tensor = arrow.tensor as number;
+        const label = stubLabel(tail(flow.stage.tensor(tensor).name, 16));
+        return { arrow, box: addCell({ kind: "stub", vertex: arrow.from, tensor }, label) };
       });
-      const box = addCell(...this.describe(child, group, inner[i]), inner[i]);
+      const box = addCell(...contents[i], inner[i]);
       for (const vertex of vertices) boxOf.set(vertex, box);
       for (const stub of stubs) connect(stub.box, box, stub.arrow);
-      const arrows = inner[i] ? [] : vertices.flatMap((vertex) => flow.stubsFrom.get(vertex) ?? []);
-      const away = arrows.filter(({ to }) => boxOf.get(to) !== box);
-      if (!away.length) return;
-      const label = stubLabel(`${away.length} ${away.length > 1 ? "uses" : "use"} below`);
-      connect(box, addCell({ kind: "stub", vertex: away[0].to, arrows: away }, label), away[0]);
+      const cut = inner[i] ? [] : vertices.flatMap((vertex) => flow.stubsFrom.get(vertex) ?? []);
+      const away = cut.filter(({ to }) => boxOf.get(to) !== box).length;
+      if (away) contents[i][1].tag = `+${counted(away, "use")}`;
     });
 
     const exits = addPorts("bottom", leaving);
@@ -123,7 +127,7 @@ export class Levels {
       new Map([...ports].map(([net, box]) => [net, layout.x[box] - layout.width / 2]));
     return {
       width,
-      height: top + layout.height + (exits.size ? 2 : PADDING),
+      height: top + layout.height + (exits.size ? 9 : PADDING),
       left: (width - layout.width) / 2,
       top,
       layout,

@@ -1,6 +1,6 @@
 import type { Kind, Payload, Relation, Row, Verdict } from "../payload";
 import { cached, distinct, groupBy } from "./collections";
-import { Stage } from "./stage";
+import { Stage, titleOf } from "./stage";
 
 export interface NodeRef {
   stage: Stage;
@@ -36,6 +36,8 @@ export class Links {
 /** From the least to the most remarkable. */
 const KINDS: Kind[] = ["same", "changed", "regrouped", "split", "fused", "removed", "inserted", "unknown"];
 
+const IDLE = ["view", "cast", "shape", "constant", "bookkeeping"];
+
 /** The payload with its look-ups. */
 export class Model {
   readonly stages: Stage[];
@@ -45,6 +47,7 @@ export class Model {
   constructor(readonly payload: Payload) {
     this.stages = payload.stages.map((data, index) => new Stage(payload, data, index));
     this.classes = new Map(payload.modules.filter((entry): entry is [string, string] => !!entry[1]));
+    for (const stage of this.stages) if (stage.data.compiled) this.retitle(stage);
   }
 
   stage(name: string): Stage | undefined {
@@ -79,6 +82,11 @@ export class Model {
     });
   }
 
+  /** What a node was made from, in the first stage of all. */
+  sourcesOf(stage: Stage, node: number): number[] {
+    return this.links(stage, this.childrenOf(undefined)[0])?.counterparts(node) ?? [];
+  }
+
   /** The selected nodes and their counterparts: one set for each stage. */
   trace(selection: NodeRef[]): Set<number>[] {
     const bySource = groupBy(selection, (ref) => ref.stage);
@@ -101,5 +109,17 @@ export class Model {
         for (const [kind] of step.verdicts(node)) rank = Math.max(rank, KINDS.indexOf(kind));
       return KINDS[rank];
     };
+  }
+
+  /** A kernel of a dozen primitives may be just "add + layer_norm" in its source. */
+  private retitle(stage: Stage): void {
+    const [root] = this.childrenOf(undefined);
+    const isVague = (title: string) => title.endsWith(" more");
+    stage.titles.forEach((own, node) => {
+      const sources = isVague(own) ? this.sourcesOf(stage, node) : [];
+      const working = sources.filter((source) => !IDLE.includes(root.categoryOf(source)));
+      const title = titleOf(working.map((source) => root.titleOf(source)));
+      if (title && !isVague(title)) stage.titles[node] = title;
+    });
   }
 }

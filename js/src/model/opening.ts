@@ -2,6 +2,8 @@
 import type { Diagram } from "./diagram";
 import { ancestorsOf, type Group, isGroup } from "./tree";
 
+/** The least zoom at which the view puts things that are meant to be read. */
+export const READING_ZOOM = 0.84;
 /** A model this small is shown whole. */
 const SMALL_MODEL = 40;
 /** A picture with fewer boxes than this says too little, and one with more needs no more opened. */
@@ -40,6 +42,7 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
   let boxes = tree.root.children.length;
   while (closed.length) {
     const next = largest(closed);
+    if (next.kind === "own") break;
     const dominant = next.vertices.length > flow.order.length / 2;
     if (!dominant && boxes >= FEW_BOXES) break;
     if (boxes >= FEW_BOXES && next.children.length > MANY_BOXES) break;
@@ -48,9 +51,10 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
     closed = closed.flatMap((group) => (group === next ? inOrder(next) : group));
   }
 
-  // Then the first block of the usual size, level by level.
+  // Then the first block of the usual size, level by level. A norm's insides would only push the rest away.
+  const telling = (group: Group) => !group.part && group.vertices.some((node) => flow.stage.isHeavy(node));
   const usual = closed.length ? largest(closed).vertices.length / 3 : 0;
-  const queue = closed.filter((group) => group.vertices.length >= usual).slice(0, 1);
+  const queue = closed.filter((group) => group.vertices.length >= usual && telling(group)).slice(0, 1);
   for (let i = 0; i < Math.min(queue.length, MAX_TRIES); i++) {
     const group = queue[i];
     open.add(group.key);
@@ -59,7 +63,12 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
       return !own || (own.children.length < MANY_BOXES && diagram.levels.of(own, open).width <= room);
     });
     const listOfBlocks = group.children.every(isGroup);
-    if (fits) queue.push(...inOrder(group).slice(0, listOfBlocks ? 1 : undefined));
+    if (fits)
+      queue.push(
+        ...inOrder(group)
+          .filter(telling)
+          .slice(0, listOfBlocks ? 1 : undefined),
+      );
     else open.delete(group.key);
   }
   return open;

@@ -17,6 +17,9 @@ const TITLES = new Map([
   ["tensorrt", "TensorRT"],
   ["max", "MAX"],
 ]);
+/** The operator of a layer whose file gives nothing but its name. */
+const UNTYPED = "Layer";
+const HEAVY = ["conv", "matmul", "attention"];
 const MAX_TITLE_PARTS = 3;
 /** A kernel with many operators is titled by the ones that are likely to cost most. */
 const COSTLY = /conv|gemm|matmul|linear|fc|attention|mha|softmax|norm|pool|resize|mean|sum|gather/i;
@@ -33,7 +36,7 @@ export class Stage {
   readonly writers: number[][];
   readonly readers: number[][];
   readonly fallback: Set<number>;
-  private readonly titles: string[];
+  readonly titles: string[];
   private positions: Map<string, number> | undefined;
 
   constructor(
@@ -42,14 +45,17 @@ export class Stage {
     readonly index: number,
   ) {
     this.name = data.name;
-    this.title = TITLES.get(data.name) ?? data.name;
+    this.title = data.name.replace(/^[a-z]+(?=(_\d+)?$)/, (format) => TITLES.get(format) ?? format);
     this.count = data.nodes.name.length;
     this.noun = data.compiled ? "layer" : "op";
     this.profile = payload.profiles.find((profile) => profile.stage === index);
     this.writers = this.byTensor(data.nodes.outputs);
     this.readers = this.byTensor(data.nodes.inputs);
     this.fallback = new Set(data.nodes.fallback);
-    this.titles = data.operations.map(([op, does]) => titleOf(does.length ? does : [op]));
+    const titles = data.operations.map(([op, does]) => titleOf(does.length ? does : [op]));
+    this.titles = data.nodes.operation.map((operation, node) =>
+      titles[operation] === UNTYPED ? titleFromName(data.nodes.name[node]) : titles[operation],
+    );
   }
 
   private byTensor(tensorsPerNode: number[][]): number[][] {
@@ -71,7 +77,7 @@ export class Stage {
 
   /** What the node does: "Conv + Add + Relu". */
   titleOf(node: number): string {
-    return this.titles[this.data.nodes.operation[node]];
+    return this.titles[node];
   }
 
   operationOf(node: number): { op: string; does: string[]; category: string } {
@@ -81,6 +87,10 @@ export class Stage {
 
   categoryOf(node: number): string {
     return this.data.operations[this.data.nodes.operation[node]][2];
+  }
+
+  isHeavy(node: number): boolean {
+    return HEAVY.includes(this.categoryOf(node));
   }
 
   /** The source module's path: "" for the root, null if unknown. */
@@ -122,7 +132,12 @@ export class Stage {
   }
 }
 
-function titleOf(operators: string[]): string {
+/** "(Unnamed Layer* 108) [Shuffle]" is a Shuffle. */
+function titleFromName(name: string): string {
+  return titleOf(name.match(/(?<=\[)[a-z]\w*(?=\])/gi) ?? [UNTYPED]);
+}
+
+export function titleOf(operators: string[]): string {
   const parts = [...groupBy(operators, (operator) => operator)].map(([name, all], position) => ({
     text: all.length > 1 ? `${all.length}×${name}` : name,
     weight: COSTLY.test(name) ? 2 : TRIVIAL.test(name) ? 0 : 1,

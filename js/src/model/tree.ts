@@ -5,13 +5,16 @@ import type { Flow } from "./flow";
 export interface Group {
   /** The module's path. Groups with one key open and close together, in every pane. */
   key: string;
-  subgraph: boolean;
+  /** `own` holds the operations that a wrapper does outside its modules, such as building a mask. */
+  kind: "module" | "subgraph" | "own";
+  /** The module that the names inside are relative to. */
+  scope: string;
   parent: Group | undefined;
   /** Groups and vertices, each after its sources. */
   children: (Group | number)[];
   /** All the vertices inside, in flow order. */
   vertices: number[];
-  /** Which of how many siblings with the same operators and weight shapes this is. */
+  /** Which of how many numbered siblings with the same operators and shapes this is. */
   repeat?: [number, number];
   /** A module that the flow leaves and enters again is drawn in several parts. */
   part?: [number, number];
@@ -29,7 +32,10 @@ const MAX_DEPTH = 24;
 const MAX_LOOSE_NODES = 3;
 /** A module with this much of the model is a wrapper: a box around it would say nothing. */
 const WRAPPER_SHARE = 0.85;
+/** With this many operations of its own in one place, a wrapper would hide its modules among them. */
+const MIN_OWN_NODES = 8;
 const SUBGRAPH = " subgraph";
+const OWN = "other ops";
 
 export const isGroup = (child: Group | number): child is Group => typeof child !== "number";
 
@@ -43,27 +49,26 @@ export function buildTree(flow: Flow): Tree {
   const paths = placeVertices(flow);
   const scratch = { unit: new Int32Array(flow.size).fill(-1), waiting: new Int32Array(flow.size) };
   const nodeCount = flow.stage.count - flow.hiddenCount;
+  const wrappers = findWrappers(flow, paths, nodeCount);
+  const scope = wrappers.at(-1) ?? "";
+  setAsideOwnNodes(flow, paths, wrappers, nodeCount);
 
   const childrenOf = (vertices: number[], depth: number): (Group | number)[] =>
     splitLevel(flow, vertices, (vertex) => paths[vertex][depth] ?? vertex, scratch).flatMap((part) => {
-      const key = paths[part[0]][depth];
       if (part.length === 1) return part;
+      const key = paths[part[0]][depth];
       const children = childrenOf(part, depth + 1);
-      const subgraph = key.endsWith(SUBGRAPH);
+      const group = { key, scope: key, parent: undefined, children, vertices: part };
+      if (key.endsWith(SUBGRAPH)) return { ...group, kind: "subgraph", scope };
+      if (key.endsWith(OWN)) return part.length < MIN_OWN_NODES ? children : { ...group, kind: "own", scope };
       const small = part.length <= MAX_LOOSE_NODES && part.every((v) => paths[v].length === depth + 1);
-      const wraps = children.length === 1 || part.length > WRAPPER_SHARE * nodeCount;
-      return !subgraph && (small || wraps)
+      return small || children.length === 1 || wrappers.includes(key)
         ? children
-        : { key, subgraph, parent: undefined, children, vertices: part };
+        : { ...group, kind: "module" };
     });
 
-  const root: Group = {
-    key: "",
-    subgraph: false,
-    parent: undefined,
-    children: childrenOf(flow.order, 0),
-    vertices: flow.order,
-  };
+  const children = childrenOf(flow.order, 0);
+  const root: Group = { key: "", kind: "module", scope, parent: undefined, children, vertices: flow.order };
   const all = [root];
   const parentOf = new Array<Group>(flow.size);
   for (const group of all) {
@@ -76,6 +81,24 @@ export function buildTree(flow: Flow): Tree {
     markSiblings(flow, group.children.filter(isGroup));
   }
   return { root, groups: all.slice(1), parentOf };
+}
+
+/** Outermost first. */
+function findWrappers(flow: Flow, paths: string[][], nodeCount: number): string[] {
+  const sizes = new Map<string, number>();
+  for (const vertex of flow.order) for (const key of paths[vertex]) sizes.set(key, (sizes.get(key) ?? 0) + 1);
+  return [...sizes.keys()].filter(
+    (key) => (sizes.get(key) ?? 0) > WRAPPER_SHARE * nodeCount && !key.endsWith(SUBGRAPH),
+  );
+}
+
+/** Boxes the light work that lies in no module but a wrapper, if the model is mostly in its modules. */
+function setAsideOwnNodes(flow: Flow, paths: string[][], wrappers: string[], nodeCount: number): void {
+  const own = flow.order.filter((v) => flow.isNode(v) && paths[v].every((key) => wrappers.includes(key)));
+  if (own.length > nodeCount / 2) return;
+  for (const node of own) {
+    if (!flow.stage.isHeavy(node)) paths[node] = [...paths[node], [...paths[node].slice(-1), OWN].join(": ")];
+  }
 }
 
 /** For each vertex, the keys of the groups around it, outermost first. */
@@ -167,9 +190,14 @@ function markSiblings(flow: Flow, groups: Group[]): void {
     });
   };
   for (const parts of groupBy(groups, (group) => group.key).values()) number("part", parts);
-  const describe = (node: number) => `${flow.stage.titleOf(node)} ${flow.weightOf(node)?.shape}`;
+  const { stage } = flow;
+  const describe = (node: number) =>
+    `${stage.titleOf(node)} ${(flow.weightOf(node) ?? stage.outputsOf(node)[0])?.shape}`;
   const whole = groups.filter((group) => !group.part);
-  for (const sameSize of groupBy(whole, (group) => group.vertices.length).values()) {
+  for (const sameSize of groupBy(
+    whole,
+    ({ key, vertices }) => `${key.replace(/\d+/g, "")} ${vertices.length}`,
+  ).values()) {
     if (sameSize.length < 2) continue;
     const bySignature = groupBy(sameSize, (group) => group.vertices.map(describe).sort().join());
     for (const alike of bySignature.values()) number("repeat", alike);

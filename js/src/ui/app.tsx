@@ -21,7 +21,7 @@ const isWide = (width: number, panes: number) =>
   width - DETAILS_WIDTH >= Math.max(2, panes) * LEAST_PANE_WIDTH;
 
 export const paneWidth = (width: number, panes: number) =>
-  (width - (isWide(width, panes) ? DETAILS_WIDTH : 0)) / panes - 30;
+  (width - (isWide(width, panes) ? DETAILS_WIDTH : 0)) / panes - 24;
 
 export function App({ view, theme, width }: { view: View; theme: Theme; width: number }) {
   const { host, store } = view;

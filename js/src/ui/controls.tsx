@@ -135,3 +135,7 @@ export function useFirst<T>(all: T[], count: number): [T[], ComponentChildren] {
   );
   return [all.slice(0, limit), more];
 }
+
+/** A path or a line of code, which may wrap after its punctuation. */
+export const breakable = (text: string) =>
+  text.split(/(?<=[./(,])/).flatMap((part) => [part, <wbr key={null} />]);

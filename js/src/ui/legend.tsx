@@ -39,6 +39,9 @@ export function Legend({ store, theme }: { store: Store; theme: Theme }) {
         <span>{NOTHING.get(name)}</span>
       )}
       {store.panes.some(({ stage }) => stage.fallback.size) && <span>↩ falls back to the framework</span>}
+      {store.panes.some(({ flow }) => flow.hasOrdering) && (
+        <span title="The file names no tensor between them">⋯ runs next</span>
+      )}
       {estimates && <span class="last">≈ estimated share of the time in {timed.title}</span>}
     </section>
   );

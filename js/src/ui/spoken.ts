@@ -1,5 +1,6 @@
 /** A canvas says nothing to a screen reader, so each box in view gets an empty element that does. */
 import type { Pane } from "../board/pane";
+import { repeatText } from "../model/labels";
 import { type Item, isOpen } from "../model/scene";
 import { ancestorsOf } from "../model/tree";
 
@@ -32,14 +33,15 @@ export function describeBoxes(pane: Pane): void {
 
 export function nameOf({ diagram: { stage, flow } }: Pane, item: Item): string {
   if (item.kind === "group") return item.group.key;
+  if (item.kind === "stub") return stage.tensor(item.tensor).name;
   return flow.isNode(item.vertex) ? stage.nameOf(item.vertex) : stage.tensor(flow.tensorOf(item.vertex)).name;
 }
 
 /** What the box shows, with its colour in words. */
 export function wordsOn({ looks, diagram: { stage } }: Pane, item: Item): string {
-  const { title, subtitle } = item.label;
-  const words = [title, subtitle, looks.of(item).figure];
-  if (item.kind === "group" && item.group.repeat) words.push(`repeat ${item.group.repeat.join(" of ")}`);
+  const { title, subtitle, tag = "" } = item.label;
+  const words = [title, subtitle, looks.of(item).figure, tag];
+  if (item.kind === "group") words.push(repeatText(item.group));
   if (item.kind === "node") {
     words.push(
       looks.coloring.text(stage, item.vertex) ?? "",

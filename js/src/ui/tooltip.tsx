@@ -1,5 +1,5 @@
 import type { Pane } from "../board/pane";
-import { clamp, distinct } from "../model/collections";
+import { clamp } from "../model/collections";
 import { HEADER } from "../model/level";
 import { type Item, isOpen } from "../model/scene";
 import { nameOf, wordsOn } from "./spoken";
@@ -13,7 +13,6 @@ const WIDTH = 300;
 
 /** The full name of the box under the pointer. */
 export function Tooltip({ pane, item }: Tip) {
-  const { stage } = pane.diagram;
   const box = pane.onBoard(isOpen(item) ? { ...item, height: HEADER } : item);
   const board = pane.element.closest(".board") as HTMLElement;
   const left = clamp(box.x, 4, board.clientWidth - WIDTH - 4);
@@ -21,9 +20,7 @@ export function Tooltip({ pane, item }: Tip) {
   const place = below
     ? { top: `${box.y + box.height + 6}px` }
     : { bottom: `${board.clientHeight - box.y + 6}px` };
-  const stub =
-    item.kind === "stub" && distinct(item.arrows.map(({ tensor }) => stage.tensor(tensor as number).name));
-  const name = stub ? stub.join(", ") : nameOf(pane, item);
+  const name = nameOf(pane, item);
   return (
     <div
       key={name}
@@ -33,8 +30,8 @@ export function Tooltip({ pane, item }: Tip) {
     >
       <b>{name.length > 160 ? `${name.slice(0, 160)}…` : name}</b>
       <span class="muted">
-        {stub
-          ? "Read in many places, so its edges are left out. Click to go to the other end."
+        {item.kind === "stub"
+          ? "Read in many places, so its edges are left out. Click to go to its source."
           : wordsOn(pane, item)}
       </span>
     </div>

@@ -3,9 +3,10 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { distinct, sum } from "../../model/collections";
 import { counted, formatNumber, formatPercent, formatTime } from "../../model/format";
 import type { NodeRef } from "../../model/model";
+import type { ProfileData } from "../../payload";
 import type { Store } from "../../store";
 import type { View } from "../../view";
-import { Badge, IconButton } from "../controls";
+import { Badge, breakable, IconButton } from "../controls";
 import { Chain } from "./chain";
 import { NodeFacts } from "./node";
 import { Overview } from "./overview";
@@ -35,7 +36,7 @@ export function Details({ store, view }: { store: Store; view: View }) {
         <>
           <header>
             <h2>
-              {store.module?.key ??
+              {(store.module && breakable(store.module.key)) ??
                 (single ? first.stage.titleOf(first.node) : `${counted(selection.length, "node")} selected`)}
             </h2>
             {kind && <Badge kind={kind} />}
@@ -59,20 +60,13 @@ function Summary({ store }: { store: Store }) {
   const { model, selection, lit, module } = store;
   const [{ stage, node }] = selection;
   const single = selection.length === 1;
+  const { flow } = store.diagram(stage);
   const what = module
-    ? [model.classOf(module.key) ?? "module"]
+    ? [model.classOf(module.key) ?? (module.kind === "module" ? "module" : "")]
     : single
       ? [stage.title, stage.data.nodes.precision[node]]
       : [];
-  const times = model.payload.profiles.flatMap(({ stage: index, totalMs }) => {
-    const build = model.stages[index];
-    const layers = module ? build.nodesIn(module.key) : [...lit[index]];
-    const timed = layers.filter((layer) => build.timeOf(layer) !== undefined);
-    const ms = sum(timed, (layer) => build.timeOf(layer) ?? 0);
-    const elsewhere = !module && selection.some((ref) => ref.stage !== build);
-    const where = `of ${build.title}${elsewhere ? `, in ${counted(timed.length, build.noun)}` : ""}`;
-    return timed.length ? { ms, text: `${formatPercent(ms, totalMs)} ${where}` } : [];
-  });
+  const times = model.payload.profiles.flatMap((profile) => timeIn(store, profile) ?? []);
   const values = model.payload.annotations.flatMap(({ name, numeric, values }) => {
     const value = single ? values[stage.index]?.[node] : undefined;
     return value === undefined ? [] : `${name}: ${numeric ? formatNumber(Number(value)) : value}`;
@@ -91,6 +85,20 @@ function Summary({ store }: { store: Store }) {
       {selection.some((ref) => ref.stage.fallback.has(ref.node)) && (
         <p class="flag">Falls back to the source framework</p>
       )}
+      {single && !flow.draws(node) && (
+        <p class="muted">
+          It has no box of its own.{" "}
+          <button
+            type="button"
+            class="link"
+            onClick={() =>
+              store.update(flow.isConstant(node) ? { show_constants: true } : { show_shapes: true })
+            }
+          >
+            Draw {flow.isConstant(node) ? "constants" : "shape arithmetic"}
+          </button>
+        </p>
+      )}
       {distinct(findings.map(({ title }) => title)).map((title) => (
         <p key={title} class="flag" title={findings.find((finding) => finding.title === title)?.advice}>
           {title}
@@ -98,4 +106,16 @@ function Summary({ store }: { store: Store }) {
       ))}
     </div>
   );
+}
+
+/** A module has its share, as in Hotspots. Nodes have the measured time of the layers that they are in. */
+function timeIn({ model, selection, lit, module }: Store, { stage, totalMs, hotspots }: ProfileData) {
+  const build = model.stages[stage];
+  const shares = hotspots.module.filter(([key]) => module && `${key}.`.startsWith(`${module.key}.`));
+  const layers = [...lit[stage]].filter((layer) => build.timeOf(layer) !== undefined);
+  if (!shares.length && !layers.length) return undefined;
+  const ms = shares.length ? sum(shares, ([, own]) => own) : sum(layers, (layer) => build.timeOf(layer) ?? 0);
+  const elsewhere = !shares.length && selection.some((ref) => ref.stage !== build);
+  const where = elsewhere ? `, in ${counted(layers.length, build.noun)}` : "";
+  return { ms, text: `${formatPercent(ms, totalMs)} of ${build.title}${where}` };
 }

@@ -1,7 +1,7 @@
 /** The lines of the model's code behind the selection. */
 import { distinct, groupBy } from "../../model/collections";
 import type { Store } from "../../store";
-import { useFirst } from "../controls";
+import { breakable, useFirst } from "../controls";
 
 const FIRST_LINES = 3;
 
@@ -23,22 +23,20 @@ export function Source({ store: { model, lit, module } }: { store: Store }) {
       <h3>Source</h3>
       {modules.length > 0 && (
         <p class="modules">
-          {modules.slice(0, 4).join(", ")}
+          {breakable(modules.slice(0, 4).join(", "))}
           {modules.length > 4 && <span class="muted"> and {modules.length - 4} more</span>}
         </p>
       )}
       {shown.map(([[all, best, location]]) => (
         <div key={location} class="line">
-          {frames[best][3] && <pre>{frames[best][3]}</pre>}
+          {frames[best][3] && <pre>{breakable(frames[best][3])}</pre>}
           <details>
-            <summary class="muted">
-              {location} {frames[best][2] && `in ${frames[best][2]}`}
-            </summary>
+            <summary class="muted">{breakable(location)}</summary>
             {all.map((frame, i) => {
-              const [file, line, , code] = frames[frame];
+              const [file, line, func, code] = frames[frame];
               return (
                 <p key={i} class="frame">
-                  <span class="muted">{`${file}:${line}`}</span>
+                  <span class="muted">{breakable(`${file}:${line}${func && ` in ${func}`}`)}</span>
                   <code>{code}</code>
                 </p>
               );

@@ -14,10 +14,12 @@ export function Findings({ store }: { store: Store }) {
         <p class="muted">{evidence}</p>
         <p>{advice}</p>
       </td>
-      <td class="number">{ms !== null && formatTime(ms)}</td>
-      <td class="number short muted">
-        {ms !== null && formatPercent(ms, stages[stage].profile?.totalMs ?? 0)}
-      </td>
+      {store.timed && <td class="number">{ms !== null && formatTime(ms)}</td>}
+      {store.timed && (
+        <td class="number short muted">
+          {ms !== null && formatPercent(ms, stages[stage].profile?.totalMs ?? 0)}
+        </td>
+      )}
     </>
   );
   return (

@@ -70,7 +70,7 @@ export function Hotspots({ store }: { store: Store }) {
         )}
         {spot.title} <span class="muted">{spot.note}</span>
       </td>
-      <td class="wide">
+      <td class={by === "module" || by === "op" ? "widest" : "wide"}>
         <div class="bar">
           <i style={percentWidth(spot.ms - spot.overheadMs, spots[0].ms)} />
           <i class="overhead" style={percentWidth(spot.overheadMs, spots[0].ms)} />
