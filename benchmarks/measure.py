@@ -18,6 +18,10 @@ LIMIT_S = 600
 Figures = dict[str, float]
 
 
+class Failed(Exception):
+    """A timed command did not succeed."""
+
+
 def _children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
@@ -29,7 +33,7 @@ def process(*command: str | Path) -> tuple[Figures, str]:
     done = subprocess.run(command, capture_output=True, text=True, timeout=LIMIT_S)
     figures = {"process_wall_s": time.perf_counter() - wall, "process_cpu_s": _children_cpu() - cpu}
     if done.returncode:
-        sys.exit(
+        raise Failed(
             f"{' '.join(map(str, command))} failed with status {done.returncode}:\n{done.stderr[-3000:]}"
         )
     return figures, done.stdout

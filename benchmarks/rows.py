@@ -28,6 +28,7 @@ class Bench:
     scratch: Path
     repeat: int
     peers: Path | None  # their Python
+    slow_peers: bool  # Netron and onnx_diagnostic, which take minutes and gigabytes
 
     def llama(self, *names: str) -> list[Path]:
         return [self.corpus / "large" / name for name in names]
@@ -56,9 +57,10 @@ def first_picture(bench: Bench) -> Iterator[Row]:
     ours, *explorer = medians(bench.repeat, *runs)
     text, against, met = f"{seconds(ours)}, of which {ours['browser_s']:.2f} s in the browser", "", None
     if bench.peers:
-        netron = view("netron", files[1], "--python", bench.peers)
         ratio = ours["wall_s"] / explorer[0]["wall_s"]
-        against = f"ONNX alone: Model Explorer {seconds(explorer[0])}, Netron {seconds(netron)}"
+        against = f"ONNX alone: Model Explorer {seconds(explorer[0])}"
+        if bench.slow_peers:
+            against += f", Netron {seconds(view('netron', files[1], '--python', bench.peers))}"
         text, met = f"{text}; {ratio:.2f} of Model Explorer's", ratio <= 0.4
     work = "New process to first picture: `.pt2` and ONNX, mapped"
     yield Row(work, text, against, "0.4 of Model Explorer's time", met, ours["load"])
@@ -75,7 +77,7 @@ def align(bench: Bench) -> Iterator[Row]:
     files = bench.llama("dynamo_raw.onnx", "dynamo.onnx")
     (ours,) = bench.tasks(("align", *files))
     text, against, met = f"{seconds(ours)}, {ours['peak_mb']:.0f} MB", "", None
-    if peer := bench.peer_task(1, "diagnostic_align", *files):
+    if bench.slow_peers and (peer := bench.peer_task(1, "diagnostic_align", *files)):
         ratio = peer["wall_s"] / ours["wall_s"]
         against = f"onnx_diagnostic {seconds(peer)}, {peer['peak_mb']:,.0f} MB"
         text, met = f"{text}; {ratio:.0f} times faster", ratio >= 50 and ours["peak_mb"] < 400

@@ -9,12 +9,13 @@ import argparse
 import os
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from measure import HERE
+from measure import HERE, Failed
 from rows import BENCHMARKS, WITH_PEERS, Bench
 
 sys.path.insert(0, str(HERE.parent / "scripts"))
@@ -39,6 +40,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--repeat", type=int, default=5, help="runs to take the median of (default: 5)")
     parser.add_argument("--no-peers", action="store_true", help="time stagemap alone")
+    parser.add_argument("--no-slow-peers", action="store_true", help="skip Netron and onnx_diagnostic (6 GB)")
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers", help="the peers' environment")
     options = parser.parse_args()
     if not (options.corpus / "large" / "model.pt2").is_file():
@@ -50,12 +52,26 @@ def main() -> None:
     print(
         f"{machine()}\n\n| Work | stagemap | Beside it | Target | Result | Load |\n{'|---' * 6}|", flush=True
     )
+    failures = []
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.corpus.resolve(), Path(scratch), options.repeat, peers)
+        bench = Bench(
+            options.corpus.resolve(), Path(scratch), options.repeat, peers, not options.no_slow_peers
+        )
         for name in options.only:
-            for row in BENCHMARKS[name](bench):
-                cells = (row.work, row.ours, row.against, row.target, VERDICTS[row.met], f"{row.load:.1f}")
-                print(f"| {' | '.join(cells)} |", flush=True)
+            try:
+                for row in BENCHMARKS[name](bench):
+                    cells = (
+                        row.work,
+                        row.ours,
+                        row.against,
+                        row.target,
+                        VERDICTS[row.met],
+                        f"{row.load:.1f}",
+                    )
+                    print(f"| {' | '.join(cells)} |", flush=True)
+            except (Failed, subprocess.TimeoutExpired) as error:  # the other rows are still worth having
+                failures.append(f"{name}: {error}")
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

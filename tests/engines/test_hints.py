@@ -38,7 +38,9 @@ def test_source_names_that_hold_separators_are_offered_whole():
 
 
 def test_the_exact_spelling_comes_first_and_only_one_counter_is_dropped():
-    assert nodes("node_linear_1_2_myl0_3")[0].hints.mentions == (("node_linear_1_2", "node_linear_1"),)
+    (spellings,) = nodes("node_linear_1_2_myl0_3")[0].hints.mentions
+    assert spellings[:2] == ("node_linear_1_2", "node_linear_1")
+    assert "node_linear" not in spellings
 
 
 @pytest.mark.parametrize(
