@@ -87,8 +87,8 @@ def _read_bytes(data: files.Data, file: File) -> Reading:
 def _read_text(content: str, file: File) -> Reading:
     if not content.strip():
         raise refusals.empty(file.name)
-    if max_graphs.recognise(data := content.encode(errors="replace")):
-        return Reading(max_graphs.read(data, file))
+    if max_graphs.is_mlir(content):
+        return Reading(max_graphs.read_mlir(content, file))
     if text.is_json(content):
         document = text.parse_json(content, file.name)
         if isinstance(document, str):  # json.dump of the inspector's string encodes it twice
@@ -105,6 +105,8 @@ def _read_text(content: str, file: File) -> Reading:
 
 def _read_document(document: Any, file: File) -> Reading:
     text.check_depth([document], file.name)
+    if max_graphs.is_maxviz(document):
+        return Reading(max_graphs.read_maxviz(document, file))
     graph = inspector.read(document, file)
     profile = profile_documents.read(document, file, beside_layers=graph is not None)
     if graph:

@@ -23,6 +23,7 @@ Source = File | Callable[[], bytes]
 
 SMALL = 16  # the most elements that `Tensor.value` holds
 _LARGEST_BLOCK = 1024
+_MOST_REPEATED = 1 << 26  # with a stride of 0, a few bytes can claim to be any number of elements
 _FLOAT16_MAX = 65504.0
 _RELEASE_EVERY = 1 << 24  # bytes
 _CODES = {
@@ -125,6 +126,8 @@ def read_weight(graph: Graph, name: str) -> NDArray[Any] | None:
         return None
     if stored.dtype not in _ELEMENTS:
         return np.frombuffer(data, np.uint8)
+    if math.prod(stored.shape) > len(data) + _MOST_REPEATED:
+        return None
     element = _ELEMENTS[stored.dtype]
     strides = stored.strides and tuple(stride * element.size for stride in stored.strides)
     try:

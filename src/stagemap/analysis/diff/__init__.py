@@ -9,6 +9,10 @@ from stagemap.analysis.diff.entry import COLUMNS
 from stagemap.analysis.diff.nodes import node_rows
 from stagemap.analysis.diff.weights import pair_weights, weight_rows
 from stagemap.lineage import Lineage
+from stagemap.mapping.align import align
+from stagemap.mapping.classify import classify
+from stagemap.mapping.links import Relation
+from stagemap.mapping.shares import estimate
 from stagemap.tables import table
 
 if TYPE_CHECKING:
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def diff(lineage: Lineage, a: str, b: str) -> pd.DataFrame:
-    first, second, relation = lineage.graphs[a], lineage.graphs[b], lineage.relation(a, b)
+    first, second, relation = lineage.graphs[a], lineage.graphs[b], _relation(lineage, a, b)
     weights = pair_weights(first, second, relation)
     rows = [
         *end_rows("input", first, first.inputs, second, second.inputs),
@@ -25,3 +29,13 @@ def diff(lineage: Lineage, a: str, b: str) -> pd.DataFrame:
         *end_rows("output", first, first.outputs, second, second.outputs),
     ]
     return table(COLUMNS, rows)
+
+
+def _relation(lineage: Lineage, a: str, b: str) -> Relation:
+    """Siblings of one format are aligned directly: by way of their source, what both have added is lost."""
+    first, second = lineage.graphs[a], lineage.graphs[b]
+    if first.format == second.format and lineage.common_source(a, b) not in (a, b):
+        direct = align(first, second)
+        if direct.links:
+            return classify(direct, first, second, estimate(direct.links, first, second))
+    return lineage.relation(a, b)

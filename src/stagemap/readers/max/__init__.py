@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from stagemap.graph import File, Graph
-from stagemap.readers.weights import Buffer
 
-_MAXVIZ = re.compile(rb'\s*\{.{0,200}?"signature"\s*:\s*"netron:modular"', re.DOTALL)
-_MLIR_START = re.compile(rb"\s*(//|[#!][\w.$]+ = |module\b|mo\.graph\b)")
+_MLIR_START = re.compile(r"\s*(//|[#!][\w.$]+ = |module\b|mo\.graph\b)")
 
 
-def recognise(data: Buffer) -> bool:
-    head = _head(data)
-    if _MLIR_START.match(head):
-        return data.find(b"mo.graph ") >= 0 or data.find(b"mgp.model ") >= 0
-    return _MAXVIZ.match(head) is not None
+def is_mlir(content: str) -> bool:
+    return _MLIR_START.match(content) is not None and ("mo.graph " in content or "mgp.model " in content)
 
 
-def read(data: Buffer, file: File) -> Graph:
-    from stagemap.readers.max import maxviz, mlir
-
-    return maxviz.read(data, file) if _MAXVIZ.match(_head(data)) else mlir.read(data, file)
+def is_maxviz(document: Any) -> bool:
+    return isinstance(document, dict) and document.get("signature") == "netron:modular"
 
 
-def _head(data: Buffer) -> bytes:
-    return data[:4096].removeprefix(b"\xef\xbb\xbf")
+def read_mlir(content: str, file: File) -> Graph:
+    from stagemap.readers.max import mlir
+
+    return mlir.read(content.encode(errors="replace"), file)
+
+
+def read_maxviz(document: dict[str, Any], file: File) -> Graph:
+    from stagemap.readers.max import maxviz
+
+    return maxviz.read(document, file)

@@ -12,24 +12,21 @@ from stagemap.graph import File, Graph, Hints, Node, Tensor
 from stagemap.readers import limits
 from stagemap.readers.max import names, syntax
 from stagemap.readers.names import Namer
-from stagemap.readers.values import precision_of
-from stagemap.readers.weights import Buffer
+from stagemap.readers.values import json_number, precision_of
 
 _CONVERSION = re.compile(r"tensor\w{0,20}_to_\w{0,20}ivalue|ivalue\w{0,20}_to_\w{0,20}tensor")
 
 
-def read(data: Buffer, file: File) -> Graph:
-    limits.check_size(len(data), file.name)
+def read(document: dict[str, Any], file: File) -> Graph:
     try:
-        document = json.loads(data[:])
         graphs = document.get("graphs") or document["modules"]
         if len(graphs) > 1:
             warn(f"{file.name} holds {len(graphs)} graphs, and only the first is read.")
         limits.check_nodes(len(graphs[0]["nodes"]), file.name)
         return _build(graphs[0], file)
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise StagemapError(
-            f"{file.name} is a .maxviz file, but cut off, damaged or of an unknown layout "
+            f"{file.name} is a .maxviz file, but damaged or of an unknown layout "
             f"({type(error).__name__}: {error}). Copy it again, or give MAX's MLIR text: str(graph)."
         ) from error
 
@@ -95,7 +92,10 @@ class _Values:
 def _flat(value: Any) -> Any:
     """Numbers, strings and plain lists as they are, and anything deeper as text."""
     members = value if isinstance(value, list) else [value]
-    return json.dumps(value) if any(isinstance(member, dict | list) for member in members) else value
+    if any(isinstance(member, dict | list) for member in members):
+        return json.dumps(value)
+    members = [json_number(member) if isinstance(member, float) else member for member in members]
+    return members if isinstance(value, list) else members[0]
 
 
 def _mark_ends(graph: Graph, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:

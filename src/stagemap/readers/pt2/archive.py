@@ -63,7 +63,7 @@ class Archive:
         """A weight's place, and the bytes to sample it from."""
         dtype = DTYPES.get(meta["dtype"])
         sizes = [*meta["sizes"], *meta["strides"], meta["storage_offset"]]
-        if dtype is None or not all(isinstance(size.get("as_int"), int) for size in sizes):
+        if dtype is None or not all(type(size.get("as_int")) is int for size in sizes):
             return None
         shape, strides = (tuple(size["as_int"] for size in meta[key]) for key in ("sizes", "strides"))
         skip = meta["storage_offset"]["as_int"] * (weights.itemsize(dtype) or 1)

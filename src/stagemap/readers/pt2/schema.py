@@ -81,7 +81,7 @@ def _constant(kind: str, content: Any) -> Any:
 
 def dimension(size: dict[str, Any], examples: dict[str, int]) -> Dim:
     """A size, or its expression. The size that a symbol had in the example input goes to `examples`."""
-    if isinstance(known := size.get("as_int"), int):
+    if type(known := size.get("as_int")) is int:
         return known
     symbolic = size.get("as_expr") or size.get("as_symbol")
     if not isinstance(symbolic, dict):
