@@ -21,6 +21,7 @@ from engine_texts import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from synthetic_layers import two_blocks
 
 import stagemap
 from stagemap import StagemapError, Workspace, examples
@@ -66,6 +67,12 @@ def test_a_wrong_file_is_named_with_its_remedy(tmp_path, name, content, message)
     with pytest.raises(StagemapError, match=message) as caught:
         Workspace([write(tmp_path, content, name)])
     assert name in str(caught.value)
+
+    ws = Workspace([two_blocks()])
+    before = ws.summary()
+    with pytest.raises(StagemapError, match=name):
+        ws.add(tmp_path / name)
+    assert ws.summary().equals(before)
 
 
 def test_a_wrong_path_or_object(tmp_path):

@@ -9,8 +9,8 @@ import pytest
 PACKAGE = Path(__file__).resolve().parents[2] / "src" / "stagemap"
 # A part uses only those before it. `__init__` is the public API, on which the command line is built.
 ORDER = """
-    errors allocation atomic graph ops stacks work tables origins stage readers mapping lineage document analysis
-    bundle page sources annotating workspace widget examples __init__ cli __main__
+    errors allocation atomic graph ops stacks work tables origins stage readers mapping lineage document
+    analysis bundle page sources annotating workspace widget examples __init__ cli __main__
 """.split()  # noqa: SIM905
 # Mapping and analysis work on hints, so a new format needs no change in them.
 FORMAT_NEUTRAL = ("mapping", "lineage", "page")

@@ -264,7 +264,8 @@ class _Scan:
 
 
 def _command_facts(line: str) -> dict[str, Any]:
-    facts: dict[str, Any] = {"command": line.partition("# ")[2]}
+    # Without its folders: bundles and pages show the command, and must not give away the author's paths.
+    facts: dict[str, Any] = {"command": re.sub(r"(?<![^\s=,:])[^\s=,:]*[/\\]", "", line.partition("# ")[2])}
     if match := re.search(r"TensorRT(?:-RTX)? v(\d{4,6})\b", line):
         digits = match[1]  # 8502 is 8.5.2 and 101601 is 10.16.1
         major, minor = (digits[0], digits[1]) if len(digits) == 4 else (digits[:-4], digits[-4:-2])
