@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from small_models import change_weight, convnet, model, named, node, with_external_data
+from small_models import change_weight, convnet, members_of, model, named, node, with_external_data, zipped
 
 import stagemap
 from stagemap import StagemapError, examples
@@ -148,6 +148,17 @@ def test_a_pt2_file_is_run_only_when_trusted(torch, monkeypatch):
     table = workspace.accuracy("pytorch", "onnx", trust=True)
     assert table.ok.all()
     assert table.target.tolist() == workspace["onnx"].nodes.node.tolist()
+
+
+def test_a_program_that_names_a_gpu_runs_on_the_cpu(torch):
+    """Synthetic: a file from the CPU, with its devices renamed."""
+    members = members_of(RESNET / "model.pt2")
+    on_gpu = {
+        name: content.replace(b'"type": "cpu", "index": null', b'"type": "cuda", "index": 0')
+        for name, content in members.items()
+    }
+    assert on_gpu != members
+    assert accuracy(zipped(on_gpu), RESNET / "model.onnx", trust=True).ok.tolist() == [True] * 17
 
 
 @pytest.mark.parametrize(("runtime", "file"), [("onnxruntime", "model.onnx"), ("torch", "model.pt2")])

@@ -1,4 +1,4 @@
-"""`Workspace.accuracy` on values that were saved elsewhere. Nothing here needs a runtime, unless it says so."""
+"""`Workspace.accuracy` on values that were saved elsewhere, which needs no runtime."""
 
 import base64
 import contextlib
@@ -146,7 +146,7 @@ def test_outputs_that_do_not_fit(workspace, tmp_path):
 
 def test_one_run_without_its_inputs_is_refused(workspace):
     pytest.importorskip("onnxruntime")
-    with pytest.raises(StagemapError, match="same inputs.*--save-inputs"):
+    with pytest.raises(StagemapError, match=r"same inputs.*--save-inputs"):
         workspace.accuracy(0, 1, outputs=GOOD)
 
 

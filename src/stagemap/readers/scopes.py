@@ -55,7 +55,7 @@ def modules_from_weights(graph: Graph) -> None:
     for tensor in graph.tensors.values():
         match = _PARAMETER.fullmatch(tensor.label or tensor.name) if tensor.role == "weight" else None
         name = tensor.name
-        while match and len(readers := graph.readers.get(name, ())) == 1:
+        while match and len(readers := graph.readers.get(name, [])) == 1:
             node = graph.nodes[readers[0]]
             if node.module is not None:
                 break

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import math
+import re
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +16,12 @@ from stagemap.analysis.accuracy.saved import Run
 from stagemap.analysis.accuracy.values import Values, to_array
 from stagemap.readers.values import bare_op
 
+_CUDA = re.compile(rb'\{"type": ?"cuda", ?"index": ?\w+\}')
+
 
 def run_program(source: Any, inputs: Run) -> Values:
     """Run a live program, or the bytes of a .pt2 file, which this unpickles."""
-    program = torch.export.load(io.BytesIO(source)) if isinstance(source, bytes) else source
+    program = torch.export.load(_for_this_machine(source)) if isinstance(source, bytes) else source
     state = {**program.state_dict, **getattr(program, "constants", {})}
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     arguments = []
@@ -37,6 +41,23 @@ def run_program(source: Any, inputs: Run) -> Values:
     with torch.no_grad():
         _Recorder(program.graph_module, values, "").run(*arguments, enable_io_processing=False)
     return values
+
+
+def _for_this_machine(data: bytes) -> io.BytesIO:
+    """The archive, moved to the CPU if it was exported on a GPU and there is none: torch cannot load that."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        texts = {name: archive.read(name) for name in archive.namelist() if name.endswith(".json")}
+        if not any(map(_CUDA.search, texts.values())) or torch.cuda.is_available():
+            return io.BytesIO(data)
+        moved = io.BytesIO()
+        with zipfile.ZipFile(moved, "w") as copy:
+            for name in archive.namelist():
+                if name in texts:
+                    copy.writestr(name, _CUDA.sub(b'{"type": "cpu", "index": null}', texts[name]))
+                else:  # the example inputs are pickled with their device, and are not needed
+                    copy.writestr(name, b"" if "/sample_inputs/" in name else archive.read(name))
+    moved.seek(0)
+    return moved
 
 
 class _Recorder(torch.fx.Interpreter):  # type: ignore[misc]
