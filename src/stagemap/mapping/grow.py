@@ -146,7 +146,7 @@ def _split_off_from(side: Side, i: int) -> list[int]:
 
 def _consuming_hosts(side: Side, i: int) -> list[int]:
     flow, other = side.flow, side.other.flow
-    if flow.heavy[i] or flow.is_kernel(i):
+    if flow.heavy[i] or (flow.is_kernel(i) and flow.steps[i].computes != ("pad",)):
         return []
     computes, hosts = flow.steps[i].computes, []
     for consumer in side.linked_after(i):

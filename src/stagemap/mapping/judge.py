@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .. import ops
-from .flow import Flow, Sizes
+from .flow import Sizes
 from .likeness import same_operator
 from .pairing import Pairing, Side
 from .steps import Primitives, overlap
+from .vetoes import vetoed
 
 REACH = 5  # unlinked light nodes that the search may step over: enough for a spelt-out GELU
 HUB = 24  # a node with more neighbours than this, such as a mask, says little about any of them
@@ -31,14 +31,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     shared, rest_a, rest_b = overlap(a.left[i], b.left[j])
     if not shared or (i, j) in pairing.links:
         return None
-    if not (_starts_well(a, i, shared) and _starts_well(b, j, shared)):
-        return None
-    if (shared == ("add",) and not _adds_bias(pairing, i, j)) or _precedes_kernel(pairing, i, j):
-        return None
-    if a.flow.category(i) == "attention" and _projects(b.flow, j, shared):
-        return None
     inside_a, inside_b = _used_up(a, i, rest_a), _used_up(b, j, rest_b)
-    if _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b):
+    if vetoed(pairing, i, j, shared, inside_a, inside_b):
         return None
     score = _neighbours(pairing, i, j, inside_a, inside_b)
     if score is None:
@@ -54,6 +48,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     if a.flow.heavy[i] and b.flow.heavy[j]:
         size = likeness.weight_sizes(i, j)
         score += size if size >= 0 else -4.0
+    if a.flow.heavy[i] == b.flow.heavy[j] and (b.flow.heavy[j] or not b.flow.is_kernel(j)):
+        score -= 2.5 * _skips_ahead(pairing, i, j)
     if whole:
         score += 0.4 * likeness.numbers(i, j)
     weights, scopes = likeness.weights(i, j), likeness.scopes(i, j)
@@ -87,52 +83,25 @@ def nearest_linked(side: Side, start: int, neighbours: list[list[int]]) -> dict[
     return found
 
 
-def _starts_well(side: Side, node: int, shared: Primitives) -> bool:
-    """A heavy node's first link must be for its heavy work: a bias or a scale is found everywhere."""
-    if side.partners[node] or not side.flow.heavy[node]:
-        return True
-    return not ops.HEAVY.isdisjoint(shared) or ("sum" in shared and ops.HEAVY.isdisjoint(side.left[node]))
+def _skips_ahead(pairing: Pairing, i: int, j: int) -> bool:
+    """Whether only one of two nodes follows, or precedes, linked heavy work.
 
-
-def _adds_bias(pairing: Pairing, i: int, j: int) -> bool:
-    """A kernel can take over a product's bias only if it reads that product."""
-    a, b = pairing.a, pairing.b.flow
-    if not b.is_kernel(j) or a.flow.category(i) not in ops.HEAVY or a.flow.is_kernel(i):
-        return True
-    return any(p in a.partners[i] for p in b.up[j])
-
-
-def _projects(flow: Flow, j: int, shared: Primitives) -> bool:
-    """Whether a kernel applies a weight or a bias to one tensor, which attention never does."""
-    return flow.is_kernel(j) and len(flow.feeds[j]) == 1 and set(shared) in ({"matmul"}, {"add"})
-
-
-def _precedes_kernel(pairing: Pairing, i: int, j: int) -> bool:
-    """Whether light work comes before the product with which a kernel begins."""
-    a, b = pairing.a.flow, pairing.b
-    if a.heavy[i] or not b.flow.is_kernel(j) or ops.HEAVY.isdisjoint(b.flow.steps[j].ordered[:1]):
+    The other was then reached over a skip connection, and belongs to another block.
+    """
+    a, b = pairing.sides
+    if a.partners[i] or b.partners[j]:
         return False
-    return a.next_heavy[i] in b.partners[j] and a.last_heavy[i] not in b.partners[j]
+    agreeing = []
+    for x, y in ((a.flow.last_heavy[i], b.flow.last_heavy[j]), (a.flow.next_heavy[i], b.flow.next_heavy[j])):
+        linked = x is not None and bool(a.partners[x]), y is not None and bool(b.partners[y])
+        if any(linked) or (x is None) != (y is None):
+            agreeing.append(all(linked))
+    return bool(agreeing) and not any(agreeing)
 
 
 def _used_up(side: Side, node: int, rest: Primitives) -> bool:
     """Whether the whole node would lie inside its counterpart."""
     return not side.partners[node] and rest in ((), ("bias",))
-
-
-def _against_flow(side: Side, node: int, other: int, inside: bool) -> bool:
-    """Whether the heavy work around the node is linked to places that `other` does not lie between."""
-    flow, depth = side.flow, side.other.flow.depth
-    if not inside and (flow.heavy[node] or flow.is_kernel(node)):
-        return False
-    before, after = flow.last_heavy[node], flow.next_heavy[node]
-    if before is not None and min((depth[p] for p in side.partners[before]), default=0) > depth[other]:
-        return True
-    if after is not None and (partners := side.partners[after]):
-        if flow.is_kernel(node) and not set(partners).isdisjoint(side.other.flow.up[other]):
-            return False  # the two have fused a residual addition into different branches
-        return other not in partners and max(depth[p] for p in partners) < depth[other]
-    return False
 
 
 def _neighbours(pairing: Pairing, i: int, j: int, inside_a: bool, inside_b: bool) -> float | None:
