@@ -3,6 +3,7 @@ import { cached, groupBy, sum } from "./model/collections";
 import { type Coloring, colorChoices, makeColoring } from "./model/colors";
 import { Diagram } from "./model/diagram";
 import type { Shown } from "./model/hiding";
+import { enclosing } from "./model/labels";
 import { Model, type NodeRef, refs } from "./model/model";
 import { openingSet, READING_ZOOM } from "./model/opening";
 import type { Stage } from "./model/stage";
@@ -23,7 +24,7 @@ export class Store {
   /** The selection and its counterparts, per stage. */
   lit: Set<number>[];
   /** Set if the selection is exactly one module. */
-  module: Group | undefined;
+  module: string | undefined;
   open: Set<string>;
   shown: Shown = { shapes: false, constants: false };
   hidden = new Set<string>();
@@ -153,15 +154,19 @@ export class Store {
     });
     const parts = covers.flatMap((cover) => cover.parts);
     const [first] = parts;
-    const oneModule =
-      parts.length && parts.every((part) => isGroup(part) && part.key === (first as Group).key);
-    this.module = oneModule ? (first as Group) : undefined;
+    const oneGroup =
+      parts.length > 0 && parts.every((part) => isGroup(part) && part.key === (first as Group).key);
+    this.module = oneGroup ? (first as Group).key : parts.some(isGroup) ? wholeModule(selection) : undefined;
     if (!reveal) return;
 
     // Whole modules stay as they are. Single nodes open the way to themselves in every pane.
-    const targets = parts.every(isGroup)
-      ? covers
-      : this.panes.map((diagram) => ({ diagram, parts: diagram.drawn(this.lit[diagram.stage.index]) }));
+    const whole = this.module !== undefined || parts.every(isGroup);
+    const targets = this.panes.map((diagram) => {
+      const lit = diagram.drawn(this.lit[diagram.stage.index]);
+      if (!whole) return { diagram, parts: lit };
+      const own = covers.find((cover) => cover.diagram === diagram);
+      return own ?? { diagram, parts: diagram.groupsOf(this.module) };
+    });
     const many = sum(targets, (target) => target.parts.length) > MAX_REVEALED * targets.length;
     for (const { diagram, parts } of targets) {
       for (const part of many ? parts.slice(0, 1) : parts) {
@@ -170,4 +175,15 @@ export class Store {
       }
     }
   }
+}
+
+/** The module whose nodes these are, all of them. It may be drawn in several places. */
+function wholeModule(selection: NodeRef[]): string | undefined {
+  const [{ stage, node }] = selection;
+  if (selection.some((ref) => ref.stage !== stage)) return undefined;
+  const module = selection.reduce(
+    (outer, ref) => enclosing(outer, stage.moduleOf(ref.node) ?? ""),
+    stage.moduleOf(node) ?? "",
+  );
+  return module && stage.nodesIn(module).length === selection.length ? module : undefined;
 }

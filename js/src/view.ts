@@ -1,5 +1,6 @@
 /** Ties a store to its host, and keeps what is under way and what went wrong. */
 import type { Host } from "./hosts/host";
+import { sum } from "./model/collections";
 import type { Stage } from "./model/stage";
 import { Store } from "./store";
 
@@ -13,6 +14,9 @@ export interface Task {
   /** From 0 to 1, where that is known. */
   part?: number;
 }
+
+const MANY_NODES = 20_000;
+const PAINT_MS = 50;
 
 export class View {
   store: Store | undefined;
@@ -48,6 +52,9 @@ export class View {
     this.loading = true;
     this.run("Drawing", async () => {
       const payload = await this.host.payload();
+      // The layout of a huge graph holds the thread, so the progress bar must be on screen before it.
+      const nodes = sum(payload.stages, (stage) => stage.nodes.name.length);
+      if (nodes > MANY_NODES) await new Promise((resume) => setTimeout(resume, PAINT_MS));
       if (own !== this.loads) return;
       const store = new Store(payload, this.host.state, this.room);
       store.subscribe(() => this.keep(store));

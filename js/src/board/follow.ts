@@ -40,7 +40,7 @@ export function holdAnchor(pane: Pane, { thing, rect }: Anchor): void {
 
 /** The same module in another pane. */
 export function twinOf(pane: Pane, group: Group): Group | undefined {
-  const twins = pane.diagram.tree.groups.filter(({ key }) => key === group.key);
+  const twins = pane.diagram.groupsOf(group.key);
   return twins.includes(group) ? group : least(twins, (twin) => -twin.vertices.length);
 }
 

@@ -15,6 +15,7 @@ export interface Camera {
   k: number;
 }
 
+const TIGHT_ZOOM = 0.68;
 const MIN_ZOOM = 0.02;
 const MAX_ZOOM = 3;
 const MARGIN = 10;
@@ -95,7 +96,14 @@ export class Pane {
     const x = (event.clientX - left - this.camera.x) / this.camera.k;
     const y = (event.clientY - top - this.camera.y) / this.camera.k;
     const item = this.scene.itemsIn({ x, y, width: 0, height: 0 }).at(-1);
-    return item && { item, x: x - item.x, y: y - item.y };
+    // An open group's header starts at the pane's edge if the group starts beyond it.
+    return (
+      item && {
+        item,
+        x: x - Math.max(item.x, isOpen(item) ? this.visibleArea().x : -Infinity),
+        y: y - item.y,
+      }
+    );
   }
 
   /** Where the camera is, or will be once it has arrived. */
@@ -154,7 +162,10 @@ export class Pane {
   /** The zoom at which the graph's top fits across. */
   naturalZoom(): number {
     const top = this.scene.itemsIn({ x: 0, y: 0, width: this.scene.level.width, height: this.frame.height });
-    return clamp((this.frame.width - MARGIN) / Math.max(1, boundsOf(top).width), READING_ZOOM, 1);
+    const fitting = (items: Item[]) => (this.frame.width - MARGIN) / Math.max(1, boundsOf(items).width);
+    // A little smaller is better than cut off.
+    const boxes = fitting(top.filter((item) => !isOpen(item)));
+    return boxes >= TIGHT_ZOOM && boxes < READING_ZOOM ? boxes : clamp(fitting(top), READING_ZOOM, 1);
   }
 
   /** The graph's top, at zoom `k`. */

@@ -1,7 +1,8 @@
 /** Draws a scene's boxes, in the scene's coordinates. */
 import type { Tint } from "../model/colors";
 import { repeatText } from "../model/labels";
-import { type Item, isOpen } from "../model/scene";
+import { HEADER } from "../model/level";
+import { boundsOf, type Item, isOpen, type Rect } from "../model/scene";
 import { ancestorsOf, type Group } from "../model/tree";
 import type { Highlight, Looks } from "./look";
 import { BOLD, type Pen, PLAIN, SMALL } from "./text";
@@ -11,6 +12,8 @@ export interface Brush {
   pen: Pen;
   theme: Theme;
   zoom: number;
+  /** The part of the scene that is in view. */
+  area: Rect;
   looks: Looks;
   highlight: Highlight;
   hovered: Item | undefined;
@@ -21,6 +24,7 @@ export const TEXT_ZOOM = 0.34;
 /** A click this near a group's left edge opens or closes it. */
 export const CHEVRON_WIDTH = 24;
 const INSET = 10;
+const LINE = 13;
 
 const groundOf = (group: Group, theme: Theme) => (ancestorsOf(group).length % 2 ? theme.group : theme.inner);
 
@@ -33,31 +37,36 @@ export function drawOpenGroup(item: Item & { kind: "group" }, brush: Brush): voi
   outline(item, brush, brush.theme.line, item.group.kind === "subgraph");
 }
 
-/** Drawn after the wires, some of which pass through the header. */
-export function drawHeader(item: Item & { kind: "group" }, { pen, theme, zoom, looks }: Brush): void {
+/** Drawn after the wires, some of which pass through it. It stays in view on a group wider than the pane. */
+export function drawHeader(item: Item & { kind: "group" }, { pen, theme, zoom, looks, area }: Brush): void {
   const { context } = pen;
-  if (zoom < TEXT_ZOOM) return;
-  const { figure } = looks.of(item);
-  const right = pen.write(figure, SMALL, theme.muted, item.x + item.width - INSET, item.y + 16, 70, 1);
-  const room = item.width - CHEVRON_WIDTH - right - 2 * INSET;
+  if (zoom < TEXT_ZOOM || item.y + HEADER < area.y) return;
+  const left = Math.max(item.x, area.x);
+  const right = Math.min(item.x + item.width, area.x + area.width) - INSET;
+  const used = pen.write(looks.of(item).figure, SMALL, theme.muted, right, item.y + 16, 70, 1);
+  const room = right - left - used - CHEVRON_WIDTH - INSET;
+  if (room < CHEVRON_WIDTH) return;
   const [, width] = pen.fit(item.label.title, BOLD, room);
   context.fillStyle = groundOf(item.group, theme);
-  context.fillRect(item.x + 6, item.y + 5, width + CHEVRON_WIDTH - 5, 15);
-  drawChevron(context, item.x + 13, item.y + 12, true, theme.muted);
-  pen.write(item.label.title, BOLD, theme.text, item.x + CHEVRON_WIDTH - 2, item.y + 16, room);
+  context.fillRect(left + 6, item.y + 5, width + CHEVRON_WIDTH - 5, 15);
+  drawChevron(context, left + 13, item.y + 12, true, theme.muted);
+  pen.write(item.label.title, BOLD, theme.text, left + CHEVRON_WIDTH - 2, item.y + 16, room);
 }
 
-/** When zoomed far out, modules are named in a size that can be read. */
-export function drawFarTitle(item: Item & { kind: "group" }, { pen, theme, zoom }: Brush): void {
-  const [width, height] = [item.width * zoom, item.height * zoom];
-  if (height < (isOpen(item) ? 26 : 9) || width < 30) return;
+/** When zoomed far out, modules are named in a column beside the graph, as many as can be read. */
+export function drawFarTitles(items: Item[], { pen, theme, zoom }: Brush): void {
   const { context } = pen;
-  context.save();
-  context.translate(item.x + item.width, item.y);
+  const { x, width } = boundsOf(items);
+  const groups = items.filter(
+    (item) => item.kind === "group" && (!isOpen(item) || item.height * zoom > LINE),
+  );
   context.scale(1 / zoom, 1 / zoom);
-  pen.write(item.label.title, SMALL, theme.muted, 5, 9, 120);
-  context.restore();
-  pen.forget();
+  let free = -Infinity;
+  for (const { y, label } of groups.sort((a, b) => a.y - b.y)) {
+    if (y * zoom < free) continue;
+    pen.write(label.title, SMALL, theme.muted, (x + width) * zoom + 8, y * zoom + 6, 130);
+    free = y * zoom + LINE;
+  }
 }
 
 export function drawBox(item: Item, brush: Brush): void {

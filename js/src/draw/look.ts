@@ -82,7 +82,7 @@ export function highlightOf(store: Store, diagram: Diagram, scene: Scene): Highl
   };
   const selected = itemsOf(own);
   // A module is its own counterpart in every pane, with any layers that were inserted into it.
-  const twins = diagram.tree.groups.filter(({ key }) => key === store.module?.key);
+  const twins = diagram.groupsOf(store.module);
   for (const twin of twins) for (const node of twin.vertices) nodes.add(node);
   return { lit: new Set([...itemsOf([...nodes]), ...selected]), selected, nodes };
 }

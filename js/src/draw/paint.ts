@@ -3,7 +3,7 @@ import type { Pane } from "../board/pane";
 import { tail } from "../model/labels";
 import { HEADER } from "../model/level";
 import { type Item, isOpen } from "../model/scene";
-import { type Brush, drawBox, drawFarTitle, drawHeader, drawOpenGroup, TEXT_ZOOM } from "./boxes";
+import { type Brush, drawBox, drawFarTitles, drawHeader, drawOpenGroup, TEXT_ZOOM } from "./boxes";
 import { drawRibbons, type Ribbon } from "./ribbons";
 import { type Pen, SMALL } from "./text";
 import type { Theme } from "./theme";
@@ -28,7 +28,11 @@ export function paint(pen: Pen, theme: Theme, panes: Pane[], ribbons: Ribbon[][]
       context.translate(frame.x + camera.x, frame.y + camera.y);
       context.scale(camera.k, camera.k);
       pen.forget();
-      draw(inView[i], { pen, theme, zoom: camera.k, looks, highlight, hovered }, pane);
+      draw(
+        inView[i],
+        { pen, theme, zoom: camera.k, area: pane.visibleArea(), looks, highlight, hovered },
+        pane,
+      );
       context.restore();
     });
 
@@ -47,17 +51,12 @@ export function paint(pen: Pen, theme: Theme, panes: Pane[], ribbons: Ribbon[][]
   context.restore();
 
   eachPane((items, brush, pane) => {
-    if (items.length <= MAX_WIRED_BOXES) drawWires(pane.scene.wiresIn(pane.visibleArea()), brush);
-    let titledTo = -Infinity;
+    if (items.length <= MAX_WIRED_BOXES) drawWires(pane.scene.wiresIn(brush.area), brush);
     for (const item of items) {
       if (isGroupItem(item) && isOpen(item)) drawHeader(item, brush);
       else drawBox(item, brush);
-      const outermost = isGroupItem(item) && !item.group.parent?.parent;
-      if (outermost && brush.zoom < TEXT_ZOOM && item.y > titledTo) {
-        drawFarTitle(item, brush);
-        titledTo = item.y + 11 / brush.zoom;
-      }
     }
+    if (brush.zoom < TEXT_ZOOM) drawFarTitles(items, brush);
   });
   for (const pane of panes) {
     pane.minimap.draw(context, pane, theme);

@@ -47,9 +47,7 @@ const fills = new Map<string, string>();
 export function fillOf(tint: Tint | undefined, theme: Theme): string {
   if (!tint) return theme.box;
   // Light text needs a darker ground than dark text does.
-  const part =
-    Math.round(tint.strength * (isDark(theme) ? 0.62 + 0.5 * Math.max(0, 0.75 - tint.strength) : 1) * 50) /
-    50;
+  const part = Math.round(tint.strength * (isDark(theme) ? 0.82 : 1) * 50) / 50;
   return cached(fills, `${theme.box}${tint.hue}${part}`, () => {
     const channel = (hex: string, i: number) => Number.parseInt(hex.slice(i, i + 2), 16);
     const mixed = [1, 3, 5].map((i) =>

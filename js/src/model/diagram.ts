@@ -29,6 +29,11 @@ export class Diagram {
     return this.last;
   }
 
+  /** The boxes of a module: none, one, or one for each of its parts. */
+  groupsOf(key: string | undefined): Group[] {
+    return this.tree.groups.filter((group) => group.key === key);
+  }
+
   /** The drawn ones among some nodes or, if all are hidden, those that they are folded into. */
   drawn(nodes: Iterable<number>): number[] {
     const all = [...nodes];

@@ -1,6 +1,7 @@
 /** The graph that a pane draws: a stage's visible nodes, inputs and outputs, made acyclic. */
-import { append, distinct, groupBy, sum } from "./collections";
+import { groupBy } from "./collections";
 import { CONSTANT, classifyNodes, isHidden, type Shown } from "./hiding";
+import { findHubArrows } from "./hubs";
 import type { Stage, Tensor } from "./stage";
 
 export interface Arrow {
@@ -12,14 +13,6 @@ export interface Arrow {
   reversed: boolean;
 }
 
-/** A tensor read at this many depths, this far apart, is drawn as stubs: a mask, a rotary table. */
-const HUB_DEPTHS = 6;
-const HUB_SPAN = 40;
-const HUB_REACH = 4;
-/** Layers that edges may pass in all, per vertex, before the longest of them become stubs too. */
-const LANE_BUDGET = 8;
-const MIN_LANE_BUDGET = 60_000;
-
 /** Vertices are the stage's nodes, then its inputs, then its outputs. */
 export class Flow {
   readonly size: number;
@@ -29,8 +22,8 @@ export class Flow {
   readonly incoming: Arrow[][];
   readonly outgoing: Arrow[][];
   /** The arrows drawn as stubs, by consumer and by producer. */
-  readonly stubsInto = new Map<number, Arrow[]>();
-  readonly stubsFrom = new Map<number, Arrow[]>();
+  readonly stubsInto: Map<number, Arrow[]>;
+  readonly stubsFrom: Map<number, Arrow[]>;
   readonly hiddenCount: number;
   /** Whether any arrow stands for the order of the list, and not for a tensor. */
   readonly hasOrdering: boolean;
@@ -55,28 +48,28 @@ export class Flow {
 
     const arrows = this.collectArrows(drawn);
     this.hasOrdering = arrows.some((arrow) => arrow.tensor === undefined);
-    this.order = sortVertices(drawn, arrows, this.size);
     this.position = new Int32Array(this.size);
-    this.order.forEach((vertex, i) => {
-      this.position[vertex] = i;
-    });
-    for (const arrow of arrows) {
-      if (this.position[arrow.from] < this.position[arrow.to]) continue;
-      [arrow.from, arrow.to, arrow.reversed] = [arrow.to, arrow.from, true];
-    }
+    const number = (order: number[]) => {
+      for (let i = 0; i < order.length; i++) this.position[order[i]] = i;
+      return order;
+    };
+    const backwards = () => arrows.filter(({ from, to }) => this.position[from] > this.position[to]);
+    this.order = number(drawn);
+    if (backwards().length) this.order = number(sortVertices(drawn, arrows, this.size));
+    for (const arrow of backwards()) [arrow.from, arrow.to, arrow.reversed] = [arrow.to, arrow.from, true];
 
     this.incoming = all.map(() => []);
     this.outgoing = all.map(() => []);
-    const hubs = this.findHubs(arrows);
     for (const arrow of arrows) {
-      if (hubs.has(arrow)) {
-        append(this.stubsInto, arrow.to, arrow);
-        append(this.stubsFrom, arrow.from, arrow);
-      } else {
-        this.incoming[arrow.to].push(arrow);
-        this.outgoing[arrow.from].push(arrow);
-      }
+      this.incoming[arrow.to].push(arrow);
+      this.outgoing[arrow.from].push(arrow);
     }
+    const hubs = findHubArrows(this);
+    this.stubsInto = groupBy(hubs, (arrow) => arrow.to);
+    this.stubsFrom = groupBy(hubs, (arrow) => arrow.from);
+    const kept = (arrow: Arrow) => !hubs.has(arrow);
+    for (const to of this.stubsInto.keys()) this.incoming[to] = this.incoming[to].filter(kept);
+    for (const from of this.stubsFrom.keys()) this.outgoing[from] = this.outgoing[from].filter(kept);
   }
 
   isNode(vertex: number): boolean {
@@ -116,9 +109,11 @@ export class Flow {
   /** The node's main weight: its first of the highest rank. */
   weightOf(node: number): Tensor | undefined {
     let best: Tensor | undefined;
+    const { data, writers } = this.stage;
+    const isWeight = (id: number) => data.tensors.role[id] === "weight" || this.isConstant(writers[id][0]);
+    if (!data.nodes.inputs[node].some(isWeight)) return undefined;
     for (const tensor of this.stage.inputsOf(node)) {
-      const folded = this.isConstant(this.stage.writers[tensor.id][0]);
-      if ((tensor.role !== "weight" && !folded) || /int64|bool/.test(tensor.dtype ?? "")) continue;
+      if (!isWeight(tensor.id) || /int64|bool/.test(tensor.dtype ?? "")) continue;
       if ((tensor.shape?.length ?? 0) > (best?.shape?.length ?? 0) && !tensor.value) best = tensor;
     }
     return best;
@@ -132,12 +127,13 @@ export class Flow {
     const fed = new Uint8Array(this.size);
     for (const to of drawn) {
       if (this.isInput(to)) continue;
-      for (const tensor of this.isNode(to) ? new Set(stage.data.nodes.inputs[to]) : [this.tensorOf(to)]) {
+      for (const tensor of this.isNode(to) ? once(stage.data.nodes.inputs[to]) : [this.tensorOf(to)]) {
         // Of several writers, those that run later overwrite the tensor; they do not feed this reader.
-        const writers = stage.writers[tensor].filter((writer) => writer !== to);
-        const earlier = writers.filter((writer) => writer < to);
-        const input = inputs.get(tensor);
-        for (const from of earlier.length ? earlier : input === undefined ? writers : [input]) {
+        const writers = stage.writers[tensor];
+        const overwritten = writers[0] < to;
+        const input = overwritten ? undefined : inputs.get(tensor);
+        for (const from of input === undefined ? writers : [input]) {
+          if (from === to || (overwritten && from > to)) continue;
           fed[to] ||= +!this.isConstant(from);
           if (!this.draws(from)) continue;
           arrows.push({ from, to, tensor, reversed: false });
@@ -157,41 +153,9 @@ export class Flow {
   private readsOnlyWeights(node: number): boolean {
     return this.stage.inputsOf(node).every((t) => t.role === "weight" || this.stage.writers[t.id].length);
   }
-
-  private findHubs(arrows: Arrow[]): Set<Arrow> {
-    const depth = new Int32Array(this.size);
-    const into = groupBy(arrows, (arrow) => arrow.to);
-    for (const vertex of this.order) {
-      for (const { from } of into.get(vertex) ?? []) depth[vertex] = Math.max(depth[vertex], depth[from] + 1);
-    }
-    // Readers go by their distance from the end: each block's copy of a mask is as near the start as any.
-    const height = new Int32Array(this.size);
-    for (const vertex of this.order.toReversed()) {
-      for (const { from } of into.get(vertex) ?? [])
-        height[from] = Math.max(height[from], height[vertex] + 1);
-    }
-    const hubs = new Set<Arrow>();
-    const lanes: { span: number; fan: Arrow[] }[] = [];
-    const data = arrows.filter((arrow) => arrow.tensor !== undefined && !arrow.reversed);
-    for (const [from, fan] of groupBy(data, (arrow) => arrow.from)) {
-      if (fan.length === 1 && !into.has(from)) continue; // a side input moves down to its reader
-      const heights = distinct(fan.map((arrow) => height[arrow.to])).sort((a, b) => b - a);
-      // The first readers keep their edges, which hold the hub in its place.
-      const later = fan.filter((arrow) => height[arrow.to] < heights[0] - HUB_REACH);
-      const span = fan.reduce((most, arrow) => Math.max(most, depth[arrow.to]), 0) - depth[from];
-      if (heights.length >= HUB_DEPTHS && heights[0] - heights[heights.length - 1] >= HUB_SPAN)
-        for (const arrow of later) hubs.add(arrow);
-      else if (span > 1) lanes.push({ span, fan });
-    }
-    let excess = sum(lanes, (lane) => lane.span) - Math.max(MIN_LANE_BUDGET, LANE_BUDGET * this.size);
-    for (const { span, fan } of excess > 0 ? lanes.sort((a, b) => b.span - a.span) : []) {
-      if (excess <= 0) break;
-      for (const arrow of fan) if (depth[arrow.to] > depth[arrow.from] + 1) hubs.add(arrow);
-      excess -= span;
-    }
-    return hubs;
-  }
 }
+
+const once = (tensors: number[]) => (tensors.length > 1 ? new Set(tensors) : tensors);
 
 /** A topological order that follows the list. A cycle is entered at its first listed vertex. */
 function sortVertices(listed: number[], arrows: Arrow[], size: number): number[] {

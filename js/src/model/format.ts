@@ -36,6 +36,11 @@ export function shortType(dtype: string | null): string {
   return (dtype ?? "").replace(/^bfloat/, "bf").replace(/^float(\d+).*/, "fp$1");
 }
 
+/** With commas. `toLocaleString` would spend longer loading its tables than the first picture takes. */
+export function formatCount(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -42,10 +42,17 @@ export function tail(text: string, length: number): string {
   return text.length > length ? `…${text.slice(1 - length)}` : text;
 }
 
+/** The innermost module that holds both. */
+export function enclosing(a: string, b: string): string {
+  let outer = a;
+  while (outer && !`${b}.`.startsWith(`${outer}.`))
+    outer = outer.slice(0, Math.max(0, outer.lastIndexOf(".")));
+  return outer;
+}
+
 /** A path as seen from inside a group, or else from inside whatever the two have in common. */
 function pathFrom({ scope }: Group, path: string): string {
-  let outer = scope;
-  while (outer && !`${path}.`.startsWith(`${outer}.`)) outer = outer.replace(/\.?[^.]*$/, "");
+  const outer = enclosing(scope, path);
   return path === outer ? "" : relativePath(path, outer);
 }
 

@@ -59,8 +59,8 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
     const group = queue[i];
     open.add(group.key);
     const fits = diagrams.every((diagram) => {
-      const own = diagram.tree.groups.find(({ key }) => key === group.key);
-      return !own || (own.children.length < MANY_BOXES && diagram.levels.of(own, open).width <= room);
+      if (diagram.groupsOf(group.key).some((own) => own.children.length >= MANY_BOXES)) return false;
+      return diagram.groupsOf(queue[0].key).every((block) => diagram.levels.of(block, open).width <= room);
     });
     const listOfBlocks = group.children.every(isGroup);
     if (fits)

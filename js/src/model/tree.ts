@@ -1,6 +1,7 @@
 /** The boxes that fold: a flow's vertices, nested by source module. */
 import { cached, groupBy } from "./collections";
 import type { Flow } from "./flow";
+import { splitLevel } from "./parts";
 
 export interface Group {
   /** The module's path. Groups with one key open and close together, in every pane. */
@@ -86,7 +87,9 @@ export function buildTree(flow: Flow): Tree {
 /** Outermost first. */
 function findWrappers(flow: Flow, paths: string[][], nodeCount: number): string[] {
   const sizes = new Map<string, number>();
-  for (const vertex of flow.order) for (const key of paths[vertex]) sizes.set(key, (sizes.get(key) ?? 0) + 1);
+  for (const [path, { length }] of groupBy(flow.order, (vertex) => paths[vertex])) {
+    for (const key of path) sizes.set(key, (sizes.get(key) ?? 0) + length);
+  }
   return [...sizes.keys()].filter(
     (key) => (sizes.get(key) ?? 0) > WRAPPER_SHARE * nodeCount && !key.endsWith(SUBGRAPH),
   );
@@ -137,51 +140,8 @@ function commonPath(paths: (string[] | undefined)[]): string[] | undefined {
   return common;
 }
 
-/**
- * Splits `vertices` by key into parts, each after its sources. Where two keys feed each other, the one
- * that starts first is cut, so that closed boxes never form a cycle.
- */
-function splitLevel(
-  flow: Flow,
-  vertices: number[],
-  keyOf: (vertex: number) => string | number,
-  { unit, waiting }: { unit: Int32Array; waiting: Int32Array },
-): number[][] {
-  const ids = new Map<string | number, number>();
-  for (const vertex of vertices) unit[vertex] = cached(ids, keyOf(vertex), () => ids.size);
-  const ready: number[][] = Array.from(ids, () => []);
-  const blocked = new Int32Array(ids.size);
-  for (const vertex of vertices) {
-    waiting[vertex] = 0;
-    for (const { from } of flow.incoming[vertex]) {
-      if (unit[from] < 0) continue;
-      waiting[vertex]++;
-      if (unit[from] !== unit[vertex]) blocked[unit[vertex]]++;
-    }
-    if (waiting[vertex] === 0) ready[unit[vertex]].push(vertex);
-  }
-
-  const parts: number[][] = [];
-  const queue = [...ids.values()].filter((id) => blocked[id] === 0);
-  for (let next = 0, first = 0; first < vertices.length; ) {
-    const id = next < queue.length ? queue[next++] : unit[vertices[first]];
-    const part = ready[id];
-    for (const vertex of part) {
-      unit[vertex] = -1;
-      for (const { to } of flow.outgoing[vertex]) {
-        if (unit[to] < 0) continue;
-        if (--waiting[to] === 0) ready[unit[to]].push(to);
-        if (unit[to] !== id && --blocked[unit[to]] === 0) queue.push(unit[to]);
-      }
-    }
-    ready[id] = [];
-    parts.push(part.sort((a, b) => flow.position[a] - flow.position[b]));
-    while (first < vertices.length && unit[vertices[first]] < 0) first++;
-  }
-  return parts;
-}
-
 function markSiblings(flow: Flow, groups: Group[]): void {
+  if (groups.length < 2) return;
   const number = (field: "repeat" | "part", alike: Group[]) => {
     if (alike.length < 2) return;
     alike.sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
@@ -190,16 +150,18 @@ function markSiblings(flow: Flow, groups: Group[]): void {
     });
   };
   for (const parts of groupBy(groups, (group) => group.key).values()) number("part", parts);
-  const { stage } = flow;
+  const { nodes, tensors, types } = flow.stage.data;
   const describe = (node: number) =>
-    `${stage.titleOf(node)} ${(flow.weightOf(node) ?? stage.outputsOf(node)[0])?.shape}`;
+    nodes.operation[node] * (types.length + 1) + (tensors.type[nodes.outputs[node][0]] ?? types.length);
   const whole = groups.filter((group) => !group.part);
   for (const sameSize of groupBy(
     whole,
     ({ key, vertices }) => `${key.replace(/\d+/g, "")} ${vertices.length}`,
   ).values()) {
     if (sameSize.length < 2) continue;
-    const bySignature = groupBy(sameSize, (group) => group.vertices.map(describe).sort().join());
+    const bySignature = groupBy(sameSize, (group) =>
+      Float64Array.from(group.vertices, describe).sort().join(),
+    );
     for (const alike of bySignature.values()) number("repeat", alike);
   }
 }

@@ -33,10 +33,12 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
   const [drawn, setDrawn] = useState(false);
 
   const wide = isWide(width, store?.panes.length ?? 1);
+  const { relations = [], profiles = [], findings = [] } = store?.model.payload ?? {};
+  const hasTables = relations.length + profiles.length + findings.length > 0;
   const style = {
     ...Object.fromEntries(Object.entries(theme).map(([name, color]) => [`--${name}`, color])),
     "--details": `${DETAILS_WIDTH}px`,
-    "--drawer": drawer ? `${drawer}px` : wide ? "min(25%, 240px)" : "min(32%, 300px)",
+    "--drawer": drawer ? `${drawer}px` : !wide ? "min(32%, 300px)" : hasTables ? "min(25%, 240px)" : "72px",
     colorScheme: isDark(theme) ? "dark" : "light",
     height: host.height ? `${host.height}px` : "100%",
   };

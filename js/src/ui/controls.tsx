@@ -2,6 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { kindHue } from "../model/colors";
+import { formatCount } from "../model/format";
 
 const ICONS = {
   close: "M4 4l8 8M12 4l-8 8",
@@ -130,7 +131,7 @@ export function useFirst<T>(all: T[], count: number): [T[], ComponentChildren] {
   if (all.length <= limit + 2) return [all, null];
   const more = (
     <button type="button" class="link more" onClick={() => setLimit(limit + 200)}>
-      {(all.length - limit).toLocaleString("en")} more
+      {formatCount(all.length - limit)} more
     </button>
   );
   return [all.slice(0, limit), more];
@@ -138,4 +139,4 @@ export function useFirst<T>(all: T[], count: number): [T[], ComponentChildren] {
 
 /** A path or a line of code, which may wrap after its punctuation. */
 export const breakable = (text: string) =>
-  text.split(/(?<=[./(,])/).flatMap((part) => [part, <wbr key={null} />]);
+  text.split(/(?<=[./(,])(?=.{3})/).flatMap((part) => [part, <wbr key={null} />]);

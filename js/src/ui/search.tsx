@@ -1,5 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
 import { clamp } from "../model/collections";
+import { formatCount } from "../model/format";
 import { refs } from "../model/model";
 import { type Hit, search } from "../model/search";
 import type { Store } from "../store";
@@ -77,7 +78,7 @@ export function Search({ store }: { store: Store }) {
             </button>
           ))}
           {total > hits.length && (
-            <p class="muted">{(total - hits.length).toLocaleString("en")} more. Type more to narrow them.</p>
+            <p class="muted">{formatCount(total - hits.length)} more. Type more to narrow them.</p>
           )}
           {!total && <p class="muted">Nothing matches.</p>}
         </div>

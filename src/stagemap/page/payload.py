@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
+from stagemap.allocation import collector_paused
 from stagemap.analysis.compare import comparison
 from stagemap.analysis.findings import default_stages, diagnose
 from stagemap.analysis.timings import hotspots, source_times
@@ -20,6 +21,7 @@ from stagemap.page.graphs import Numbering, Sources, stage_data
 Json = dict[str, Any]
 
 
+@collector_paused()
 def build_payload(document: Document) -> Json:
     lineage, sources = document.lineage, Sources()
     names, builds = lineage.names, default_stages(lineage)

@@ -4,7 +4,7 @@ import { describeAbsence, describeEvidence, isUnlinked } from "../../model/descr
 import { counted } from "../../model/format";
 import type { Stage } from "../../model/stage";
 import type { Store } from "../../store";
-import { useFirst } from "../controls";
+import { breakable, useFirst } from "../controls";
 
 const FIRST_NODES = 12;
 const FIRST_OF_MANY = 3;
@@ -24,7 +24,12 @@ export function Chain({ store }: { store: Store }) {
 function Step({ store, stage, previous }: { store: Store; stage: Stage; previous: Stage | undefined }) {
   const { model, lit, selection } = store;
   const nodes = [...lit[stage.index]];
-  const [shown, more] = useFirst(nodes, store.module ? FIRST_OF_MANY : FIRST_NODES);
+  const { flow } = store.diagram(stage);
+  const boxesFirst = nodes.toSorted((a, b) => +flow.draws(b) - +flow.draws(a));
+  const [shown, more] = useFirst(
+    boxesFirst,
+    selection.length > FIRST_NODES / 2 ? FIRST_OF_MANY : FIRST_NODES,
+  );
   const parent = model.parentOf(stage);
   const links = parent && model.links(stage, parent);
   const verdicts = parent && links ? nodes.flatMap((node) => links.verdicts(node, lit[parent.index])) : [];
@@ -60,7 +65,7 @@ function Step({ store, stage, previous }: { store: Store; stage: Stage; previous
             {stage.titleOf(node)}
           </button>
           <span class="name" title={stage.moduleOf(node) ?? undefined}>
-            {stage.nameOf(node)}
+            {breakable(stage.nameOf(node))}
           </span>
         </div>
       ))}

@@ -36,7 +36,7 @@ export function Details({ store, view }: { store: Store; view: View }) {
         <>
           <header>
             <h2>
-              {(store.module && breakable(store.module.key)) ??
+              {(store.module && breakable(store.module)) ??
                 (single ? first.stage.titleOf(first.node) : `${counted(selection.length, "node")} selected`)}
             </h2>
             {kind && <Badge kind={kind} />}
@@ -62,7 +62,7 @@ function Summary({ store }: { store: Store }) {
   const single = selection.length === 1;
   const { flow } = store.diagram(stage);
   const what = module
-    ? [model.classOf(module.key) ?? (module.kind === "module" ? "module" : "")]
+    ? [model.classOf(module)]
     : single
       ? [stage.title, stage.data.nodes.precision[node]]
       : [];
@@ -111,7 +111,7 @@ function Summary({ store }: { store: Store }) {
 /** A module has its share, as in Hotspots. Nodes have the measured time of the layers that they are in. */
 function timeIn({ model, selection, lit, module }: Store, { stage, totalMs, hotspots }: ProfileData) {
   const build = model.stages[stage];
-  const shares = hotspots.module.filter(([key]) => module && `${key}.`.startsWith(`${module.key}.`));
+  const shares = hotspots.module.filter(([key]) => module && `${key}.`.startsWith(`${module}.`));
   const layers = [...lit[stage]].filter((layer) => build.timeOf(layer) !== undefined);
   if (!shares.length && !layers.length) return undefined;
   const ms = shares.length ? sum(shares, ([, own]) => own) : sum(layers, (layer) => build.timeOf(layer) ?? 0);

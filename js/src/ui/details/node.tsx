@@ -1,6 +1,6 @@
 /** All that the file says about one node, in sections that fold. */
 import { timesOf } from "../../model/colors";
-import { formatShape, formatTime } from "../../model/format";
+import { formatCount, formatShape, formatTime } from "../../model/format";
 import type { NodeRef } from "../../model/model";
 import type { Tensor } from "../../model/stage";
 import type { Store } from "../../store";
@@ -30,7 +30,7 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
   const timing: Fact[] = [];
   if (ms !== undefined) timing.push([profile ? "mean" : "estimated share", formatTime(ms)]);
   if (typeof median === "number") timing.push(["median", formatTime(median)]);
-  if (ms !== undefined && profile?.runs) timing.push(["runs", profile.runs.toLocaleString("en")]);
+  if (ms !== undefined && profile?.runs) timing.push(["runs", formatCount(profile.runs)]);
   return (
     <div class="part">
       <Facts

@@ -1,7 +1,9 @@
 /** What Details shows while nothing is selected. */
+
 import { useMemo } from "preact/hooks";
 import { groupBy } from "../../model/collections";
 import { describeStage } from "../../model/describe";
+import { formatCount } from "../../model/format";
 import type { Model } from "../../model/model";
 import type { Stage } from "../../model/stage";
 import type { Store } from "../../store";
@@ -24,7 +26,7 @@ function describeKinds(model: Model, stage: Stage): string {
   if (!links) return "";
   const kinds = groupBy(stage.data.nodes.name.keys(), (node) => links.verdicts(node)[0][0]);
   const counts = [...kinds].sort(([, a], [, b]) => b.length - a.length);
-  return `From ${parent.title}: ${counts.map(([kind, all]) => `${all.length.toLocaleString("en")} ${kind}`).join(", ")}`;
+  return `From ${parent.title}: ${counts.map(([kind, all]) => `${formatCount(all.length)} ${kind}`).join(", ")}`;
 }
 
 export function Overview({ store: { model }, notes }: { store: Store; notes: string }) {

@@ -1,6 +1,8 @@
 /** The tabs under the graphs. */
+
 import { useMemo, useState } from "preact/hooks";
 import { sum } from "../../model/collections";
+import { formatCount } from "../../model/format";
 import { unmatchedRows } from "../../model/unmatched";
 import type { Store } from "../../store";
 import { Compare } from "./compare";
@@ -32,7 +34,7 @@ export function Tables({ store }: { store: Store }) {
             onClick={() => setChosen(name)}
           >
             {name}
-            {count > 0 && <small aria-hidden="true">{count.toLocaleString("en")}</small>}
+            {count > 0 && <small aria-hidden="true">{formatCount(count)}</small>}
           </button>
         ))}
       </div>
