@@ -154,7 +154,8 @@ def _consuming_hosts(side: Side, i: int) -> list[int]:
         category = other.category(host)
         scales = computes == ("mul",) and len(flow.feeds[i]) == 1 and other.heavy[host]
         pads = computes == ("pad",) and category in ("conv", "pool")
-        composite = category not in _SIMPLE and other.steps[host].computes != ("clip",)
+        one_step = category == "activation" and len(other.steps[host].computes) == 1
+        composite = category not in _SIMPLE and not one_step
         if other.is_kernel(host) and computes == ("concat",) and _written_in_place(side, host):
             side.reasons[i] = "written in place"
             return []

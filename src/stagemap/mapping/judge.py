@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .flow import Sizes
+from .flow import Flow, Sizes
 from .likeness import same_operator
 from .pairing import Pairing, Side
 from .steps import Primitives, overlap
@@ -17,6 +17,7 @@ HUB = 24  # a node with more neighbours than this, such as a mask, says little a
 class Verdict(NamedTuple):
     score: float
     evidence: str
+    doubtful: bool  # to be made only when nothing surer is left
 
 
 class _Support(NamedTuple):
@@ -48,8 +49,9 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     if a.flow.heavy[i] and b.flow.heavy[j]:
         size = likeness.weight_sizes(i, j)
         score += size if size >= 0 else -4.0
-    if a.flow.heavy[i] == b.flow.heavy[j] and (b.flow.heavy[j] or not b.flow.is_kernel(j)):
-        score -= 2.5 * _skips_ahead(pairing, i, j)
+    comparable = a.flow.heavy[i] == b.flow.heavy[j] and (b.flow.heavy[j] or not b.flow.is_kernel(j))
+    doubt = _skipping(pairing, i, j) if comparable else 0.0
+    score -= 2.5 * doubt
     if whole:
         score += 0.4 * likeness.numbers(i, j)
     weights, scopes = likeness.weights(i, j), likeness.scopes(i, j)
@@ -61,7 +63,8 @@ def judge(pairing: Pairing, i: int, j: int) -> Verdict | None:
     )
     score += 4.0 * weights + 3.0 * scopes + 0.5 * same_name + 1.0 * same_tensor
     reasons = {"weights": weights > 0, "scope": scopes > 0, "name": same_name, "tensor": same_tensor}
-    return Verdict(score, next((word for word, holds in reasons.items() if holds), "structure"))
+    evidence = next((word for word, holds in reasons.items() if holds), "structure")
+    return Verdict(score, evidence, doubt == 1 and evidence == "structure")
 
 
 def nearest_linked(side: Side, start: int, neighbours: list[list[int]]) -> dict[int, int]:
@@ -83,20 +86,27 @@ def nearest_linked(side: Side, start: int, neighbours: list[list[int]]) -> dict[
     return found
 
 
-def _skips_ahead(pairing: Pairing, i: int, j: int) -> bool:
-    """Whether only one of two nodes follows, or precedes, linked heavy work.
+def _skipping(pairing: Pairing, i: int, j: int) -> float:
+    """From 0 to 1: the doubt that one was reached over a skip connection, and belongs to another block.
 
-    The other was then reached over a skip connection, and belongs to another block.
+    There is none if both border on linked heavy work in the same way, before or after them.
     """
     a, b = pairing.sides
     if a.partners[i] or b.partners[j]:
-        return False
-    agreeing = []
+        return 0.0
+    doubt = 0.4
     for x, y in ((a.flow.last_heavy[i], b.flow.last_heavy[j]), (a.flow.next_heavy[i], b.flow.next_heavy[j])):
-        linked = x is not None and bool(a.partners[x]), y is not None and bool(b.partners[y])
-        if any(linked) or (x is None) != (y is None):
-            agreeing.append(all(linked))
-    return bool(agreeing) and not any(agreeing)
+        if x is None or y is None:
+            doubt = doubt if x is y else 1.0
+        elif a.partners[x] and b.partners[y] and _next_to(a.flow, i, x) == _next_to(b.flow, j, y):
+            return 0.0
+        elif a.partners[x] or b.partners[y]:
+            doubt = 1.0
+    return doubt
+
+
+def _next_to(flow: Flow, node: int, heavy: int) -> bool:
+    return abs(flow.depth[heavy] - flow.depth[node]) <= 1
 
 
 def _used_up(side: Side, node: int, rest: Primitives) -> bool:

@@ -48,7 +48,7 @@ class _Spread:
             was_tied = -negative < 0
             if verdict.score < -negative + _PUT_OFF * was_tied - _TIE:
                 self._push(i, j, verdict.score - _PUT_OFF * was_tied)
-            elif not was_tied and self._has_rival(i, j, verdict):
+            elif not was_tied and (verdict.doubtful or self._has_rival(i, j, verdict)):
                 self._push(i, j, verdict.score - _PUT_OFF)
             else:
                 self.pairing.link(i, j, verdict.evidence, "inferred" if was_tied else "matched")
