@@ -116,6 +116,8 @@ export interface ViewState {
   selection?: NodeName[];
   color_by?: string | null;
   open?: string[];
+  /** A digest of the selection that `open` was made for. Any other has yet to be revealed. */
+  open_for?: string;
   show_shapes?: boolean;
   show_constants?: boolean;
   hidden?: string[];

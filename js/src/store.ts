@@ -43,7 +43,8 @@ export class Store {
     this.open = state.open
       ? new Set(state.open)
       : openingSet(this.panes, room(this.panes.length) / READING_ZOOM);
-    this.takeSelection(this.resolve(state.selection ?? []), !state.open);
+    const selection = this.resolve(state.selection ?? []);
+    this.takeSelection(selection, !state.open || state.open_for !== digest(selection));
   }
 
   subscribe(listener: (change: Change) => void): () => void {
@@ -70,6 +71,7 @@ export class Store {
       selection: this.selection.map(({ stage, node }) => [stage.name, stage.nameOf(node)]),
       color_by: this.coloring.name,
       open: [...this.open],
+      open_for: digest(this.selection),
       show_shapes: this.shown.shapes,
       show_constants: this.shown.constants,
       hidden: [...this.hidden],
@@ -176,6 +178,8 @@ export class Store {
     }
   }
 }
+
+const digest = (selection: NodeRef[]) => `${selection.length} ${sum(selection, (ref) => ref.node)}`;
 
 /** The module whose nodes these are, all of them. It may be drawn in several places. */
 function wholeModule(selection: NodeRef[]): string | undefined {

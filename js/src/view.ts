@@ -18,6 +18,9 @@ export interface Task {
 const MANY_NODES = 20_000;
 const PAINT_MS = 50;
 
+export const cannotDraw = (error: unknown) =>
+  `The view could not be drawn (${error}). The tables in Python do not depend on it.`;
+
 export class View {
   store: Store | undefined;
   notices: Notice[] = [];
@@ -50,7 +53,7 @@ export class View {
   load(): void {
     const own = ++this.loads;
     this.loading = true;
-    this.run("Drawing", async () => {
+    const draw = async () => {
       const payload = await this.host.payload();
       // The layout of a huge graph holds the thread, so the progress bar must be on screen before it.
       const nodes = sum(payload.stages, (stage) => stage.nodes.name.length);
@@ -60,7 +63,8 @@ export class View {
       store.subscribe(() => this.keep(store));
       [this.store, this.loading] = [store, false];
       for (const text of payload.warnings) if (!this.warned.has(text)) this.tell("warning", text);
-    });
+    };
+    this.run("Drawing", () => draw().catch((error) => Promise.reject(new Error(cannotDraw(error)))));
   }
 
   /** Shows a progress bar while the action runs, and its error if it fails. True if it did not. */

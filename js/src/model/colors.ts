@@ -33,7 +33,14 @@ const PINK = "#cc79a7";
 const GREY = "#8b93a1";
 const HEAT = "#f97b16";
 const HUES = [BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW];
-const CLASS_STRENGTH = 0.3;
+/** Hues that are near each other differ in lightness too. */
+const STRENGTHS: Record<string, number> = {
+  [BLUE]: 0.42,
+  [SKY]: 0.22,
+  [GREY]: 0.18,
+  [RED]: 0.42,
+  [YELLOW]: 0.36,
+};
 
 const OPERATIONS: [name: string, hue: string, categories: string[]][] = [
   ["conv, matmul", BLUE, ["conv", "matmul"]],
@@ -113,7 +120,9 @@ function byClass(
   hues: [string, string][],
   classOf: (stage: Stage, node: number) => string | undefined,
 ): Coloring {
-  const swatches = new Map(hues.map(([own, hue]) => [own, { name: own, hue, strength: CLASS_STRENGTH }]));
+  const swatches = new Map(
+    hues.map(([own, hue]) => [own, { name: own, hue, strength: STRENGTHS[hue] ?? 0.3 }]),
+  );
   const classes = model.stages.map((stage) => stage.data.nodes.name.map((_, node) => classOf(stage, node)));
   const used = new Set(classes.flat());
   const text = (stage: Stage, node: number) => classes[stage.index][node];

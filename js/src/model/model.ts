@@ -36,7 +36,7 @@ export class Links {
 /** From the least to the most remarkable. */
 const KINDS: Kind[] = ["same", "changed", "regrouped", "split", "fused", "removed", "inserted", "unknown"];
 
-const IDLE = ["view", "cast", "shape", "constant", "bookkeeping"];
+const IDLE = ["view", "cast", "quantize", "shape", "constant", "bookkeeping"];
 
 /** The payload with its look-ups. */
 export class Model {
@@ -111,15 +111,23 @@ export class Model {
     };
   }
 
-  /** A kernel of a dozen primitives may be just "add + layer_norm" in its source. */
+  /**
+   * Titles a layer by its sources where they say it better: a kernel of a dozen primitives may be just
+   * "add + layer_norm", and a file may name only the convolution of a "Conv + Relu".
+   */
   private retitle(stage: Stage): void {
-    const [root] = this.childrenOf(undefined);
+    const [parent, [root]] = [this.parentOf(stage), this.childrenOf(undefined)];
+    if (!parent) return;
     const isVague = (title: string) => title.endsWith(" more");
+    const workIn = (source: Stage, node: number) =>
+      (this.links(stage, source)?.counterparts(node) ?? [])
+        .filter((other) => !IDLE.includes(source.categoryOf(other)))
+        .map((other) => source.titleOf(other));
     stage.titles.forEach((own, node) => {
-      const sources = isVague(own) ? this.sourcesOf(stage, node) : [];
-      const working = sources.filter((source) => !IDLE.includes(root.categoryOf(source)));
-      const title = titleOf(working.map((source) => root.titleOf(source)));
-      if (title && !isVague(title)) stage.titles[node] = title;
+      const incomplete = workIn(parent, node).length > Math.max(1, stage.operationOf(node).does.length);
+      if (!incomplete && !isVague(own)) return;
+      const titles = [parent, root].map((source) => titleOf(workIn(source, node)));
+      stage.titles[node] = titles.find((title) => title && !isVague(title)) ?? own;
     });
   }
 }

@@ -138,7 +138,8 @@ function titleFromName(name: string): string {
 }
 
 export function titleOf(operators: string[]): string {
-  const parts = [...groupBy(operators, (operator) => operator)].map(([name, all], position) => ({
+  const short = (name: string) => (operators.length > 1 ? name.replace("Normalization", "Norm") : name);
+  const parts = [...groupBy(operators, short)].map(([name, all], position) => ({
     text: all.length > 1 ? `${all.length}×${name}` : name,
     weight: COSTLY.test(name) ? 2 : TRIVIAL.test(name) ? 0 : 1,
     count: all.length,

@@ -2,7 +2,7 @@ import { useErrorBoundary, useRef, useState } from "preact/hooks";
 import type { Board } from "../board/board";
 import { isDark, type Theme } from "../draw/theme";
 import { clamp } from "../model/collections";
-import type { View } from "../view";
+import { cannotDraw, type View } from "../view";
 import { Details } from "./details/details";
 import { Grip } from "./grip";
 import { Legend } from "./legend";
@@ -11,17 +11,18 @@ import { Panes } from "./panes";
 import { Tables } from "./tables/tables";
 import { Toolbar } from "./toolbar";
 
-const DETAILS_WIDTH = 320;
-const LEAST_PANE_WIDTH = 270;
+const LEAST_PANE_WIDTH = 235;
 const LEAST_HEIGHT = 360;
 const TABS_HEIGHT = 34;
 
+const detailsWidth = (width: number) => clamp(Math.round(0.23 * width), 280, 380);
+
 /** Where the panes would get too narrow, Details moves under them. */
 const isWide = (width: number, panes: number) =>
-  width - DETAILS_WIDTH >= Math.max(2, panes) * LEAST_PANE_WIDTH;
+  width - detailsWidth(width) >= Math.max(2, panes) * LEAST_PANE_WIDTH;
 
 export const paneWidth = (width: number, panes: number) =>
-  (width - (isWide(width, panes) ? DETAILS_WIDTH : 0)) / panes - 24;
+  (width - (isWide(width, panes) ? detailsWidth(width) : 0)) / panes - 24;
 
 export function App({ view, theme, width }: { view: View; theme: Theme; width: number }) {
   const { host, store } = view;
@@ -37,7 +38,7 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
   const hasTables = relations.length + profiles.length + findings.length > 0;
   const style = {
     ...Object.fromEntries(Object.entries(theme).map(([name, color]) => [`--${name}`, color])),
-    "--details": `${DETAILS_WIDTH}px`,
+    "--details": `${detailsWidth(width)}px`,
     "--drawer": drawer ? `${drawer}px` : !wide ? "min(32%, 300px)" : hasTables ? "min(25%, 240px)" : "72px",
     colorScheme: isDark(theme) ? "dark" : "light",
     height: host.height ? `${host.height}px` : "100%",
@@ -76,7 +77,7 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
     >
       {failure && (
         <p class="failure" role="alert">
-          The view could not be drawn: {String(failure)}. The tables in Python do not depend on it.
+          {cannotDraw(failure)}
         </p>
       )}
       {store && !failure && (

@@ -28,6 +28,7 @@ def checked_state(state: Mapping[str, Any], document: Document) -> dict[str, Any
     checked["hidden"] = [name for name in _texts(state.get("hidden")) if name in graphs]
     if isinstance(state.get("open"), list):
         checked["open"] = _texts(state["open"])
+        checked["open_for"] = str(state.get("open_for", ""))
     for key, choices in (("color_by", colorings(document)), ("timed", list(graphs))):
         if state.get(key) in choices:
             checked[key] = state[key]

@@ -104,6 +104,7 @@ class StageView(anywidget.AnyWidget):
     def __getitem__(self, stage: StageKey) -> Stage:
         return self._workspace[stage]
 
+    __contains__ = _forwarded(Workspace.__contains__)
     __iter__ = _forwarded(Workspace.__iter__)
     summary = _forwarded(Workspace.summary)
     mapping = _forwarded(Workspace.mapping)

@@ -1,0 +1,2 @@
+import "./layout.test";
+import "./scene.test";
