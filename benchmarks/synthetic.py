@@ -22,7 +22,8 @@ def chain(source: Path, target: Path, copies: int, *, names: bool) -> None:
     model = onnx.load(source)
     original = onnx.GraphProto()
     original.CopyFrom(model.graph)
-    blocks = 1 + max(int(n) for weight in original.initializer for n in _BLOCK.findall(weight.name))
+    scopes = {entry.value for node in original.node for entry in node.metadata_props}
+    blocks = 1 + max(int(n) for scope in scopes for n in _BLOCK.findall(scope))
     graph = model.graph
     for field in ("node", "initializer", "value_info", "input", "output"):
         graph.ClearField(field)

@@ -103,11 +103,14 @@ def _score(pairing: Pairing, v: int, w: int) -> float:
         return 0.0
     x, y = a.nodes[v], b.nodes[w]
     result = likeness.output_shapes(v, w)
-    if idle == 1 and (result < 0.5 or likeness.shapes(a.input_shape(v), b.input_shape(w)) < 0):
+    operand = likeness.shapes(a.input_shape(v), b.input_shape(w))
+    if idle == 1 and (result < 0.5 or operand < 0):
+        return 0.0
+    if ours == theirs == {"reshape"} and 0 < max(result, operand) < 0.5 and None not in (a.shape[v] or ()):
         return 0.0
     # One exact match must be worth more than two that merely have as many elements.
     score = 1.0 - 1.5 * (idle == 1) - 1.0 * (idle == 2 and ours.isdisjoint(theirs))
-    score += 2.5 * max(result, -0.2) + 1.2 * max(likeness.shapes(a.input_shape(v), b.input_shape(w)), -0.2)
+    score += 2.5 * max(result, -0.2) + 1.2 * max(operand, -0.2)
     score += 2.5 * likeness.scopes(v, w) * (not b.is_kernel(w)) + 0.5 * likeness.numbers(v, w)
     return score + 0.3 * same_operator(x, y) + 0.6 * (x.name == y.name) + 0.4 * (x.outputs == y.outputs)
 

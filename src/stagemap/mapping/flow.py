@@ -13,6 +13,7 @@ from .steps import Primitives, Steps, as_padding, describe
 Sizes = tuple[int | None, ...]  # a shape whose symbols are forgotten: other stages call them otherwise
 
 CONSTANT, SHAPE, DATA = 0, 1, 2  # what a value depends on: nothing, the inputs' shapes, or their values
+_NEUTRAL = {"mul": 1, "div": 1, "pow": 1, "add": 0, "sub": 0}
 _NO_STEPS = Steps((), (), ())
 _LOOKS_AT_FIRST_INPUT = frozenset({"castlike", "typeas", "expandas", "viewas", "reshapeas"})
 
@@ -35,6 +36,7 @@ class Flow:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.nodes = graph, graph.nodes
         self.count = len(graph.nodes)
+        self.compiled = any(node.hints.kernel for node in graph.nodes)
         self.input_ports = range(self.count, self.count + len(graph.inputs))
         self.output_ports = range(self.input_ports.stop, self.input_ports.stop + len(graph.outputs))
         size = self.output_ports.stop
@@ -191,7 +193,7 @@ class Flow:
             self.part[i], self.level[i], self.feeds[i] = Part.ASIDE, min(level, SHAPE), []
         elif node.hints.inserted:
             self.part[i] = Part.ADDED
-        elif not kernel and self._changes_nothing(node, steps):
+        elif not kernel and (self._changes_nothing(node, steps) or self._is_neutral(i, node)):
             self.part[i] = Part.NOOP
         elif steps.computes:
             self.part[i] = Part.COMPUTE
@@ -208,7 +210,10 @@ class Flow:
 
     def _changes_nothing(self, node: Node, steps: Steps) -> bool:
         if steps.computes:
-            return steps.computes == ("concat",) and len(node.inputs) == 1 and self._keeps_shape(node)
+            idle = steps.computes == ("pad",) or (
+                steps[:3] == (("concat",), (), ()) and len(node.inputs) == 1
+            )
+            return idle and self._keeps_shape(node)
         if steps.after == ("identity",):
             return True
         if len(node.outputs) != 1 or len(steps.after) != 1:
@@ -220,6 +225,14 @@ class Flow:
             order = node.attributes.get("perm", node.attributes.get("dims"))
             return isinstance(order, list) and order == list(range(len(order)))
         return steps.after[0] in ("reshape", "expand", "slice") and self._keeps_shape(node)
+
+    def _is_neutral(self, i: int, node: Node) -> bool:
+        """Multiplying by one, or adding zero."""
+        neutral = _NEUTRAL.get(ops.canonical(node.op))
+        if neutral is None or len(self.feeds[i]) != 1 or self.feeds[i][0][1] != node.inputs[0]:
+            return False
+        scalars = all(tensor.value and len(tensor.value) == 1 for tensor in self.weights[i])
+        return scalars and len(node.inputs) == 1 + len(self.weights[i]) and self.numbers(i) == {neutral}
 
     def _keeps_shape(self, node: Node) -> bool:
         if not node.outputs:
@@ -233,6 +246,8 @@ class Flow:
         if computes == ("gather",) and feeds and feeds[0][1] == node.inputs[0]:
             if len(weights) == 1 and element_count(weights[0].shape) == 1:
                 self.part[i], self.steps[i] = Part.VIEW, Steps((), (), ("slice",))
+        elif ops.canonical(node.op) == "roll" and isinstance(shifts := node.attributes.get("shifts"), list):
+            self.steps[i] = self.steps[i]._replace(computes=computes * max(len(shifts), 1))
         elif computes == ("add",) and len(feeds) == 1 and len(weights) == 1:
             producer = feeds[0][0]
             while (

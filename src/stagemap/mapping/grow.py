@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .. import ops
 from .flow import Part, is_quantized
 from .pairing import Pairing, Side
 
@@ -44,9 +43,7 @@ def fold(pairing: Pairing) -> None:
     for side in pairing.sides:
         flow, other = side.flow, side.other
         for i in side.unlinked(Part.COMPUTE):
-            if _changes_no_value(side, i):
-                side.reasons[i] = "no-op"
-            elif (
+            if (
                 len(flow.feeds[i]) == 1
                 and flow.steps[i].computes in _FOLDS_INTO_WEIGHTS
                 and not flow.is_kernel(i)
@@ -184,12 +181,3 @@ def _clamps_by_quantizing(side: Side, host: int) -> bool:
     flow = side.flow
     narrow = any(map(is_quantized, flow.graph.outputs_of(flow.nodes[host])))
     return narrow or any(flow.part[c] is Part.QUANTIZE for c in flow.consumers[host])
-
-
-def _changes_no_value(side: Side, i: int) -> bool:
-    """Multiplying by one, or adding zero."""
-    flow = side.flow
-    neutral = {"mul": 1, "div": 1, "pow": 1, "add": 0, "sub": 0}.get(ops.canonical(flow.nodes[i].op))
-    if neutral is None or len(flow.feeds[i]) != 1 or flow.feeds[i][0][1] != flow.nodes[i].inputs[0]:
-        return False
-    return flow.numbers(i) == {neutral} and all(tensor.value for tensor in flow.weights[i])

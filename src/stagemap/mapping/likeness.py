@@ -117,7 +117,7 @@ def same_operator(x: Node, y: Node) -> bool:
 def _padded(x: Sizes, y: Sizes) -> bool:
     """Whether `y` is `x` with sizes rounded up to whole vectors."""
     return len(x) == len(y) and all(
-        p == q or (p is not None and q in (-(-p // width) * width for width in _VECTOR_WIDTHS))
+        p == q or (p is not None and any(q == -(-p // width) * width for width in _VECTOR_WIDTHS))
         for p, q in zip(x, y, strict=True)
     )
 

@@ -39,7 +39,7 @@ def respell(pairing: Pairing) -> bool:
     a product usually adds its own bias, which must not take the next kernel's residual addition.
     """
     a, b = pairing.sides
-    if not any(node.hints.kernel for node in b.flow.nodes) or any(node.hints.kernel for node in a.flow.nodes):
+    if not b.flow.compiled or a.flow.compiled:
         return False
     for i in range(a.flow.count):
         spelling: dict[str, tuple[str, ...]] = {"bias": ("add",)}
@@ -56,7 +56,7 @@ def extend_cut_names(pairing: Pairing) -> bool:
     """Let the kernels whose names are cut short take any light work, and say whether there are such."""
     a, b = pairing.sides
     cut = [j for j in range(b.flow.count) if "?etc" in b.left[j] and not b.flow.nodes[j].hints.cites]
-    if not cut or any(node.hints.kernel for node in a.flow.nodes):
+    if not cut or a.flow.compiled:
         return False
     for j in cut:
         b.left[j] = tuple(sorted((*b.left[j], *_UNSPELT)))
@@ -100,7 +100,7 @@ def restore_order(pairing: Pairing) -> None:
 def link_padding(pairing: Pairing) -> None:
     """Padding a product's operands, and cutting its result back to size, is part of that product."""
     source, b, flow = pairing.a.flow, pairing.b, pairing.b.flow
-    if any(node.hints.kernel for node in source.nodes):
+    if source.compiled:
         return
     for product in (j for j in flow.order if flow.heavy[j] and flow.is_kernel(j)):
         helpers = [j for j, _ in flow.feeds[product] if _pads(b, j)]

@@ -14,10 +14,32 @@ def place_views(pairing: Pairing) -> None:
             if side.flow.is_kernel(i):
                 side.reasons[i] = "copy"
                 continue
+            if not side.other.flow.compiled and _cancels_out(side, i):
+                side.reasons.update(dict.fromkeys(_run(side, i), "no-op"))
+                continue
             before, after = side.linked_before(i), side.linked_after(i)
             side.link(
                 i, enclosing(side, before, after) or _view_hosts(pairing, side, i, before, after), "structure"
             )
+
+
+def _cancels_out(side: Side, start: int) -> bool:
+    """Whether the unlinked views from here to the next link end where they began, moving nothing."""
+    flow, run = side.flow, _run(side, start)
+    shape = flow.input_shape(start)
+    if shape is None or None in shape or shape != flow.shape[run[-1]]:
+        return False
+    return all(flow.part[i] is Part.NOOP or _keeps_order(flow, i) for i in run)
+
+
+def _keeps_order(flow: Flow, i: int) -> bool:
+    """Whether a view is a reshape, or a transposition that moves only axes of size one."""
+    if flow.steps[i].after != ("transpose",):
+        return flow.steps[i].after == ("reshape",)
+    before, after = (
+        [size for size in shape or () if size != 1] for shape in (flow.input_shape(i), flow.shape[i])
+    )
+    return before == after and flow.input_shape(i) != flow.shape[i]
 
 
 def _view_hosts(pairing: Pairing, side: Side, i: int, before: list[int], after: list[int]) -> list[int]:

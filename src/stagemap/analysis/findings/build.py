@@ -39,8 +39,32 @@ class Build:
             if graph.times.get(i) != 0
             and self.category[i] not in ("bookkeeping", "constant")
             and not work.is_free_view(graph.nodes[i])
+            and not self._prepares_weight(i)
+            and i not in self.handed_back
         ]
         self.products = [i for i in self.layers if self.category[i] in work.PRODUCTS]
+
+    def _prepares_weight(self, layer: int) -> bool:
+        """Whether it only rearranges a weight, which is done once, ahead of time."""
+        node = self.nodes[layer]
+        if node.hints.kernel or layer in self.graph.times or self.category[layer] != "view":
+            return False
+        return self._data.isdisjoint(node.inputs)
+
+    @cached_property
+    def _data(self) -> set[str]:
+        """The tensors that depend on an input."""
+        found = set(self.graph.inputs)
+        for node in self.nodes:
+            if not found.isdisjoint(node.inputs):
+                found.update(node.outputs)
+        return found
+
+    @cached_property
+    def handed_back(self) -> set[int]:
+        """The nodes that the source framework runs, and the conversions that serve them."""
+        names = {node.name for node in self.nodes if node.hints.fallback}
+        return {i for i, node in enumerate(self.nodes) if node.name in names or node.hints.serves in names}
 
     @cached_property
     def source(self) -> Graph | None:

@@ -18,7 +18,7 @@ _FEW_RUNS = 10
 def fallback(build: Build) -> Diagnosis:
     layers = [i for i, node in enumerate(build.nodes) if node.hints.fallback]
     return Diagnosis(
-        layers,
+        list(build.handed_back),
         "Handed back to the framework",
         f"The compiler did not take {tally(build.nodes[i].op for i in layers)}. Nothing fuses across them.",
         "Rewrite them with supported operators, or supply a converter or plugin.",
