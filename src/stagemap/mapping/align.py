@@ -23,6 +23,7 @@ def align(source: Graph, target: Graph) -> Alignment:
     anchors.anchor_scopes(pairing)
     anchors.anchor_ports(pairing)
     lowered.link_rescaling(pairing)
+    lowered.reserve_scales(pairing)
     spread(pairing)
     grow.share_twins(pairing, Part.COMPUTE)
     if lowered.respell(pairing):

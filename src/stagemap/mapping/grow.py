@@ -88,6 +88,11 @@ def grow(pairing: Pairing) -> None:
             side.link(i, _enclosing(side, i) or _producing_host(side, i), "structure")
         for i in reversed(list(side.unlinked(Part.COMPUTE))):
             side.link(i, _consuming_hosts(side, i), "structure")
+    b, parts = pairing.b, pairing.a.flow.part
+    for j in b.flow.order:  # a kernel that is known only by a view that it ends with
+        guessed = b.flow.part[j] is Part.COMPUTE and b.flow.is_kernel(j) and not b.flow.nodes[j].hints.cites
+        if guessed and {parts[i] for i in b.partners[j]} == {Part.VIEW}:
+            b.link(j, _split_off_from(b, j), "structure")
 
 
 def enclosing(side: Side, before: list[int], after: list[int]) -> list[int]:

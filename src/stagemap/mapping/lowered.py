@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..graph import element_count
 from .flow import SHAPE, Flow, Part, is_quantized
 from .pairing import Pairing, Side
 from .steps import overlap
@@ -61,15 +62,23 @@ def extend_cut_names(pairing: Pairing) -> bool:
     for j in cut:
         b.left[j] = tuple(sorted((*b.left[j], *_UNSPELT)))
     for i in range(a.flow.count):
-        if a.partners[i] or _scales_operand(a.flow, i):
+        if a.partners[i]:
             a.left[i] = ()
     return True
 
 
-def _scales_operand(flow: Flow, i: int) -> bool:
-    """Whether it is a factor that the product behind it can apply for free."""
-    single = flow.steps[i].computes == ("mul",) and len(flow.feeds[i]) == len(flow.down[i]) == 1
-    return single and flow.category(flow.down[i][0]) == "matmul"
+def reserve_scales(pairing: Pairing) -> None:
+    """A product applies a factor on a query or a key for free, so no other kernel may claim that."""
+    a, flow = pairing.a, pairing.a.flow
+    if flow.compiled or not pairing.b.flow.compiled:
+        return
+    for i in a.unlinked(Part.COMPUTE):
+        if flow.steps[i].computes == ("mul",) and len(flow.feeds[i]) == len(flow.consumers[i]) == 1:
+            product = flow.consumers[i][0]
+            scalar = all(element_count(tensor.shape) in (1, None) for tensor in flow.weights[i])
+            plain = any(pairing.b.flow.category(j) == "matmul" for j in a.partners[product])
+            if scalar and plain and len(flow.feeds[product]) > 1:
+                a.left[i] = ()
 
 
 def restore_order(pairing: Pairing) -> None:

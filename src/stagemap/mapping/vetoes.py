@@ -22,7 +22,9 @@ def vetoed(pairing: Pairing, i: int, j: int, shared: Primitives, inside_a: bool,
             return True
         if a.flow.category(i) == "attention" and _projects(b.flow, j, shared):
             return True
-    if _precedes(a, i, j) or _precedes(b, j, i):
+    if "sum" in shared and not a.partners[i] and a.flow.category(i) == "norm" and _ends_norm(b.flow, j):
+        return True  # its first half must have the first choice of sums
+    if _no_epilogue(a, i, j) or _no_epilogue(b, j, i):
         return True
     return _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b)
 
@@ -47,17 +49,26 @@ def _projects(flow: Flow, j: int, shared: Primitives) -> bool:
     return flow.is_kernel(j) and len(flow.feeds[j]) == 1 and set(shared) in ({"matmul"}, {"add"})
 
 
+def _ends_norm(flow: Flow, j: int) -> bool:
+    """Whether a kernel takes a root before it has summed anything."""
+    return (
+        flow.is_kernel(j) and next((p for p in flow.steps[j].ordered if p in ("sum", "sqrt")), "") == "sqrt"
+    )
+
+
 def _begins_heavy(flow: Flow, node: int) -> bool:
     return (
         flow.heavy[node] and flow.steps[node].ordered[0] in ops.HEAVY and flow.category(node) != "attention"
     )
 
 
-def _precedes(side: Side, node: int, other: int) -> bool:
-    """Whether light work comes before the convolution or product with which `other` begins."""
+def _no_epilogue(side: Side, node: int, other: int) -> bool:
+    """Whether light work is no epilogue of the convolution or product with which `other` begins."""
     flow, partners = side.flow, side.other.partners[other]
     if flow.heavy[node] or not _begins_heavy(side.other.flow, other):
         return False
+    if flow.category(node) == "norm" and "sum" in flow.steps[node].computes:
+        return side.other.flow.is_kernel(other) and "sum" not in side.other.flow.steps[other].computes
     return flow.next_heavy[node] in partners and flow.last_heavy[node] not in partners
 
 
