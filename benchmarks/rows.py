@@ -12,6 +12,10 @@ from typing import NamedTuple
 import synthetic
 from measure import Figures, medians, process, script
 
+import stagemap
+
+BLOCK = "model.model.layers.7"
+
 
 class Row(NamedTuple):
     work: str
@@ -104,6 +108,29 @@ def engine(bench: Bench) -> Iterator[Row]:
     yield Row("Draw a 700-layer engine", text, "TREx not run", "1 s in the browser", met, ours["load"])
 
 
+def view(bench: Bench) -> Iterator[Row]:
+    run = partial(script, "view.py")
+    llama, folded, flat = medians(
+        bench.repeat,
+        partial(run, *bench.llama("model.pt2", "dynamo_raw.onnx", "dynamo.onnx"), "--block", BLOCK),
+        partial(run, "--synthetic", "100000"),
+        partial(run, "--synthetic", "100000", "--flat"),
+    )
+    ready, select, opening, fps = (llama[key] for key in ("ready_s", "select_ms", "open_ms", "fps"))
+    size = Path(stagemap.__file__).with_name("page").joinpath("app.js").stat().st_size / 1000
+    for work, ours, target, met in (
+        ("The page of all three Llama stages draws", f"{ready:.2f} s", "under 1 s", ready < 1),
+        ("Select a block there", f"{select:.0f} ms", "under 100 ms", select < 100),
+        ("Open a block there", f"{opening:.0f} ms", "under 100 ms", opening < 100),
+        ("Pan there, with every module open", f"{fps:.1f} frames a second", "60", round(fps) >= 60),
+        ("Size of the front end", f"{size:.0f} KB", "under 200 KB", size < 200),
+    ):
+        yield Row(work, ours, "", target, met, llama["load"])
+    text = f"{folded['ready_s']:.2f} s in modules, {flat['ready_s']:.2f} s with none"
+    met = max(folded["ready_s"], flat["ready_s"]) < 5
+    yield Row("100,000 synthetic nodes draw", text, "", "under 5 s", met, flat["load"])
+
+
 def scale(bench: Bench) -> Iterator[Row]:
     raw, optimised = bench.llama("dynamo_raw.onnx", "dynamo.onnx")
     for copies in (1, 10):
@@ -159,6 +186,6 @@ def start(bench: Bench) -> Iterator[Row]:
         yield Row(f"New process: {work}", seconds(ours, "process_"), against, "0.15 s", met, ours["load"])
 
 
-_ALL = (first_picture, warm_kernel, align, read_pt2, engine, scale, weights, start)
+_ALL = (first_picture, warm_kernel, align, read_pt2, engine, view, scale, weights, start)
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {run.__name__: run for run in _ALL}
 WITH_PEERS = {"first_picture", "align", "read_pt2"}

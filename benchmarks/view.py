@@ -1,6 +1,6 @@
 """Time the view in a browser: the first picture, and with --block also selecting, opening and panning.
 
-    python benchmarks/view.py model.pt2 model.onnx --block model.layers.7
+    python benchmarks/view.py model.pt2 model.onnx --block model.model.layers.7
     python benchmarks/view.py --synthetic 100000
 
 Prints one JSON line. A response lasts from the mouse event to the end of the frame that shows it.

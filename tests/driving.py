@@ -1,4 +1,4 @@
-"""Drives the view as a user does. The canvas is reached through the boxes that it lists for screen readers."""
+"""Drives the view as a user does. It finds boxes by the list that the canvas keeps for screen readers."""
 
 import io
 import re

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { Diagram } from "../src/model/diagram";
 import { Model } from "../src/model/model";
 import { type Item, isOpen } from "../src/model/scene";
-import { titleOf } from "../src/model/stage";
+import { titleOf } from "../src/model/titles";
 import { ancestorsOf } from "../src/model/tree";
 import type { StageData } from "../src/payload";
 import { seeded } from "./random";
@@ -108,4 +108,6 @@ test("every node has a box inside its open modules, nothing overlaps, and every 
 test("a long kernel is titled by its costliest operators", () => {
   assert.equal(titleOf(["Conv", "Add", "Relu"]), "Conv + Add + Relu");
   assert.equal(titleOf(["Cast", "Add", "Mean", "Sub", "Mean", "Resh"]), "Add + 2×Mean + 3 more");
+  const kernel = "Add Cast Mean Sub Mul Mean Add Sqrt Div Mul Cast Mul Add Resh";
+  assert.equal(titleOf(kernel.split(" ")), "Add + LayerNorm + Reshape");
 });

@@ -55,7 +55,8 @@ export function litArea(pane: Pane, k: number): Rect | undefined {
   // Too far apart to see at once: show those around the one that takes longest.
   const weight = (item: Item) => (pane.looks.of(item).tint?.strength ?? 0) + item.height / 100;
   const main = least(items, (item) => -weight(item)) as Item;
-  const near = boundsOf(items.filter((item) => Math.abs(item.y - main.y) < room / 2));
+  const { y: top } = boundsOf(items.filter((item) => Math.abs(item.y - main.y) < room / 2));
+  const near = boundsOf(items.filter(({ y }) => y >= top && y < top + room));
   return { ...near, height: Math.min(near.height, room) };
 }
 

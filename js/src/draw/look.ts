@@ -19,14 +19,25 @@ export interface Look {
 /** Less would be written as zero. */
 const LEAST_ESTIMATE_MS = 5e-6;
 
+const MOST_WIRED = 50;
+
 export class Looks {
+  /** The timed nodes without a box, by the node that they are folded into. */
+  private readonly folded: Map<number | undefined, number[]>;
   private readonly known = new Map<Group | number, Look>();
 
   constructor(
     readonly diagram: Diagram,
     readonly coloring: Coloring,
     readonly timed: ProfileData | undefined,
-  ) {}
+  ) {
+    const { stage, flow } = diagram;
+    const timedNodes = Object.keys(timesOf(stage, timed) ?? {}).map(Number);
+    this.folded = groupBy(
+      timedNodes.filter((node) => !flow.draws(node)),
+      (node) => flow.hostOf(node),
+    );
+  }
 
   of(item: Item): Look {
     const thing = item.kind === "group" ? item.group : item.vertex;
@@ -34,9 +45,11 @@ export class Looks {
       const { coloring } = this;
       const { stage, flow } = this.diagram;
       const nodes = item.kind === "group" ? item.group.vertices : [item.vertex].filter((v) => flow.isNode(v));
+      const inside = (node: number) => [node, ...(this.folded.get(node) ?? [])];
+      const time = () => this.timeText(item.kind === "group" ? nodes.flatMap(inside) : nodes);
       const tints = nodes.map((node) => coloring.tint(stage, node));
       if ("swatches" in coloring.legend) {
-        const figure = this.timeText(nodes);
+        const figure = time();
         if (item.kind !== "group") return { tint: tints[0], mix: [], figure };
         const classes = groupBy(tints, (tint) => tint);
         const mix = coloring.legend.swatches.map((s): [string, number] => [
@@ -46,13 +59,13 @@ export class Looks {
         return { tint: undefined, mix: mix.filter(([, part]) => part), figure };
       }
       const extreme = least(nodes.keys(), (i) => -(tints[i]?.strength ?? 0)) ?? 0;
-      const figure = coloring.name === "time" ? this.timeText(nodes) : coloring.text(stage, nodes[extreme]);
+      const figure = coloring.name === "time" ? time() : coloring.text(stage, nodes[extreme]);
       return { tint: tints[extreme], mix: [], figure: figure ?? "" };
     });
   }
 
   /** Time that was carried back from another stage is an estimate, and is marked as one. */
-  timeText(nodes: number[]): string {
+  private timeText(nodes: number[]): string {
     const { stage } = this.diagram;
     const times = timesOf(stage, this.timed);
     if (!times || nodes.every((node) => times[node] === undefined)) return "";
@@ -67,6 +80,8 @@ export interface Highlight {
   lit: Set<Item>;
   selected: Set<Item>;
   nodes: Set<number>;
+  /** Whether the edges between the nodes are lit too. In a module or a crowd they would only be noise. */
+  wired: boolean;
 }
 
 export function highlightOf(store: Store, diagram: Diagram, scene: Scene): Highlight {
@@ -84,5 +99,10 @@ export function highlightOf(store: Store, diagram: Diagram, scene: Scene): Highl
   // A module is its own counterpart in every pane, with any layers that were inserted into it.
   const twins = diagram.groupsOf(store.module);
   for (const twin of twins) for (const node of twin.vertices) nodes.add(node);
-  return { lit: new Set([...itemsOf([...nodes]), ...selected]), selected, nodes };
+  return {
+    lit: new Set([...itemsOf([...nodes]), ...selected]),
+    selected,
+    nodes,
+    wired: !store.module && nodes.size < MOST_WIRED,
+  };
 }

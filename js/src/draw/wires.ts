@@ -13,11 +13,10 @@ export function drawWires(wires: Wire[], brush: Brush): void {
   const { pen, theme, zoom, highlight, hovered } = brush;
   const { context } = pen;
   const pointed = hovered && hovered.kind !== "group" && hovered.kind !== "stub" ? hovered.vertex : -1;
-  const { nodes } = highlight;
+  const { nodes, wired } = highlight;
   const strong = (wire: Wire) =>
     wire.arrows.some(
-      ({ from, to }) =>
-        from === pointed || to === pointed || (nodes.size < 50 && nodes.has(from) && nodes.has(to)),
+      ({ from, to }) => from === pointed || to === pointed || (wired && nodes.has(from) && nodes.has(to)),
     );
   const ordering = (wire: Wire) => wire.arrows[0].tensor === undefined;
 
@@ -48,8 +47,9 @@ export function drawWires(wires: Wire[], brush: Brush): void {
     const tensor = stage.outputsOf(from).find((output) => output.id === id);
     const text = describe(tensor);
     if (zoom < ALL_LABELS_ZOOM && stage.inputsOf(from).some((input) => describe(input) === text)) continue;
-    // Left of the wire, because skip connections leave to the right.
-    pen.write(text, SMALL, theme.muted, points[0] - 6, points[1] + 14, 112, 1);
+    // Left of the wire, because skip connections leave to the right, unless it bends that way.
+    const side = points[2] < points[0] ? 1 : -1;
+    pen.write(text, SMALL, theme.muted, points[0] + 6 * side, points[1] + 14, 112, +(side < 0));
   }
 }
 

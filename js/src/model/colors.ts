@@ -37,7 +37,7 @@ const HUES = [BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW];
 const STRENGTHS: Record<string, number> = {
   [BLUE]: 0.42,
   [SKY]: 0.22,
-  [GREY]: 0.18,
+  [GREY]: 0.27,
   [RED]: 0.42,
   [YELLOW]: 0.36,
 };

@@ -9,6 +9,7 @@ export interface Shown {
 const DATA = 0;
 export const CONSTANT = 1;
 const SHAPE = 2;
+const SLIGHT_SHARE = 0.03;
 
 /** Applied to a weight, these give a weight. */
 const PREPARES_WEIGHT = new Set(["constant", "quantize", "cast", "view"]);
@@ -23,9 +24,12 @@ export function classifyNodes(stage: Stage): Uint8Array {
     const [writer] = stage.writers[tensor];
     return writer !== undefined ? kinds[writer] : tensors.role[tensor] === "weight" ? CONSTANT : DATA;
   };
+  // A runtime times every node, however trivial. A compiler keeps only those that matter.
+  const slightMs = stage.data.compiled ? 0 : SLIGHT_SHARE * (stage.profile?.totalMs ?? 0);
   for (let node = 0; node < stage.count; node++) {
     // Whatever takes time or leaves the model is always drawn.
-    if (stage.timeOf(node) || nodes.outputs[node].some((t) => tensors.role[t] === "output")) continue;
+    if ((stage.timeOf(node) ?? 0) > slightMs || nodes.outputs[node].some((t) => tensors.role[t] === "output"))
+      continue;
     const { op, category } = stage.operationOf(node);
     const inputs = nodes.inputs[node].map(kindOf);
     const used = nodes.outputs[node].some((t) => stage.readers[t].length);

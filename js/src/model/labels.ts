@@ -34,7 +34,7 @@ function sized(title: string, subtitle: string, least: number, extra: number): L
 export function relativePath(path: string, outer: string): string {
   if (!outer || !path.startsWith(`${outer}.`)) return path;
   const rest = path.slice(outer.length + 1);
-  return /^\d/.test(rest) ? `${outer.slice(outer.lastIndexOf(".") + 1)}.${rest}` : rest;
+  return /^\d/.test(rest) ? `${outer.match(/[^.]*(\.\d+)*$/)?.[0]}.${rest}` : rest;
 }
 
 /** The end of a long name, which is the part that tells it from its neighbours. */

@@ -1,6 +1,7 @@
 import type { Kind, Payload, Relation, Row, Verdict } from "../payload";
 import { cached, distinct, groupBy } from "./collections";
-import { Stage, titleOf } from "./stage";
+import { Stage } from "./stage";
+import { titleOf } from "./titles";
 
 export interface NodeRef {
   stage: Stage;
@@ -124,10 +125,12 @@ export class Model {
         .filter((other) => !IDLE.includes(source.categoryOf(other)))
         .map((other) => source.titleOf(other));
     stage.titles.forEach((own, node) => {
-      const incomplete = workIn(parent, node).length > Math.max(1, stage.operationOf(node).does.length);
+      const { does } = stage.operationOf(node);
+      const incomplete = workIn(parent, node).length > Math.max(1, does.length);
       if (!incomplete && !isVague(own)) return;
       const titles = [parent, root].map((source) => titleOf(workIn(source, node)));
-      stage.titles[node] = titles.find((title) => title && !isVague(title)) ?? own;
+      stage.titles[node] =
+        titles.find((title) => title && !isVague(title)) ?? (does.length ? own : titles[0]);
     });
   }
 }

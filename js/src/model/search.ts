@@ -21,6 +21,9 @@ function rankOf(text: string, query: string, words: string[], lowered: string): 
   return lower === lowered ? 1 : lower.endsWith(lowered) || lower.startsWith(lowered) ? 2 : 3;
 }
 
+const describe = (stage: Stage, node: number) =>
+  [stage.titleOf(node), stage.moduleOf(node)].filter(Boolean).join(" in ");
+
 /** Node names, modules, tensors, operators, source lines and tactics. Exact names come first. */
 export function search(model: Model, typed: string): { hits: Hit[]; total: number } {
   const lowered = typed.trim().toLowerCase();
@@ -42,7 +45,7 @@ export function search(model: Model, typed: string): { hits: Hit[]; total: numbe
     const { nodes, tensors } = stage.data;
     const listed = new Set<number>();
     for (let node = 0; node < stage.count; node++) {
-      const hit = () => ({ stage, nodes: [node], text: nodes.name[node], note: stage.titleOf(node) });
+      const hit = () => ({ stage, nodes: [node], text: nodes.name[node], note: describe(stage, node) });
       const tactic = nodes.attributes[node]?.TacticName;
       if (offer(nodes.name[node], 0, hit) || offer(stage.titleOf(node), 3, hit)) listed.add(node);
       else if (!offer(stage.operationOf(node).op, 3, hit) && tactic) offer(tactic, 5, hit);

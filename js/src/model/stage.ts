@@ -1,5 +1,5 @@
 import type { Dim, Payload, ProfileData, Role, StageData } from "../payload";
-import { groupBy } from "./collections";
+import { titleFromName, titleOf, UNTYPED } from "./titles";
 
 export interface Tensor {
   id: number;
@@ -17,13 +17,7 @@ const TITLES = new Map([
   ["tensorrt", "TensorRT"],
   ["max", "MAX"],
 ]);
-/** The operator of a layer whose file gives nothing but its name. */
-const UNTYPED = "Layer";
 const HEAVY = ["conv", "matmul", "attention"];
-const MAX_TITLE_PARTS = 3;
-/** A kernel with many operators is titled by the ones that are likely to cost most. */
-const COSTLY = /conv|gemm|matmul|linear|fc|attention|mha|softmax|norm|pool|resize|mean|sum|gather/i;
-const TRIVIAL = /^(cast|resh|move|slic|squeeze|unsqueeze|view|identity|repl|tran|conc)/i;
 
 /** One stage of the payload, read by node. */
 export class Stage {
@@ -130,25 +124,4 @@ export class Stage {
     const { outputs, views } = this.data.nodes;
     return outputs[node].map((id, i) => this.tensor(id, views[node]?.[1][i]));
   }
-}
-
-/** "(Unnamed Layer* 108) [Shuffle]" is a Shuffle. */
-function titleFromName(name: string): string {
-  return titleOf(name.match(/(?<=\[)[a-z]\w*(?=\])/gi) ?? [UNTYPED]);
-}
-
-export function titleOf(operators: string[]): string {
-  const short = (name: string) => (operators.length > 1 ? name.replace("Normalization", "Norm") : name);
-  const parts = [...groupBy(operators, short)].map(([name, all], position) => ({
-    text: all.length > 1 ? `${all.length}×${name}` : name,
-    weight: COSTLY.test(name) ? 2 : TRIVIAL.test(name) ? 0 : 1,
-    count: all.length,
-    position,
-  }));
-  const shown = parts
-    .sort((a, b) => b.weight - a.weight)
-    .slice(0, parts.length > MAX_TITLE_PARTS ? MAX_TITLE_PARTS - 1 : MAX_TITLE_PARTS)
-    .sort((a, b) => a.position - b.position);
-  const rest = shown.reduce((left, part) => left - part.count, operators.length);
-  return [...shown.map((part) => part.text), ...(rest ? [`${rest} more`] : [])].join(" + ");
 }

@@ -26,7 +26,9 @@ export function Legend({ store, theme }: { store: Store; theme: Theme }) {
             />
             {legend.high}
           </span>
-          <span>{legend.note}</span>
+          <span class="note cut" title={legend.note}>
+            {legend.note}
+          </span>
         </>
       ) : legend.swatches.length ? (
         legend.swatches.map((swatch) => (

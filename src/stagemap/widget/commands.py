@@ -57,8 +57,8 @@ class Commands:
         """All or nothing. Files come in any order, so profiles wait for the graphs."""
         trial = Workspace._from_document(replace(self._workspace._document))
         graphs = [readers.read(file).graph for file in files]
-        for graph in filter(None, graphs):
-            trial.add(Stage(graph))
+        for stage in map(Stage, filter(None, graphs)):
+            trial.add(stage)
         for file, graph in zip(files, graphs, strict=True):
             if graph is None:
                 trial.add(file)

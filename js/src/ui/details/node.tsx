@@ -9,7 +9,8 @@ import { useFirst } from "../controls";
 type Fact = [name: string, value: string];
 
 const FIRST_FACTS = 40;
-const isTactic = ([name]: Fact) => /tactic|kernel_?name|^stream|provider/i.test(name);
+const isKernel = ([name]: Fact) => /(tactic|kernel)_?name/i.test(name);
+const isTactic = (fact: Fact) => isKernel(fact) || /tactic|^stream|provider/i.test(fact[0]);
 
 function describeTensor({ name, role, shape, dtype, value }: Tensor): Fact {
   const type = [formatShape(shape), dtype, role !== "activation" && role].filter(Boolean).join(" · ");
@@ -38,6 +39,13 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
         title="Tactic and layout"
         facts={[...attributes.filter(isTactic), ...layouts("input", inputs), ...layouts("output", outputs)]}
       />
+      {store.model.stages.map((other) => {
+        const layers = other === stage ? [] : [...store.lit[other.index]];
+        const tactics = layers.flatMap((layer) =>
+          Object.entries(other.data.nodes.attributes[layer] ?? {}).filter(isKernel),
+        );
+        return <Facts key={other.name} open title={`Tactic in ${other.title}`} facts={tactics} />;
+      })}
       <Facts title="Inputs and weights" facts={inputs.map(describeTensor)} />
       <Facts title="Outputs" facts={outputs.map(describeTensor)} />
       <Facts
