@@ -12,6 +12,7 @@ from .pairing import Pairing
 from .steps import overlap
 
 _DOUBTFUL = 0.3  # the share of heavy anchors that may look wrong before the names count as another model's
+_FEWEST_COMMON = 0.2  # names that two builds must both give, for each heavy layer; fewer are chance
 _MOST_SHARERS = 8  # layers that may cite one name before it says nothing about which goes with which
 
 
@@ -109,7 +110,7 @@ def _anchor_siblings(pairing: Pairing) -> None:
             pairs.update(dict.fromkeys(zip(nodes, others, strict=True)))
         elif len(nodes) <= _MOST_SHARERS and len(others) <= _MOST_SHARERS:
             pairs.update(dict.fromkeys((i, j) for i in nodes for j in others))
-    if _believable(pairing, list(pairs)):
+    if len(pairs) >= _FEWEST_COMMON * min(sum(a.heavy), sum(b.heavy)) and _believable(pairing, list(pairs)):
         for i, j in pairs:
             if a.nodes[i].hints.cites and b.nodes[j].hints.cites:
                 pairing.link(i, j, "metadata", "recorded")
@@ -130,7 +131,8 @@ def _share_only_residual(a: Flow, i: int, b: Flow, j: int) -> bool:
 def _by_source_name(flow: Flow) -> dict[tuple[int, str], list[int]]:
     found: dict[tuple[int, str], list[int]] = {}
     for i, node in enumerate(flow.nodes):
-        spelt = [min(spellings, key=len) for spellings in node.hints.mentions]
+        spelt = [spellings[0] for spellings in node.hints.mentions]
+        spelt += [name for end in node.hints.spans or () for name in end]
         for name in dict.fromkeys(map(_plain, node.hints.cites or spelt)):
             # What the compiler names by itself is numbered anew in each build.
             if flow.part[i] is not Part.ADDED and not name.startswith(("_unnamed_layer", "onnxtrt_")):

@@ -14,7 +14,8 @@ from .pairing import Pairing
 
 Pairs = list[tuple[int, int]]
 
-_SOME, _HALF, _MOST, _NEARLY_ALL = 0.2, 0.5, 0.75, 0.92
+_SOME, _HALF, _MOST, _NEARLY_ALL = 0.2, 0.5, 0.75, 0.9
+_FEW = 3  # so little work fits inside any model
 
 
 class _Witnesses(NamedTuple):
@@ -27,7 +28,8 @@ class _Witnesses(NamedTuple):
 
 def related(pairing: Pairing) -> bool:
     a, b = pairing.a.flow, pairing.b.flow
-    if any(link.confidence == "recorded" for link in pairing.links.values()) or _spans_exist(pairing):
+    recorded = not a.compiled and any(link.confidence == "recorded" for link in pairing.links.values())
+    if recorded or _opaque_fit(pairing):
         return True
     work = _work(pairing)
     if not all(work):
@@ -36,27 +38,33 @@ def related(pairing: Pairing) -> bool:
     solid = [pair for pair in linked if _sizes_agree(pairing, *pair)]
     less, more = _coverage(solid, work)
 
-    everywhere = _witnesses(pairing, linked)
-    if _coverage(linked, work)[0] >= _MOST and (everywhere.scopes or 0) >= _MOST:
-        return True  # one architecture in two widths
-    if everywhere.scopes is None and a.graph.format == b.graph.format and _share_named_alike(pairing) > _MOST:
+    # One architecture in two widths has sizes that disagree, but modules or names that do not.
+    modules, reach = _witnesses(pairing, linked).scopes, _coverage(linked, work)[0]
+    if modules is None and a.graph.format == b.graph.format and a.graph.level > 0:
+        modules = _share_named_alike(pairing)
+    if (modules or 0) >= _MOST and reach >= _MOST:
         return True
     weights, scopes, names = _witnesses(pairing, solid)
     if (weights or 0) >= _HALF:
         return True
-    vouching = scopes if scopes else names if scopes is None else None
+    # A program's nodes are named after their operators, as in every other program.
+    vouching = names if scopes is None and a.graph.level > 0 else scopes
     if (vouching or 0) >= _HALF:
         return more >= _MOST and less >= _SOME
     if weights == 0 and scopes == 0:
         return less >= _NEARLY_ALL and _light_coverage(pairing) >= _NEARLY_ALL
-    return less >= _MOST or (more >= _NEARLY_ALL and less >= _HALF)
+    contained = more >= _NEARLY_ALL and less >= _HALF and scopes != 0 and min(map(len, work)) > _FEW
+    return less >= _MOST or contained
 
 
 def _work(pairing: Pairing) -> tuple[set[int], set[int]]:
     """The convolutions and products of each side, or all computing nodes if one side has none."""
     a, b = pairing.a.flow, pairing.b.flow
     if any(a.heavy) and any(b.heavy):
-        return {i for i in a.order if a.heavy[i]}, {j for j in b.order if b.heavy[j]}
+        ours = {i for i in a.order if a.heavy[i]}
+        # A kernel may do a small product as a multiplication and a sum.
+        lowered = (j for i in ours for j in pairing.a.partners[i] if b.steps[j].ordered[:2] == ("mul", "sum"))
+        return ours, {j for j in b.order if b.heavy[j]}.union(lowered)
     return {i for i in a.order if a.part[i] is Part.COMPUTE}, {
         j for j in b.order if b.part[j] is Part.COMPUTE
     }
@@ -104,12 +112,22 @@ def _share_named_alike(pairing: Pairing) -> float:
     return len(ours & theirs) / max(len(ours), len(theirs))
 
 
-def _spans_exist(pairing: Pairing) -> bool:
-    """Whether the target's opaque regions, which hide their work, begin and end at this source's nodes."""
-    ends = [end for node in pairing.b.flow.nodes for end in node.hints.spans or () if end]
-    names, tensors = Names(pairing.a.flow), pairing.a.flow.graph.tensors
+def _opaque_fit(pairing: Pairing) -> bool:
+    """Whether opaque regions, which hide their work, end at the other's nodes or have its interface."""
+    a, b = pairing.a.flow, pairing.b.flow
+    opaque = [s.partners[i] for s in pairing.sides for i, n in enumerate(s.flow.nodes) if n.hints.spans]
+    if not opaque:
+        return False
+    ends = [end for node in b.nodes for end in node.hints.spans or () if end]
+    names, tensors = Names(a), a.graph.tensors
     found = sum(
         bool(names.find(end) or names.find_by_weight(end)) or any(name in tensors for name in end)
         for end in ends
     )
-    return bool(ends) and found >= _HALF * len(ends)
+    if found > _MOST * len(ends):
+        return True
+    ours, theirs = ([flow.shape[i] for i in (*flow.input_ports, *flow.output_ports)] for flow in (a, b))
+    if ours and theirs and None not in (*ours, *theirs):
+        alike = len(ours) == len(theirs) and all(map(pairing.likeness.same_shape, ours, theirs))
+        return alike and not (any(a.heavy) and any(b.heavy))
+    return found >= _HALF * len(ends) > 0 or sum(map(bool, opaque)) > _HALF * len(opaque)

@@ -60,6 +60,8 @@ class Likeness:
         # A runtime pads channels and merges siblings, so its weights may be larger.
         if y < x or self.b.graph.level < 2:
             return -1
+        if self.a.is_kernel(i) and self.same_shape(self.a.shape[i], self.b.shape[j]):
+            return -1
         if self.b.is_kernel(j) or self.b.category(j) != "conv":
             return 0
         ours, theirs = (

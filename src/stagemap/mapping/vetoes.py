@@ -17,7 +17,8 @@ def vetoed(pairing: Pairing, i: int, j: int, shared: Primitives, inside_a: bool,
         if b.flow.category(j) == "matmul" and a.flow.last_heavy[i] in b.partners[j]:
             return True  # products are merged side by side, never one after the other
         if ops.HEAVY.isdisjoint(shared) and _begins_heavy(a.flow, i) and _begins_heavy(b.flow, j):
-            return True  # each has its own convolution or product, and its own activation
+            # Each has its own activation, unless they hold one residual addition in different branches.
+            return not ("add" in shared and set(a.partners[i]) & set(b.flow.up[j]))
         if shared == ("add",) and not _adds_bias(pairing, i, j):
             return True
         if a.flow.category(i) == "attention" and _projects(b.flow, j, shared):

@@ -8,6 +8,7 @@ from typing import Any
 
 from stagemap import ops
 from stagemap.graph import Hints, Node
+from stagemap.origins import common_module
 from stagemap.readers.scopes import module_of
 from stagemap.readers.tensorrt import grammar, operators, tensors
 
@@ -134,7 +135,8 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         node.module = call.module
         node.hints = replace(node.hints, call=call.node, call_op=call.op)
     elif name.spans:
-        node.module = _shared_module([m for part in name.parts if (m := _module(part)) is not None])
+        modules = [module for part in name.parts if (module := _module(part)) is not None]
+        node.module = common_module(modules) if modules else None
     else:
         node.module = next((module for part in sources if (module := _module(part)) is not None), None)
 
@@ -166,18 +168,6 @@ def _module(source: str) -> str | None:
     if parameter := re.fullmatch(r"([\w.]+)\.(?:weight|bias)", source):
         return parameter[1]
     return module_of(source) if grammar.spellings(source) else None
-
-
-def _shared_module(modules: list[str]) -> str | None:
-    """The innermost module that holds all the others."""
-    if not modules:
-        return None
-    shared = []
-    for names in zip(*(module.split(".") for module in modules), strict=False):
-        if len(set(names)) > 1:
-            break
-        shared.append(names[0])
-    return ".".join(shared)
 
 
 def _precision(node: Node) -> str | None:
