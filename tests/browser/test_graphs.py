@@ -125,6 +125,15 @@ def test_cycles_several_writers_subgraphs_and_bare_names_draw(show, tmp_path):
     assert names["first + Relu_1"]["y"] < names["second"]["y"] < names["third"]["y"]
 
 
+def test_a_graph_without_nodes_or_tensors_draws(show):
+    stages = {"idle": model([], {"x": [1]}, "x"), "one": {"Layers": ["alone"]}}
+    app = show(stagemap.Workspace(stages))
+    assert set(app.boxes("idle")) == {"x"}
+    app.click("idle", "x")
+    app.click("one", "alone")
+    expect(app.details).to_contain_text("alone")
+
+
 def test_dragging_pans_and_ctrl_wheel_zooms_one_pane(resnet):
     before, other = resnet.boxes("onnx")["node_relu"], resnet.boxes("pytorch")["relu"]
     x, y = resnet.point("onnx", "node_relu")

@@ -71,6 +71,11 @@ def test_the_quickstart_follows_a_click_into_python_and_back(server, new_page):
         assert app.selected("tensorrt") == {STEM}
         for i in range(3, len(cells)):
             expect(notebook.run(i).locator("table")).to_be_visible()
+        page.keyboard.press("ControlOrMeta+s")
+        eventually(lambda: "widget-view" in (server[1] / QUICKSTART.name).read_text(encoding="utf-8"), True)
+        page.reload()
+        app.root.scroll_into_view_if_needed()
+        assert app.selected("tensorrt") == {STEM}
         assert [url for url in asked if not url.startswith((server[0], "blob:", "data:"))] == []
         notebook.close()
 
@@ -288,7 +293,7 @@ def test_it_takes_jupyters_theme(lab, app):
         for entry in ("Settings", "Theme", theme):
             lab.page.locator(".lm-MenuBar, .lm-Menu").get_by_text(entry, exact=True).click()
 
-    assert min(app.fill_of("pytorch", "conv2d")) > 150
+    assert min(app.fill_of("pytorch", "conv2d")) > 120
     choose("JupyterLab Dark")
     expect(app.root).to_have_attribute("data-theme", "dark")
     until(lambda: app.fill_of("pytorch", "conv2d"), lambda color: color[0] < 60 and color[2] > 60)

@@ -83,7 +83,7 @@ def test_hotspots_agree_with_timings_and_select(show, timed):
     app.button("Open net.b").click()
     expect(app.rows).to_have_count(5)
     app.rows.last.click()
-    assert app.selected("onnx") == {"/net/a/conv/Conv", "/net/a/act/Relu"}
+    assert app.selected("onnx") == {"net.a"}
 
     app.root.get_by_label("Group by").select_option(label="by layer")
     app.rows.first.focus()

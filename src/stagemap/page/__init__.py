@@ -48,15 +48,18 @@ def to_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), check_circular=False).replace("<", "\\u003c")
 
 
-def write_html(document: Document, path: str | os.PathLike[str], *, source_lines: bool = True) -> None:
+def write_html(
+    document: Document, path: str | os.PathLike[str], *, source_lines: bool = True, payload: str | None = None
+) -> None:
+    """`payload` is the document's own as JSON, if the caller has it already."""
     if not source_lines:
-        document = document.without_source_lines()
+        document, payload = document.without_source_lines(), None
     lineage = document.lineage
     files = " · ".join(dict.fromkeys(lineage.graphs[name].file.name for name in lineage.names))
     text = _PAGE.format(
         title=html.escape(f"{files} - stagemap"),
         kept=to_json({"state": checked_state(document.view, document), "notes": document.notes}),
-        payload=to_json(build_payload(document)),
+        payload=payload or to_json(build_payload(document)),
         script=script(),
     )
     with replacing(path) as file:

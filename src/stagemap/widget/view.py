@@ -13,6 +13,7 @@ import traitlets
 
 from stagemap import page
 from stagemap.analysis import link_tables
+from stagemap.document import Document
 from stagemap.errors import StagemapError, suggestion
 from stagemap.lineage import find_node
 from stagemap.page.payload import build_payload
@@ -118,11 +119,12 @@ class StageView(anywidget.AnyWidget):
 
     def save(self, path: PathLike, *, source_lines: bool = True) -> None:
         """`Workspace.save`, with the selection, the colouring and the open modules."""
-        self._as_seen().save(path, source_lines=source_lines)
+        Workspace._from_document(self._as_seen()).save(path, source_lines=source_lines)
 
     def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
         """`Workspace.to_html`, with the selection, the colouring and the open modules."""
-        self._as_seen().to_html(path, source_lines=source_lines)
+        payload = gzip.decompress(self._payload).decode()
+        page.write_html(self._as_seen(), path, source_lines=source_lines, payload=payload)
 
     def close(self) -> None:
         """Stop following the workspace, and take the view off the page."""
@@ -190,7 +192,7 @@ class StageView(anywidget.AnyWidget):
             if self.color_by not in colorings(document):
                 self.color_by = default_coloring(document)
 
-    def _as_seen(self) -> Workspace:
+    def _as_seen(self) -> Document:
         document = self._workspace._document
         state = self._folding | {"selection": self.selection, "color_by": self.color_by}
-        return Workspace._from_document(replace(document, view=checked_state(state, document)))
+        return replace(document, view=checked_state(state, document))
