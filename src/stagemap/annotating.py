@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .errors import StagemapError
-from .graph import Graph
+from .graph import UNATTRIBUTED, Graph
 from .lineage import find_node
 
 
@@ -23,8 +23,17 @@ def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | s
     if isinstance(values, pd.Series) and values.index.has_duplicates:
         repeated = values.index[values.index.duplicated()][0]
         raise StagemapError(f"The Series has several values for {repeated!r}. Group it by node first.")
+    if isinstance(values, pd.Series) and len(values) and values.index.dtype.kind in "iu":
+        raise StagemapError(
+            "The Series is indexed by row number, not by node name. "
+            "From a table, pass table.set_index('node')[column]."
+        )
+    # Tables of times have rows that are no node.
+    spare = {UNATTRIBUTED, *(row.name for row in (graph.profile.unmatched if graph.profile else ()))}
     checked: dict[str, float | str | bool] = {}
     for node, value in values.items():
+        if node in spare and node not in graph.index:
+            continue
         name = graph.nodes[find_node(graph, stage, node)].name
         plain = value.item() if getattr(value, "ndim", None) == 0 else value
         if isinstance(plain, bool | str):

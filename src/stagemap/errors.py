@@ -21,7 +21,8 @@ def warn(message: str) -> None:
     """Issue a StagemapWarning that points at the caller's own line."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "stagemap":
+    # contextlib's frames stand between the caller and a method that it decorates.
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("stagemap", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, StagemapWarning, stacklevel=level)
 

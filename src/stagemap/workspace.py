@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from . import readers
@@ -15,7 +17,7 @@ from .errors import StagemapError, warn
 from .graph import Graph, Profile
 from .lineage import Lineage, resolve
 from .readers.profiles.join import matching_share
-from .sources import given_name, new_name, plain, read_stages
+from .sources import checked_name, given_name, new_name, plain, read_stages
 from .stage import Stage
 
 if TYPE_CHECKING:
@@ -28,7 +30,8 @@ PathLike = str | os.PathLike[str]
 @collector_paused()
 def load(source: Any, *, profile: Any = None, name: str | None = None) -> Stage:
     """Read one stage from a path or a live object. The content tells the format, not the extension."""
-    return Stage(readers.load_graph(plain(source), plain(profile)), name or given_name(source))
+    name = given_name(source) if name is None else checked_name(name)
+    return Stage(readers.load_graph(plain(source), plain(profile)), name)
 
 
 @collector_paused()
@@ -36,7 +39,7 @@ def open(path: PathLike) -> Workspace:
     """Open a bundle that `Workspace.save` wrote. The original files are not needed."""
     from . import bundle
 
-    return Workspace._from_document(bundle.load(path))
+    return Workspace._from_document(bundle.load(_checked_path(path)))
 
 
 class Workspace:
@@ -49,7 +52,9 @@ class Workspace:
 
     @collector_paused()
     def __init__(self, sources: Any, *, parents: Mapping[Any, StageKey | None] | None = None) -> None:
-        graphs = read_stages(sources)
+        if not isinstance(parents, Mapping | None):
+            raise StagemapError(f"parents is {parents!r}. Give a dict such as {{'int8': 'qdq'}}.")
+        graphs = read_stages(sources.stages if isinstance(sources, Workspace) else sources)
         names = list(graphs)
         chosen = {
             resolve(names, child): None if parent is None else resolve(names, parent)
@@ -64,6 +69,21 @@ class Workspace:
         workspace = cls.__new__(cls)
         workspace._document, workspace._listeners = document, []
         return workspace
+
+    # A copy has no views. It shares the graphs, which never change, and nothing that does.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspace._from_document, (self._document,)
+
+    def __copy__(self) -> Workspace:
+        document = self._document
+        annotations = copy.deepcopy(document.annotations)
+        return self._from_document(
+            replace(document, lineage=copy.copy(self._lineage), annotations=annotations)
+        )
+
+    def __deepcopy__(self, memo: Any) -> Workspace:
+        return self.__copy__()
 
     # Stages
 
@@ -180,17 +200,20 @@ class Workspace:
 
     @collector_paused()
     def add(self, source: Any, *, name: str | None = None, parent: StageKey | None = None) -> Stage:
-        """Add a stage and return it. A profile alone attaches to the stage that it fits best."""
+        """Add a stage and return it. A profile, or a log of an untimed engine, attaches to its stage."""
         lineage = self._lineage
         graphs, chosen = dict(lineage.graphs), dict(lineage.chosen)
-        reading = readers.read(plain(source))
+        unplaced = name is None and parent is None
+        timed, reading = readers.read_timings_of(plain(source), graphs if unplaced else {})
         if reading.graph is None:
             assert reading.profile is not None
             return self._attach(reading.profile, name if parent is None else parent)
         graph = reading.graph
-        name = new_name(name or given_name(source), graph, graphs)
+        name = timed or new_name(name or given_name(source), graph, graphs)
         if parent is not None:
             chosen[name] = lineage.resolve(parent)
+        elif reading.described and all(other.format != "onnx" for other in graphs.values()):
+            graphs[new_name(None, reading.described, {*graphs, name})] = reading.described
         self._revise({**graphs, name: graph}, chosen)
         return self[name]
 
@@ -208,7 +231,7 @@ class Workspace:
 
     def reorder(self, names: Iterable[StageKey]) -> None:
         """Put the panes in this order. The parents stay as they are."""
-        order = list(self._names(*names))
+        order = list(self._names(*([names] if isinstance(names, str) else names)))
         if sorted(order) != sorted(self._lineage.names):
             raise StagemapError(f"reorder got {order}, but needs each of {self._lineage.names} once.")
         self._lineage.names = order
@@ -246,14 +269,14 @@ class Workspace:
         """Write a bundle. `source_lines=False` leaves out stack traces, which hold paths and code."""
         from . import bundle
 
-        bundle.save(self._document, path, source_lines=source_lines)
+        bundle.save(self._document, self._checked_output(path), source_lines=source_lines)
 
     @collector_paused()
     def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
         """Write the view as one page that works offline."""
         from . import page
 
-        page.write_html(self._document, path, source_lines=source_lines)
+        page.write_html(self._document, self._checked_output(path), source_lines=source_lines)
 
     # Private
 
@@ -269,7 +292,11 @@ class Workspace:
 
     def _revise(self, graphs: dict[str, Graph], chosen: dict[str, str | None]) -> None:
         """Map everything first, so that a failure leaves the workspace as it was."""
-        lineage = self._lineage.revised(graphs, chosen)
+        old = self._lineage
+        lineage = old.revised(graphs, chosen)
+        for child in list(lineage.steps):  # a log may have told more about an engine's layers
+            if any(graphs[name].nodes is not old.graphs[name].nodes for name in old.ancestors(child)[:2]):
+                del lineage.steps[child]
         fresh = [name for name, parent in lineage.parents.items() if parent and name not in lineage.steps]
         for name in fresh:
             for message in lineage.step(name).warnings:
@@ -284,6 +311,17 @@ class Workspace:
         self._revise({**graphs, name: readers.attach(graphs[name], profile)}, self._lineage.chosen)
         return self[name]
 
+    def _checked_output(self, path: PathLike) -> PathLike:
+        """A bundle or a page holds no weights, so one written over a model would destroy it."""
+        target = os.path.realpath(os.path.expanduser(_checked_path(path)))
+        for name, graph in self._lineage.graphs.items():
+            files = (graph.file, graph.profile.file) if graph.profile else (graph.file,)
+            if any(file.path and os.path.realpath(file.path) == target for file in files):
+                raise StagemapError(
+                    f"Stage {name!r} was read from {path}, so that is not overwritten. Give another name."
+                )
+        return path
+
     def _subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call back after every change, until the returned function is called."""
         self._listeners.append(callback)
@@ -292,3 +330,11 @@ class Workspace:
     def _changed(self) -> None:
         for callback in list(self._listeners):
             callback()
+
+
+def _checked_path(path: Any) -> PathLike:
+    if not isinstance(path, str | os.PathLike):
+        raise StagemapError(
+            f"Expected a path, but got an object of type {type(path).__name__}. Give a file's name."
+        )
+    return path

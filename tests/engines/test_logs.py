@@ -103,6 +103,14 @@ def test_a_log_fills_in_what_a_list_of_names_lacks():
     assert list(stage.nodes.precision) == ["float16"] * 3
 
 
+def test_a_log_that_is_added_later_times_its_engine_too():
+    log = trtexec_log(layer_list(), profile_table())
+    ws = Workspace([ENGINE])
+    assert times(ws.add(log)) == TIMES
+    assert len(ws) == 1
+    assert ws.add(log).name == "tensorrt_2"
+
+
 def test_the_last_of_several_engines_is_read():
     with pytest.warns(StagemapWarning, match="holds 2 engines"):
         stage = stagemap.load(FULL + trtexec_log(parser_lines(), layer_list(LAYERS[2:])))

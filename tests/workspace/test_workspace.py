@@ -1,12 +1,16 @@
 """Naming, lineage and changes of a workspace."""
 
+import copy
+import json
+import pickle
+
 import pandas as pd
 import pytest
 from links import links
 from synthetic_layers import engine, fused_blocks, model, two_blocks
 
 import stagemap
-from stagemap import StagemapError, Workspace, examples
+from stagemap import StagemapError, StagemapWarning, StageView, Workspace, examples
 
 FOLDER = examples.folder("resnet")
 PT2, ONNX, LOG, QDQ, INT8 = (
@@ -89,6 +93,12 @@ def test_add_remove_and_reorder(ws):
         (lambda ws: ws.annotate("pytorch", {"conv2": 1}), "'conv2d'"),
         (lambda ws: ws.annotate("pytorch", [1, 2]), "Series or a dict"),
         (lambda ws: ws.annotate("pytorch", pd.Series([1, 2], ["relu", "relu"])), "Group it"),
+        (lambda ws: ws.annotate("pytorch", ws["pytorch"].nodes.op), "set_index"),
+        (lambda ws: ws.reorder("onnx"), "each of"),
+        (lambda ws: ws.save(None), "Expected a path"),
+        (lambda ws: stagemap.open([ONNX]), "Expected a path"),
+        (lambda ws: stagemap.load(ONNX, name=3), "cannot name a stage"),
+        (lambda ws: Workspace([ONNX], parents=["onnx"]), "Give a dict"),
         (lambda ws: setattr(ws, "notes", 3), "must be text"),
     ],
 )
@@ -144,3 +154,59 @@ def test_to_networkx(ws):
     graph, stage = ws["onnx"].to_networkx(), ws["onnx"]
     assert dict(graph.nodes(data="op")) == dict(zip(stage.nodes.node, stage.nodes.op, strict=True))
     assert set(graph.edges) == set(zip(stage.edges.source, stage.edges.target, strict=True))
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(StagemapWarning, match="names only") as caught:
+        Workspace([{"Layers": ["conv"]}])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_sources_may_come_in_other_containers(ws, tmp_path):
+    pair = engine(tmp_path, fused_blocks())
+    assert Workspace({"fp16": list(map(str, pair))}).summary().equals(Workspace({"fp16": pair}).summary())
+    assert names(Workspace(FOLDER.glob("*.pt2"))) == ["pytorch"]
+    assert Workspace(ws).parents == ws.parents
+    report = {"model": "net", "iterations": 30, "engine": json.loads(pair[0].read_text())}
+    assert names(Workspace(report)) == ["tensorrt"]
+
+
+def test_a_verbose_log_that_is_added_brings_its_onnx_graph():
+    ws = Workspace([PT2])
+    assert ws.add(LOG).name == "tensorrt"
+    assert ws.summary().equals(Workspace([PT2, LOG]).summary())
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda ws: pickle.loads(pickle.dumps(ws))])
+def test_a_copy_is_whole_and_on_its_own(clone):
+    ws = Workspace([PT2, ONNX.read_bytes(), LOG])
+    view = StageView(ws)
+    other = clone(ws)
+    assert other.diff(0, 1).equals(ws.diff(0, 1))
+    other.reorder([2, 1, 0])
+    other.remove("onnx")
+    other.notes = "changed"
+    assert (names(ws), ws.notes) == (["pytorch", "onnx", "tensorrt"], "")
+    view.close()
+
+
+@pytest.mark.parametrize("write", [Workspace.save, Workspace.to_html])
+def test_a_source_file_is_never_overwritten(tmp_path, write):
+    pair = engine(tmp_path, fused_blocks())
+    for path in pair:
+        before = path.read_bytes()
+        with pytest.raises(StagemapError, match="not overwritten"):
+            write(Workspace([pair]), path)
+        assert path.read_bytes() == before
+
+
+def test_a_table_of_times_annotates_despite_rows_that_are_no_node(tmp_path):
+    times = pd.DataFrame({"name": [fused_blocks()[0]["Name"], None], "time_ms": [1.0, 2.0]})
+    with pytest.warns(StagemapWarning, match="Only 1 of 2"):
+        ws = Workspace([two_blocks(), (engine(tmp_path, fused_blocks(), timed=False), times)])
+    assert ws["tensorrt"].profile.node[1] == "(unnamed)"
+    ws.annotate("tensorrt", ws["tensorrt"].profile.set_index("node").time_ms)
+    ws.annotate("onnx", ws.timings(by="node").set_index("node").time_ms)
+    view = StageView(ws, color_by="time_ms")
+    assert view.color_by == "time_ms"
+    view.close()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from stagemap.readers.recognise import read_one
 from stagemap.readers.tensorrt.engine import warn_of_missing_detail
 from stagemap.readers.tensorrt.inspector import is_layer
 
-__all__ = ["Reading", "Upload", "attach", "load_graph", "read", "read_all"]
+__all__ = ["Reading", "Upload", "attach", "load_graph", "read", "read_all", "read_timings_of"]
 
 # Two builds of one model share many layer names, so a log must share nearly all to be the same engine.
 _SAME_ENGINE = 0.95
@@ -23,10 +23,16 @@ _SAME_ENGINE = 0.95
 
 def read(source: Any, *, profile: Any = None) -> Reading:
     """What one source holds. `profile` is joined to its graph."""
-    reading = _joined(_read(source, profile))
-    if reading.graph and not _is_loaded(source):
-        warn_of_missing_detail(reading.graph)
-    return reading
+    return _finished(_read(source, profile), source)
+
+
+def read_timings_of(source: Any, engines: Mapping[str, Graph]) -> tuple[str | None, Reading]:
+    """As `read`. If the source is a log that only times one of `engines`: its name, and it with the times."""
+    reading = _read(source, None)
+    for name in reversed(list(engines)):
+        if reading.graph and _times_engine(reading, Reading(engines[name])):
+            return name, _with_timings(Reading(engines[name]), reading)
+    return None, _finished(reading, source)
 
 
 def load_graph(source: Any, profile: Any = None) -> Graph:
@@ -84,6 +90,13 @@ def _read(source: Any, profile: Any) -> Reading:
     if reading.graph:
         limits.check_edges(reading.graph, reading.graph.file.name)
     return reading if profile is None else _with_timings(reading, _read(profile, None))
+
+
+def _finished(reading: Reading, source: Any) -> Reading:
+    reading = _joined(reading)
+    if reading.graph and not _is_loaded(source):
+        warn_of_missing_detail(reading.graph)
+    return reading
 
 
 def _joined(reading: Reading) -> Reading:

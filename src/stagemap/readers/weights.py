@@ -9,7 +9,7 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stagemap.graph import File, Graph, Tensor
@@ -53,13 +53,20 @@ class Handle:
     weights: dict[str, Stored] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # weights, or files of them, that cannot be read
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.live is not None:  # torch pickles an ExportedProgram, but cannot unpickle it
+            return type(None), ()
+        return Handle, (self.model, None, self.weights, self.missing)
+
+    def __deepcopy__(self, memo: Any) -> Handle:
+        return self
+
 
 def source_of(data: Buffer, file: File) -> Source:
     """The file itself if `data` is just its content, so that no copy stays in memory."""
     if file.path and file.stamp and file.stamp[0] == len(data):
         return file
-    kept = data[:]
-    return lambda: kept
+    return partial(bytes, data[:])  # unlike a lambda, it can be pickled
 
 
 def itemsize(dtype: str) -> int | None:

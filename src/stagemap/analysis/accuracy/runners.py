@@ -29,7 +29,7 @@ def check(stage: str, graph: Graph, trust: bool) -> None:
         )
     if not isinstance(handle, Handle):
         raise StagemapError(
-            f"{subject} cannot be run: it comes from a bundle or a log, which hold no weights. "
+            f"{subject} cannot be run: it comes from a bundle, a log or a pickle, without its weights. "
             "Load the model's own file, or pass its values as outputs=."
         )
     if graph.format == "pytorch" and handle.live is None and not trust:

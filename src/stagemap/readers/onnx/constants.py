@@ -79,7 +79,7 @@ class Constants(ExitStack):
         if not content and 0 not in shape and dtype != "str":  # a file whose weights were stripped
             self.handle.missing.append(protos.text(proto.name))
             return None
-        return Stored(dtype, shape, lambda: content, 0, len(content)), content
+        return Stored(dtype, shape, partial(bytes, content), 0, len(content)), content
 
     def _open(self, proto: Any) -> tuple[File, Buffer] | None:
         """The file that holds a tensor's content. One that may not or cannot be read is noted as missing."""

@@ -16,6 +16,7 @@ from stagemap.readers.profiles import cells, nsight
 
 Columns = dict[str, list[Any]]
 
+_UNNAMED = "(unnamed)"
 _NAME_TITLES = (
     *("node", "node name", "layer name", "layer", "name", "nvtx range", "range"),
     *("op name", "kernel name", "kernel", "operation", "operator", "op"),
@@ -87,7 +88,7 @@ def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profi
         for name in columns[name_title]
     ]
     lines = zip(names, times, medians, strict=True)
-    rows = [Timing(name, time, median) for name, time, median in lines if time is not None]
+    rows = [Timing(name or _UNNAMED, time, median) for name, time, median in lines if time is not None]
     untimed = [name for name, time in zip(names, times, strict=True) if time is None and name]
     if not rows:
         raise StagemapError(
