@@ -15,12 +15,18 @@ class Origin(NamedTuple):
 
 def own_origins(graph: Graph) -> list[Origin]:
     """Each node's origin. Where an optimiser dropped a node's scope, its weights or neighbours tell it."""
-    modules = [
-        _module_of_weights(graph, node) if node.module is None else node.module for node in graph.nodes
-    ]
+    modules = [_own_module(graph, node) for node in graph.nodes]
     if None in modules and any(modules):
         _fill_from_neighbours(graph, modules)
     return [Origin(m, node.module_class, node.stack) for m, node in zip(modules, graph.nodes, strict=True)]
+
+
+def _own_module(graph: Graph, node: Node) -> str | None:
+    if node.module is None:
+        return _module_of_weights(graph, node)
+    if node.module == "" and node.owner:  # torch records no scopes inside the branches of a cond
+        return _module_of_weights(graph, node) or ""
+    return node.module
 
 
 def _module_of_weights(graph: Graph, node: Node) -> str | None:

@@ -1,5 +1,7 @@
 """Objects and files fresh from torch."""
 
+import pickle
+
 import pandas as pd
 import pytest
 
@@ -79,3 +81,17 @@ def test_a_checkpoint_is_refused_with_the_remedy(tmp_path, as_zip):
     torch.save(Net().state_dict(), tmp_path / "model.pt2", _use_new_zipfile_serialization=as_zip)
     with pytest.raises(stagemap.StagemapError, match=r"torch\.save checkpoint.*torch\.export\.export"):
         stagemap.load(tmp_path / "model.pt2")
+
+
+def test_a_stage_of_a_live_program_can_be_pickled(program):
+    stage = stagemap.load(program)
+    assert pickle.loads(pickle.dumps(stage)).nodes.equals(stage.nodes)
+
+
+def test_a_layer_in_a_branch_is_in_the_module_of_its_weights():
+    class Branching(Net):
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, lambda t: self.fc(t), lambda t: t.sin(), (x,))
+
+    nodes = stagemap.load(torch.export.export(Branching(), (torch.ones(3, 8),))).nodes
+    assert list(nodes.module[nodes.op == "linear"]) == ["fc"]
