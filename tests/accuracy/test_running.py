@@ -193,3 +193,16 @@ def test_stages_that_cannot_run(tmp_path):
 def test_inputs_that_do_not_fit(inputs, message):
     with pytest.raises(StagemapError, match=message):
         accuracy(convnet(), convnet(), inputs=inputs)
+
+
+def test_inputs_may_be_nested_as_the_forward_takes_them(torch):
+    class Keyed(torch.nn.Module):
+        def forward(self, batch, scale):
+            return (batch["a"] - batch["b"]).log() * scale
+
+    batch, scale = {"a": torch.full((2,), 3.0), "b": torch.ones(2)}, torch.ones(1)
+    program = torch.export.export(Keyed(), (batch, scale))
+    other = copy.deepcopy(program)
+    for inputs in ((dict(reversed(batch.items())), scale), {"batch": batch, "scale": scale}):
+        table = accuracy(program, other, inputs=inputs)
+        assert list(table.max_abs) == [0, 0, 0]

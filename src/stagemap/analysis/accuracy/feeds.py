@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,21 +47,48 @@ def _shared_inputs(a: Graph, b: Graph) -> list[_Input]:
 def _given(inputs: Any, shared: list[_Input]) -> dict[int, Array]:
     """The user's arrays by position in `shared`."""
     listed = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
+    positions = {
+        tensor.name: position for position, declared in enumerate(shared) for _, _, tensor in declared
+    }
+    if isinstance(inputs, Mapping) and _is_nested(inputs):
+        return {_position(name, positions): to_array(value) for name, value in _leaves(inputs)}
+    if isinstance(inputs, tuple) and any(isinstance(item, Mapping) for item in inputs):
+        given: dict[int, Array] = {}
+        for name, value in (leaf for item in inputs for leaf in _leaves(item)):
+            given[_position(name, positions) if name else len(given)] = to_array(value)
+        return given
     if not (listed and isinstance(listed[0], str | os.PathLike | Mapping)):
         if len(listed) > len(shared):
             raise StagemapError(f"inputs= holds {len(listed)} arrays, but the model takes {len(shared)}.")
         return dict(enumerate(map(to_array, listed)))
-    positions = {
-        tensor.name: position for position, declared in enumerate(shared) for _, _, tensor in declared
-    }
-    named = next(iter(read_runs(listed[0]).values()), {})
-    for name in named:
-        if name and name not in positions:
-            raise StagemapError(
-                f"inputs= holds {name!r}, which is no input of either stage.{suggestion(name, positions)} "
-                f"The inputs are {', '.join(map(repr, positions))}."
-            )
-    return {positions.get(name, 0): value for name, value in named.items()}  # an .npy file names nothing
+    named = next(iter(read_runs(listed[0]).values()), {})  # an .npy file names nothing
+    return {_position(name, positions) if name else 0: value for name, value in named.items()}
+
+
+def _is_nested(inputs: Mapping[Any, Any]) -> bool:
+    """Whether it holds dicts of arrays, as the arguments of a forward may. Parsed JSON holds no arrays."""
+    inner = (item for value in inputs.values() if isinstance(value, Mapping) for _, item in _leaves(value))
+    return any(hasattr(item, "shape") for item in inner)
+
+
+def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays in nested dicts, under the names that torch.export gives them: batch["ids"] is batch_ids."""
+    if not isinstance(value, Mapping):
+        yield path, value
+        return
+    for key, item in value.items():
+        yield from _leaves(item, f"{path}_{key}" if path else str(key))
+
+
+def _position(name: str, positions: Mapping[str, int]) -> int:
+    """Of the input with this name, or of the only one that is this key of some argument."""
+    keyed = {position for whole, position in positions.items() if whole.endswith(f"_{name}")}
+    if name not in positions and len(keyed) != 1:
+        raise StagemapError(
+            f"inputs= holds {name!r}, which is no input of either stage.{suggestion(name, positions)} "
+            f"The inputs are {', '.join(map(repr, positions))}."
+        )
+    return positions[name] if name in positions else keyed.pop()
 
 
 def _fitted(value: Array | None, tensor: Tensor, graph: Graph) -> Array:
