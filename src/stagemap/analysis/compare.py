@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap import ops, work
 from stagemap.analysis import attribution
 from stagemap.analysis.regions import regions
-from stagemap.graph import UNATTRIBUTED, Graph
+from stagemap.graph import UNATTRIBUTED, Graph, Node
 from stagemap.origins import common_module
 from stagemap.tables import table
 
@@ -133,9 +133,17 @@ def _time(graph: Graph, shares: Shares, key: str) -> float | None:
     timed = [graph.times[layer] * share for layer, share in shares.items() if layer in graph.times]
     if key == UNATTRIBUTED:
         return sum(timed) + attribution.unmatched_ms(graph)
-    if shares and not timed and graph.profile.unmatched:
-        return None  # these layers' time may be among the rows that matched nothing
+    if (
+        shares
+        and not timed
+        and (graph.profile.unmatched or not all(_is_free(graph.nodes[i]) for i in shares))
+    ):
+        return None  # the profile leaves these layers out, or has them among the rows that matched nothing
     return float(sum(timed))
+
+
+def _is_free(node: Node) -> bool:
+    return work.is_free_view(node) or ops.node_category(node) in ("bookkeeping", "constant")
 
 
 def _precision(graph: Graph, layers: Iterable[int]) -> str | None:
