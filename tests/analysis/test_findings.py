@@ -291,3 +291,11 @@ def test_tensor_core_kernels_are_never_accused(corpus):
         accused += [each["TacticName"] for each in layers if each["Name"] in names]
     assert accused
     assert not [tactic for tactic in accused if "h1688" in tactic or "h16816" in tactic]
+
+
+def test_advice_fits_a_quantiser_at_the_input_and_a_region_on_the_dla(tmp_path):
+    quantize = layer("q", "Reformat", [tensor("x", FP32)], [tensor("a", INT8)], Origin="QDQ")
+    region = layer("{ForeignNode[c1...c2]}", "DLA", ["a"], ["y"])
+    messages = found(made.engine(tmp_path, [quantize, region])).message
+    assert "binding" in messages["unfused_qdq"] and "residual" not in messages["unfused_qdq"]
+    assert "DLA" in messages["opaque_region"]

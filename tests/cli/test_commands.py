@@ -255,3 +255,8 @@ def test_an_ascii_terminal_gets_escapes(run):
     line = "-m stagemap timings synthetic.json synthetic.profile.json --by node"
     result = python(*line.split(), stdout=subprocess.PIPE, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert result.returncode == 0 and "\\u5c42" in result.stdout
+
+
+def test_no_findings_is_not_said_silently_of_a_source_model(run):
+    assert "Nothing was checked in model.onnx" in run("findings resnet/model.onnx").err
+    assert not run(f"findings {RESNET}").err

@@ -167,7 +167,8 @@ class Build:
 def tally(items: Iterable[object], most: int = 3) -> str:
     """'8 × float16 to int8, 2 × float32 to int8', commonest first."""
     counts = Counter(map(str, items)).most_common()
-    shown = [item if count == 1 else f"{count} × {item}" for item, count in counts[:most]]
+    # After "9 × a", a bare "b" would read as if the 9 counted it too.
+    shown = [item if counts[0][1] == 1 else f"{count} × {item}" for item, count in counts[:most]]
     return ", ".join(shown) + (f" and {len(counts) - most} more" if len(counts) > most else "")
 
 

@@ -82,7 +82,7 @@ def split_norm(build: Build) -> Diagnosis:
     return Diagnosis(
         sorted({i for group in split for i in group}),
         "Normalisation spread over several kernels",
-        f"{len(split)} of the source's norms take more than one kernel, "
+        f"{len(split)} of the source's norms take{'s' * (len(split) == 1)} more than one kernel, "
         "and each kernel reads the tensor again.",
         "Normalise over the last axes where the model allows it, "
         "and keep casts and transposes out of the norm.",

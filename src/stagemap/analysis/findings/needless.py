@@ -24,7 +24,12 @@ def unfused_qdq(build: Build, free: list[int]) -> Diagnosis:
         else "Each pair surrounds an operator that has no INT8 kernel. Replace that operator with one "
         "that has, or leave its neighbours in float too."
     )
-    if any(map(build.at_binding, layers)):
+    if all(map(build.at_binding, layers)):
+        advice = (
+            "It is at an input or output, so nothing can absorb it. It goes away only if that binding is "
+            "quantised itself, and the code around the model then has to convert."
+        )
+    elif any(map(build.at_binding, layers)):
         advice += " One at an input or output goes away only if that binding is quantised itself."
     return Diagnosis(layers, "Unfused Q/DQ", evidence, advice)
 
@@ -98,7 +103,8 @@ def layout_reformat(build: Build, free: list[int]) -> Diagnosis:
         "Reformats between layouts",
         evidence,
         "The cause is the layer that they serve, which has no fast kernel in its neighbours' layout. "
-        "Try another form of that operator, or channel counts that are multiples of 8 (32 for INT8).",
+        "Try another form of that operator"
+        + (", or channel counts that are multiples of 8 (32 for INT8)." if build.on_gpu else "."),
     )
 
 

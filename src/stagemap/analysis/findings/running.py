@@ -27,12 +27,15 @@ def fallback(build: Build) -> Diagnosis:
 
 def opaque_region(build: Build) -> Diagnosis:
     opaque = [i for i in build.layers if build.nodes[i].hints.spans or build.nodes[i].op == "Myelin"]
+    on_dla = all(build.nodes[i].op == "DLA" for i in opaque)
     return Diagnosis(
         opaque,
         "Opaque regions",
         "Each is many kernels reported as one layer, so any split of its time among its sources is an "
         "estimate.",
-        "Build with TensorRT 10 or later and --profilingVerbosity=detailed, which lists the kernels, "
+        "The DLA runs a region as one task. To see its layers, profile a build for the GPU as well."
+        if on_dla
+        else "Build with TensorRT 10 or later and --profilingVerbosity=detailed, which lists the kernels, "
         "or look inside with Nsight Systems.",
     )
 
@@ -138,7 +141,7 @@ def untrustworthy_profile(build: Build) -> Diagnosis | None:
         sorted(graph.times if whole else layers),
         "Doubtful profile",
         " ".join(doubts + whole),
-        "Take the layers and the profile from one run of one build, over many iterations on an idle machine, "
+        "Take the layers and the profile from the same build, time many iterations on an idle machine, "
         "and judge a change by the end-to-end time.",
         unmatched,
     )
