@@ -1,6 +1,7 @@
 """Mapping to TensorRT engines: with Metadata, with names alone, and with no ONNX file."""
 
 import json
+import warnings
 
 import pytest
 from links import assert_invariants, linked_share, links, sources_of
@@ -28,6 +29,19 @@ def test_a_foreign_node_is_the_region_between_its_ends():
     table = Workspace([two_blocks(), json.dumps({"Layers": [FIRST[0], region]})]).mapping()
     assert sources_of(table, region) == {FIRST[1], *SECOND}
     assert sources_of(table, FIRST[0]) == {FIRST[0]}
+
+
+def test_each_optimisation_profile_maps_whole():
+    layers = []
+    for tag in ("", " [profile 1]"):
+        layers += [
+            layer(FIRST[0] + tag, "CaskConvolution", ["x" + tag], ["t" + tag]),
+            layer(f"{{ForeignNode[{FIRST[1]}...{SECOND[1]}]}}{tag}", "Myelin", ["t" + tag], ["y" + tag]),
+        ]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the regions are opaque
+        table = Workspace([two_blocks(), {"Layers": layers}]).mapping()
+    assert [sources_of(table, each["Name"]) for each in layers] == [{FIRST[0]}, {FIRST[1], *SECOND}] * 2
 
 
 def test_kernels_map_by_what_their_names_spell(tmp_path):
@@ -99,6 +113,18 @@ def test_two_engines_map_through_the_names_that_both_cite(corpus):
     for row in table[table.source.str.match(r"/blocks_\d+/mlp/fc2/MatMul", na=False)].itertuples():
         assert row.target.partition("_myl")[0] == row.source.partition("_myl")[0]
     assert linked_share(table, "source") > 0.8
+
+
+def test_two_engines_that_share_no_name_and_fuse_residuals_differently(corpus):
+    folder = corpus / "tensorrt" / "trex-tf-resnet50"
+    nameless = json.loads((folder / "int8.layers.json").read_text())
+    names = [each["Name"] for each in nameless["Layers"]]
+    for i, each in enumerate(nameless["Layers"]):
+        each["Name"] = str(i)
+    found = links(Workspace([folder / "fp16.layers.json", nameless]).mapping())
+    for stage, block in [(2, 1), (3, 1), (4, 6), (5, 3)]:
+        for module in (f"conv{stage}_block{block}_{n}_conv/Conv2D" for n in (1, 2, 3)):
+            assert any(module in source and module in names[int(target)] for source, target in found)
 
 
 def test_the_wrong_file_warns(corpus):

@@ -94,6 +94,21 @@ def test_a_program_maps_to_its_decomposition(torch):
     assert "unknown" not in set(ws.mapping().kind)
 
 
+def test_an_assignment_to_a_slice_keeps_its_own_nodes(torch):
+    pytest.importorskip("onnxscript")
+
+    class Assigns(torch.nn.Module):
+        def forward(self, x):
+            y = x.relu()
+            y[:, :2] = x[:, 2:4].sigmoid()
+            return y.tanh()
+
+    before = program(torch, Assigns().eval())
+    table = Workspace([before, torch.onnx.export(before, verbose=False)]).mapping()
+    assert set(table.source_op[table.target_op == "ScatterND"]) == {"copy_"}
+    assert set(table.target_op[table.source_op == "tanh"]) == {"Tanh"}
+
+
 @pytest.mark.parametrize("other", ["features-decomposed.pt2", "features.onnx"])
 def test_subgraphs_map(corpus, other):
     folder = corpus / "export" / "pt2_samples"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..graph import Graph
-from . import anchors, aside, grow, lowered, quantizers, regions, views
+from . import anchors, aside, grow, lowered, quantizers, regions, variants, views
 from .chains import match_views
 from .citations import anchor_citations
 from .flow import Flow, Part
@@ -16,6 +16,8 @@ from .spread import spread
 def align(source: Graph, target: Graph) -> Alignment:
     if _same_graph(source, target):
         return Alignment([Link(i, i, "name", "matched") for i in range(len(source.nodes))])
+    if len(variants.numbers(target)) > 1 and len(variants.numbers(source)) == 1:
+        return variants.align_each(source, target, align)
     pairing = Pairing(Flow(source), Flow(target))
     anchor_citations(pairing)
     anchors.anchor_names(pairing)
@@ -34,11 +36,7 @@ def align(source: Graph, target: Graph) -> Alignment:
     for link in pairing.postponed:
         pairing.link(*link)
     if not related(pairing):
-        message = (
-            f"{source.file.name} and {target.file.name} do not look like stages of one model, so their "
-            "nodes are left unlinked. Check that these are the right files, or set `parents`."
-        )
-        return Alignment(warnings=[*pairing.warnings, message])
+        return Alignment(warnings=[_unrelated(source, target)])
     _place_computing_nodes(pairing)
     _place_other_nodes(pairing)
 
@@ -51,6 +49,7 @@ def align(source: Graph, target: Graph) -> Alignment:
 def _place_computing_nodes(pairing: Pairing) -> None:
     grow.join_calls(pairing)
     aside.match_by_scope(pairing, Part.COMPUTE)
+    aside.match_by_line(pairing)
     regions.fill_gaps(pairing)
     grow.fold(pairing)
     regions.fill_spans(pairing)
@@ -74,6 +73,15 @@ def _place_other_nodes(pairing: Pairing) -> None:
     lowered.link_padding(pairing)
     aside.place_added(pairing)
     aside.explain(pairing)
+
+
+def _unrelated(source: Graph, target: Graph) -> str:
+    a, b = source.file.name, target.file.name
+    files = f"The two files called {a}" if a == b else f"{a} and {b}"
+    return (
+        f"{files} do not look like stages of one model, so their nodes are left unlinked. "
+        "Check that these are the right files, or set `parents`."
+    )
 
 
 def _same_graph(a: Graph, b: Graph) -> bool:

@@ -22,6 +22,26 @@ def match_by_scope(pairing: Pairing, *parts: Part) -> None:
                     pairing.link(i, j, "scope", "matched")
 
 
+def match_by_line(pairing: Pairing) -> None:
+    """Link the computing nodes left on a source line to the only dead end left on it in the program.
+
+    An assignment to a slice is such a case: later nodes read the whole tensor, not the assignment.
+    """
+    a, b = pairing.sides
+    ours: dict[Hashable, list[int]] = {}
+    for i in a.unlinked(Part.COMPUTE):
+        if a.flow.nodes[i].stack and not a.flow.down[i]:
+            ours.setdefault(_line(a, pairing.likeness.modules_a, i), []).append(i)
+    for j in b.unlinked(Part.COMPUTE) if ours else ():
+        sources = ours.get(_line(b, pairing.likeness.modules_b, j), [])
+        if len(sources) == 1:
+            b.link(j, sources, "scope")
+
+
+def _line(side: Side, modules: list[str | None], i: int) -> Hashable:
+    return modules[i], stacks.signature(side.flow.nodes[i].stack)
+
+
 def _calls_by_scope(
     side: Side, modules: list[str | None], parts: tuple[Part, ...]
 ) -> dict[Hashable, dict[str, int]]:

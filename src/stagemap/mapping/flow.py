@@ -182,6 +182,8 @@ class Flow:
         steps = self.steps[i] = describe(node.operators, kernel, narrow)
         if kernel and steps.computes == ("concat",) and self._prepares_operand(i, node):
             steps = self.steps[i] = as_padding(node.operators, narrow) or steps
+        if ops.canonical(node.op) == "copy" and len(node.inputs) > 1 and not kernel:
+            steps = self.steps[i] = describe(("scatter",))  # an assignment to part of a tensor
         if category == "shape":
             level = min(level, SHAPE)
         elif category == "constant" and (kernel or not node.inputs):
