@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from . import ops
 from .graph import Frame, Graph, Node
 
 
@@ -42,13 +43,8 @@ def _module_of_weights(graph: Graph, node: Node) -> str | None:
 
 def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
     """Put a node without a module in the innermost one that holds both its producer and its consumer."""
-    before, after = list(modules), list(modules)
-    for source, target, _ in graph.edges:
-        if before[target] is None:
-            before[target] = before[source]
-    for source, target, _ in reversed(graph.edges):
-        if after[source] is None:
-            after[source] = after[target]
+    before = _carried(graph, modules, [(source, target) for source, target, _ in graph.edges])
+    after = _carried(graph, modules, [(target, source) for source, target, _ in reversed(graph.edges)])
     for i, node in enumerate(graph.nodes):
         if modules[i] is not None:
             continue
@@ -57,6 +53,17 @@ def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
         elif not node.hints.kernel:
             ends = [module for module in (before[i], after[i]) if module is not None]
             modules[i] = common_module(ends) if ends else None
+
+
+def _carried(graph: Graph, modules: list[str | None], steps: list[tuple[int, int]]) -> list[str | None]:
+    """The nearest module in one direction. A convolution or product that finds none is in the root."""
+    found = list(modules)
+    for source, target in steps:
+        if found[source] is None and ops.node_category(graph.nodes[source]) in ops.HEAVY:
+            found[source] = ""
+        if found[target] is None:
+            found[target] = found[source]
+    return found
 
 
 def common_module(modules: list[str]) -> str:

@@ -7,7 +7,7 @@ import pickle
 import pandas as pd
 import pytest
 from links import links
-from synthetic_layers import engine, fused_blocks, model, two_blocks
+from synthetic_layers import engine, fused_blocks, model, node, onnx_conv, two_blocks
 
 import stagemap
 from stagemap import StagemapError, StagemapWarning, StageView, Workspace, examples
@@ -148,6 +148,13 @@ def test_a_stage_alone_has_modules_from_its_own_names(tmp_path):
     ]
     layers = stagemap.load(engine(tmp_path, fused_blocks())).nodes
     assert list(layers.module) == ["net.a.conv", "net.b.conv", "net.b.conv"]
+
+
+def test_nodes_without_a_scope_do_not_borrow_a_far_one():
+    nodes = [onnx_conv("Conv_0", "x", "t1"), node("Relu", "Relu_1", ["t1"], "t2")]
+    nodes += [onnx_conv("Conv_2", "t2", "t3", "head.weight"), node("Relu", "Relu_3", ["t3"], "y")]
+    stage = stagemap.load(model(nodes, dict.fromkeys(("w", "head.weight"), (32, 32, 3, 3))))
+    assert list(stage.nodes.module) == ["(root)", "(root)", "head", "head"]
 
 
 def test_to_networkx(ws):
