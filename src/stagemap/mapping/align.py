@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..graph import Graph
-from . import anchors, aside, grow, lowered, quantizers, regions, variants, views
+from . import anchors, aside, grow, lines, lowered, quantizers, reasons, regions, variants, views
 from .chains import match_views
 from .citations import anchor_citations
 from .flow import Flow, Part
@@ -48,8 +48,8 @@ def align(source: Graph, target: Graph) -> Alignment:
 
 def _place_computing_nodes(pairing: Pairing) -> None:
     grow.join_calls(pairing)
-    aside.match_by_scope(pairing, Part.COMPUTE)
-    aside.match_by_line(pairing)
+    lines.match_by_scope(pairing, Part.COMPUTE)
+    lines.match_by_line(pairing)
     regions.fill_gaps(pairing)
     grow.fold(pairing)
     regions.fill_spans(pairing)
@@ -62,7 +62,7 @@ def _place_other_nodes(pairing: Pairing) -> None:
     match_views(pairing)
     grow.share_twins(pairing, Part.VIEW, Part.QUANTIZE)
     grow.join_calls(pairing)
-    aside.match_by_scope(pairing, Part.VIEW, Part.NOOP, Part.ASIDE)
+    lines.match_by_scope(pairing, Part.VIEW, Part.NOOP, Part.ASIDE)
     grow.join_calls(pairing)
     views.place_views(pairing)
     grow.share_merged(pairing)
@@ -71,8 +71,8 @@ def _place_other_nodes(pairing: Pairing) -> None:
     quantizers.place_weight_quantizers(pairing)
     lowered.link_tables(pairing)
     lowered.link_padding(pairing)
-    aside.place_added(pairing)
-    aside.explain(pairing)
+    reasons.place_added(pairing)
+    reasons.explain(pairing)
 
 
 def _unrelated(source: Graph, target: Graph) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
 from enum import IntEnum
 from functools import cached_property
 
 from .. import ops
 from ..graph import Graph, Node, Tensor, element_count
+from .order import canonical_order
 from .steps import Primitives, Steps, as_padding, describe
 
 Sizes = tuple[int | None, ...]  # a shape whose symbols are forgotten: other stages call them otherwise
@@ -50,7 +50,7 @@ class Flow:
         self.weights: list[list[Tensor]] = [[] for _ in range(size)]  # found through constant nodes
 
         # An order that shuffling the file does not change. Every tie is broken by it.
-        self.order = [*self.input_ports, *_canonical_order(graph), *self.output_ports]
+        self.order = [*self.input_ports, *canonical_order(graph), *self.output_ports]
         self.rank = [0] * size
         for position, i in enumerate(self.order):
             self.rank[i] = position
@@ -304,26 +304,3 @@ def sizes(tensor: Tensor | None) -> Sizes | None:
 
 def is_quantized(tensor: Tensor) -> bool:
     return (tensor.dtype or "").startswith(("int8", "uint8", "int4", "uint4", "float8", "float4"))
-
-
-def _canonical_order(graph: Graph) -> list[int]:
-    """A topological order that depends on names and edges, but not on the order in the file."""
-    nodes = graph.nodes
-    if any(node.hints.kernel for node in nodes):
-        return list(range(len(nodes)))  # an engine's order is that of execution, which also cuts its cycles
-    waiting = [0] * len(nodes)
-    consumers: list[list[int]] = [[] for _ in nodes]
-    for producer, consumer, _ in graph.edges:
-        waiting[consumer] += 1
-        consumers[producer].append(consumer)
-    # Length first, so that `linear_2` comes before `linear_10`.
-    ready = [(len(node.name), node.name, i) for i, node in enumerate(nodes) if not waiting[i]]
-    heapq.heapify(ready)
-    order = []
-    while ready:
-        order.append(heapq.heappop(ready)[2])
-        for consumer in consumers[order[-1]]:
-            waiting[consumer] -= 1
-            if not waiting[consumer]:
-                heapq.heappush(ready, (len(nodes[consumer].name), nodes[consumer].name, consumer))
-    return order + [i for i, count in enumerate(waiting) if count]  # the nodes on or behind a cycle

@@ -26,6 +26,7 @@ class _Spread:
         self.queued: dict[tuple[int, int], float] = {}
         self.offers_a: dict[int, dict[int, None]] = {}
         self.offers_b: dict[int, dict[int, None]] = {}
+        self.verdicts: dict[tuple[int, int], Verdict | None] = {}  # since the last link
         self.reach = 0
 
     def run(self) -> None:
@@ -42,7 +43,7 @@ class _Spread:
             if self.queued.get((i, j)) != -negative:
                 continue
             del self.queued[i, j]
-            verdict = judge(self.pairing, i, j)
+            verdict = self._judge(i, j)
             if verdict is None or verdict.score < _ENOUGH:
                 continue
             was_tied = -negative < 0
@@ -52,7 +53,13 @@ class _Spread:
                 self._push(i, j, verdict.score - _PUT_OFF)
             else:
                 self.pairing.link(i, j, verdict.evidence, "inferred" if was_tied else "matched")
+                self.verdicts.clear()
                 self._propose_around(i, j)
+
+    def _judge(self, i: int, j: int) -> Verdict | None:
+        if (i, j) not in self.verdicts:
+            self.verdicts[i, j] = judge(self.pairing, i, j)
+        return self.verdicts[i, j]
 
     def _push(self, i: int, j: int, score: float) -> None:
         self.queued[i, j] = score
@@ -63,7 +70,7 @@ class _Spread:
         _, rest_a, rest_b = overlap(self.a.left[i], self.b.left[j])
         rivals = [(i, y) for y in self.offers_a[i] if y != j and not overlap(rest_a, self.b.left[y])[0]]
         rivals += [(x, j) for x in self.offers_b[j] if x != i and not overlap(self.a.left[x], rest_b)[0]]
-        verdicts = (judge(self.pairing, x, y) for x, y in rivals[:HUB])
+        verdicts = (self._judge(x, y) for x, y in rivals[:HUB])
         return any(other is not None and other.score > verdict.score - _TIE for other in verdicts)
 
     def _propose_around(self, i: int, j: int) -> None:
@@ -82,7 +89,7 @@ class _Spread:
                     )
                 )
             for x, y in pairs:
-                verdict = judge(self.pairing, x, y)
+                verdict = self._judge(x, y)
                 if (
                     verdict is not None
                     and verdict.score >= _ENOUGH
