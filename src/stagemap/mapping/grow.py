@@ -123,7 +123,10 @@ def _producing_host(side: Side, i: int) -> list[int]:
         return _split_off_from(side, i)
     if other.is_kernel(host):
         prepares_next = computes in (("pad",), ("concat",)) or len(flow.feeds[i]) > 1 + len(other.feeds[host])
-        return [] if prepares_next else [host]
+        later = [p for p in side.counterparts(side.linked_after(i)) if other.is_kernel(p)][:1]
+        spells = [set(computes) <= set(other.steps[p].computes) and not other.heavy[p] for p in later]
+        spelt_later = any(spells) and set(computes).isdisjoint(other.steps[host].computes)
+        return [] if prepares_next or spelt_later else [host]
     same_result = not set(flow.nodes[i].outputs).isdisjoint(other.nodes[host].outputs)
     if same_result and len(flow.up[i]) == 1 and other.category(host) == "other":
         return [host]

@@ -162,10 +162,22 @@ def _same_operand(pairing: Pairing, i: int, j: int) -> float:
     theirs = _entries(b, j)
     for x, position in _entries(a, i) if theirs else ():
         for y, other in theirs:
-            comparable = len(a.flow.up[x]) == len(b.flow.up[y]) or not b.flow.is_kernel(y)
-            if position == other and (x, y) in pairing.links and comparable:
+            if (x, y) not in pairing.links:
+                continue
+            if b.flow.is_kernel(y) and b.flow.category(y) == "attention":
+                second = a.flow.last_heavy[x] in b.partners[y]
+                if position + second == _role(b.flow, y, other):
+                    return 0.3
+            elif position == other and (len(a.flow.up[x]) == len(b.flow.up[y]) or not b.flow.is_kernel(y)):
                 return 0.3
     return 0.0
+
+
+def _role(flow: Flow, attention: int, position: int) -> int | None:
+    """0 for the query, 1 for the key and 2 for the value. A kernel lists its mask anywhere among them."""
+    up = flow.up[attention]
+    projected = [n for n in up if flow.depth[n] == flow.depth[attention] - 1] if len(up) > 3 else up
+    return projected.index(up[position]) if len(projected) == 3 and up[position] in projected else None
 
 
 def _entries(side: Side, node: int) -> list[tuple[int, int]]:

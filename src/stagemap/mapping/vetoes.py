@@ -25,6 +25,9 @@ def vetoed(pairing: Pairing, i: int, j: int, shared: Primitives, inside_a: bool,
             return True
     if "sum" in shared and not a.partners[i] and a.flow.category(i) == "norm" and _ends_norm(b.flow, j):
         return True  # its first half must have the first choice of sums
+    steps = b.flow.steps[j].ordered if b.flow.is_kernel(j) else ()
+    if "sum" in steps and shared[0] not in steps[: steps.index("sum")] and _feeds_norm(a.flow, i):
+        return True  # the kernel begins with that norm
     if _no_epilogue(a, i, j) or _no_epilogue(b, j, i):
         return True
     return _against_flow(a, i, j, inside_a) or _against_flow(b, j, i, inside_b)
@@ -50,6 +53,15 @@ def _projects(flow: Flow, j: int, shared: Primitives) -> bool:
     return flow.is_kernel(j) and len(flow.feeds[j]) == 1 and set(shared) in ({"matmul"}, {"add"})
 
 
+def _feeds_norm(flow: Flow, i: int) -> bool:
+    """Whether a pointwise node's result is normalised next, by one node or by a square and a mean."""
+    if flow.category(i) != "elementwise" or any(flow.category(n) == "reduce" for n in flow.up[i]):
+        return False
+    squares = [n for n in flow.down[i][:8] if flow.steps[n].computes == ("mul",) and flow.up[n] == [i]]
+    averaged = any(flow.category(mean) == "reduce" for n in squares for mean in flow.down[n])
+    return averaged or any(flow.category(n) == "norm" for n in flow.down[i][:8])
+
+
 def _ends_norm(flow: Flow, j: int) -> bool:
     """Whether a kernel takes a root before it has summed anything."""
     return (
@@ -66,10 +78,14 @@ def _begins_heavy(flow: Flow, node: int) -> bool:
 def _no_epilogue(side: Side, node: int, other: int) -> bool:
     """Whether light work is no epilogue of the convolution or product with which `other` begins."""
     flow, partners = side.flow, side.other.partners[other]
-    if flow.heavy[node] or not _begins_heavy(side.other.flow, other):
+    attends = side.other.flow.is_kernel(other) and side.other.flow.category(other) == "attention"
+    if flow.heavy[node] or not (attends or _begins_heavy(side.other.flow, other)):
         return False
     if flow.category(node) == "norm" and "sum" in flow.steps[node].computes:
         return side.other.flow.is_kernel(other) and "sum" not in side.other.flow.steps[other].computes
+    last = flow.last_heavy[node]
+    if last is not None and not side.partners[last] and partners:
+        return all(flow.depth[p] < flow.depth[last] for p in partners)  # other heavy work lies between
     return flow.next_heavy[node] in partners and flow.last_heavy[node] not in partners
 
 
