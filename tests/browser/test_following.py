@@ -142,3 +142,9 @@ def test_a_fused_layer_of_a_real_engine(show, corpus):
     assert app.lit("onnx") == {"/conv1/Conv", "/relu/Relu"}
     assert app.lit("pytorch") == {"conv2d", "batch_norm", "relu_"}
     expect(app.details).to_contain_text(words("28.8 µs", "7.9%"))
+
+
+def test_a_layers_source_line_is_in_view_in_a_notebook_sized_view(show):
+    app = show(stagemap.example(), width=750, height=720)
+    app.search(STEM)
+    expect(app.details.locator("summary", has_text="export.py:19")).to_be_in_viewport(ratio=1)

@@ -30,6 +30,7 @@ export function Details({ store, view }: { store: Store; view: View }) {
   const single = selection.length === 1;
   const kind = single && store.model.kindsOf(first.stage)(first.node);
   const identity = first && `${first.stage.index} ${first.node} ${selection.length}`;
+  const source = <Source key={`source ${identity}`} store={store} />;
   return (
     <section class="details" aria-label="Details" ref={element}>
       {first ? (
@@ -43,8 +44,10 @@ export function Details({ store, view }: { store: Store; view: View }) {
             <IconButton icon={copied === selection ? "done" : "copy"} label="Copy as text" onClick={copy} />
           </header>
           <Summary store={store} />
+          {/* In a notebook cell, only the first few lines are in view. */}
+          {single && source}
           <Chain key={`chain ${identity}`} store={store} />
-          <Source key={`source ${identity}`} store={store} />
+          {!single && source}
           {(single || store.module) && <Boundary store={store} />}
           {single && <NodeFacts store={store} {...first} />}
         </>

@@ -20,13 +20,13 @@ export function Source({ store: { model, lit, module } }: { store: Store }) {
   const { frames } = model.payload;
   return (
     <div class="part">
-      <h3>Source</h3>
-      {modules.length > 0 && (
-        <p class="modules">
+      <div class="pair">
+        <h3>Source</h3>
+        <p>
           {breakable(modules.slice(0, 4).join(", "))}
           {modules.length > 4 && <span class="muted"> and {modules.length - 4} more</span>}
         </p>
-      )}
+      </div>
       {shown.map(([[all, best, location]]) => (
         <div key={location} class="line">
           {frames[best][3] && <pre>{breakable(frames[best][3])}</pre>}
