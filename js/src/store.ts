@@ -39,7 +39,8 @@ export class Store {
   constructor(payload: Payload, state: ViewState, room: (panes: number) => number) {
     this.model = new Model(payload);
     this.lit = this.model.trace([]);
-    this.takeOptions(state);
+    // A view that opens on a layer of one build shows that build's times.
+    this.takeOptions({ timed: state.selection?.[0]?.[0], ...state });
     this.open = state.open
       ? new Set(state.open)
       : openingSet(this.panes, room(this.panes.length) / READING_ZOOM);

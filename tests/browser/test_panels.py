@@ -210,3 +210,14 @@ def test_a_damaged_page_says_so(new_page, tmp_path):
     with new_page() as page:
         page.goto(path.as_uri())
         expect(page.get_by_role("alert")).to_contain_text("could not be drawn")
+
+
+def test_of_two_builds_the_one_in_question_comes_first(show):
+    view = stagemap.StageView(stagemap.example("precisions"))
+    view.select("fp32", "node_gelu")
+    app = show(view)
+    expect(app.legend).to_contain_text("share of the time in fp32")
+    app.tab("Findings")
+    expect(app.rows.first).to_contain_text("Unfused Q/DQ int8")
+    app.rows.first.click()
+    expect(app.details).to_contain_text("Unfused Q/DQ int8")

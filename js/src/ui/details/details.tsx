@@ -77,6 +77,9 @@ function Summary({ store }: { store: Store }) {
   const findings = model.payload.findings.filter((finding) =>
     finding.nodes.some((own) => lit[finding.stage].has(own)),
   );
+  const several = model.payload.findings.some(({ stage }) => stage !== model.payload.findings[0].stage);
+  const buildsWith = (title: string) =>
+    distinct(findings.filter((own) => own.title === title).map((own) => model.stages[own.stage].title));
   return (
     <div class="summary">
       <p class="muted">{[...what, ...values].filter(Boolean).join(" · ")}</p>
@@ -104,7 +107,7 @@ function Summary({ store }: { store: Store }) {
       )}
       {distinct(findings.map(({ title }) => title)).map((title) => (
         <p key={title} class="flag" title={findings.find((finding) => finding.title === title)?.advice}>
-          {title}
+          {title} {several && <span class="muted">{buildsWith(title).join(", ")}</span>}
         </p>
       ))}
     </div>

@@ -7,6 +7,8 @@ import { Sheet } from "./sheet";
 export function Findings({ store }: { store: Store }) {
   const { stages, payload } = store.model;
   const several = payload.findings.some(({ stage }) => stage !== payload.findings[0].stage);
+  // The last build is the one in question. The others are what it is measured against.
+  const rows = payload.findings.toSorted((a, b) => b.stage - a.stage);
   const cells = ({ title, stage, evidence, advice, ms }: Finding) => (
     <>
       <td>
@@ -26,7 +28,7 @@ export function Findings({ store }: { store: Store }) {
     <Sheet
       name="Findings"
       store={store}
-      rows={payload.findings}
+      rows={rows}
       empty="No findings. The rules look at compiled, optimised and timed stages."
       cells={cells}
       nodes={({ stage, nodes }) => refs(stages[stage], nodes)}
