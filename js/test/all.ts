@@ -1,2 +1,3 @@
 import "./layout.test";
 import "./scene.test";
+import "./titles.test";

@@ -191,3 +191,18 @@ def test_a_language_model_opens_on_its_first_layer(show, corpus):
     app.search("model.model.layers.31.mlp.down_proj")
     expect(app.details).to_contain_text("modeling_llama.py")
     assert len(app.lit("onnx")) == 1
+
+
+def test_nodes_do_not_take_the_names_of_search_and_details(show):
+    app = show(stagemap.Workspace([model([node("Relu", "x", "y", "search_details")], {"x": [1]}, "y")]))
+    expect(app.box("onnx", "search_details")).to_have_count(1)
+    assert [app.page.get_by_label(name).count() for name in ("Search", "Details")] == [1, 1]
+
+
+def test_the_overview_counts_what_was_removed(show):
+    relu = node("Relu", "x", "a", "relu")
+    before = model([relu, node("Identity", "a", "b", "copy"), node("Exp", "b", "y", "exp")], {"x": [1]}, "y")
+    after = model([relu, node("Exp", "a", "y", "exp")], {"x": [1]}, "y")
+    app = show(stagemap.Workspace([before, after]))
+    expect(app.pane_titles).to_have_text(["onnx", "onnx_2"])
+    expect(app.details).to_contain_text("From onnx: 2 same, 1 removed")

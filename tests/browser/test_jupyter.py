@@ -105,11 +105,11 @@ def test_the_view_follows_its_workspace(lab, app):
     app.click("onnx", "node_Conv_95")
     eventually(lambda: lab.python("len(view.selection)"), 1)
     lab.do(f"ws.add({str(FILES / 'qat.onnx')!r}, name='qdq'); ws.reorder(['qdq', 0, 1, 2])")
-    expect(app.pane_titles).to_have_text(["qdq", "PyTorch", "ONNX", "TensorRT"])
+    expect(app.pane_titles).to_have_text(["qdq", "pytorch", "onnx", "tensorrt"])
     assert app.selected("onnx") == {"node_Conv_95"}
 
     lab.do("ws.remove('onnx'); ws.annotate('pytorch', {'conv2d': 7}, name='mine'); view.color_by = 'mine'")
-    expect(app.pane_titles).to_have_text(["qdq", "PyTorch", "TensorRT"])
+    expect(app.pane_titles).to_have_text(["qdq", "pytorch", "tensorrt"])
     expect(app.title).to_have_text("Overview")
     until(lambda: app.boxes("pytorch")["conv2d"]["words"], lambda text: text.endswith("· 7"))
 
@@ -132,7 +132,7 @@ def test_the_stages_menu_adds_reparents_and_removes(lab, app):
     app.root.get_by_label("Parent of onnx_2").select_option(label="tensorrt")
     eventually(lambda: lab.python("ws.parents['onnx_2']"), "tensorrt")
     app.button("Remove pytorch").click()
-    expect(app.pane_titles).to_have_text(["ONNX", "TensorRT", "ONNX_2"])
+    expect(app.pane_titles).to_have_text(["onnx", "tensorrt", "onnx_2"])
     assert lab.python("list(ws.parents)") == ["onnx", "tensorrt", "onnx_2"]
 
 

@@ -39,7 +39,8 @@ export class Stage {
     readonly index: number,
   ) {
     this.name = data.name;
-    this.title = data.name.replace(/^[a-z]+(?=(_\d+)?$)/, (format) => TITLES.get(format) ?? format);
+    // Beside "onnx_2" or "int8", a title is the name that Python takes.
+    this.title = (payload.stages.every(({ name }) => TITLES.has(name)) && TITLES.get(data.name)) || data.name;
     this.count = data.nodes.name.length;
     this.noun = data.compiled ? "layer" : "op";
     this.profile = payload.profiles.find((profile) => profile.stage === index);

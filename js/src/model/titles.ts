@@ -5,7 +5,8 @@ import { groupBy } from "./collections";
 export const UNTYPED = "Layer";
 const MAX_TITLE_PARTS = 3;
 /** A kernel with many operators is titled by the ones that are likely to cost most. */
-const COSTLY = /conv|gemm|matmul|linear|fc|attention|mha|softmax|norm|pool|resize|mean|sum|gather|gelu/i;
+const HEAVY = /conv(?!ert)|gemm|matmul|^linear|^fc|attention|mha/i;
+const COSTLY = /softmax|norm|pool|resize|mean|sum|gather|gelu/i;
 const TRIVIAL = /^(cast|resh|move|slic|squeeze|unsqueeze|view|identity|repl|tran|conc)/i;
 
 /** Kernel names clip their operators, and some dialects draw them out. */
@@ -24,6 +25,7 @@ const SPELLINGS = new Map([
 const IDIOMS: [RegExp, string][] = [
   [/\b(Reduce)?Mean Sub (Mul|Pow) (Reduce)?Mean Add Sqrt Div( Mul){0,2}( Add)?\b/g, "LayerNorm"],
   [/\b(Mul|Pow) (Reduce)?Mean Add Sqrt (Div|Reciprocal)( Mul){0,2}\b/g, "RMSNorm"],
+  [/\bAdd Sqrt Div Mul( Mul){1,2} Add\b/g, "Normalize"], // after a kernel that took the statistics
   [/\bReduceMax Sub Exp (Reduce)?Sum Div( Mul)?\b/g, "Softmax"],
   [/\b(Div|Mul) Erf Add Mul Mul\b/g, "Gelu"],
 ];
@@ -45,14 +47,15 @@ export function titleOf(listed: string[]): string {
   const short = (name: string) => (operators.length > 1 ? name.replace("Normalization", "Norm") : name);
   const parts = [...groupBy(operators, short)].map(([name, all], position) => ({
     text: all.length > 1 ? `${all.length}×${name}` : name,
-    weight: COSTLY.test(name) ? 2 : TRIVIAL.test(name) ? 0 : 1,
+    weight: HEAVY.test(name) ? 3 : COSTLY.test(name) ? 2 : TRIVIAL.test(name) ? 0 : 1,
     count: all.length,
     position,
   }));
   const shown = parts
     .sort((a, b) => b.weight - a.weight)
     .slice(0, parts.length > MAX_TITLE_PARTS ? MAX_TITLE_PARTS - 1 : MAX_TITLE_PARTS)
-    .sort((a, b) => a.position - b.position);
+    // In the order of the work, but a narrow box cuts a title's end, so the heavy part leads.
+    .sort((a, b) => +(b.weight === 3) - +(a.weight === 3) || a.position - b.position);
   const rest = shown.reduce((left, part) => left - part.count, operators.length);
   return [...shown.map((part) => part.text), ...(rest ? [`${rest} more`] : [])].join(" + ");
 }

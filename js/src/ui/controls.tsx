@@ -35,7 +35,7 @@ interface IconButtonProps {
 
 export function IconButton({ icon, label, ...rest }: IconButtonProps) {
   return (
-    <button type="button" class="icon" aria-label={label} title={label} {...rest}>
+    <button type="button" class="icon" title={label} {...rest}>
       <Icon name={icon} />
     </button>
   );

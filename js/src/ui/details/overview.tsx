@@ -19,14 +19,17 @@ const GUIDE: [string, string][] = [
   ["Shift + ← →", "go to the next pane"],
 ];
 
-/** "20 fused, 5 same, 1 inserted" */
+/** "20 fused, 5 same, 1 inserted, 3 removed". The last two kinds count the parent's nodes. */
 function describeKinds(model: Model, stage: Stage): string {
   const parent = model.parentOf(stage);
   const links = parent && model.links(stage, parent);
   if (!links) return "";
   const kinds = groupBy(stage.data.nodes.name.keys(), (node) => links.verdicts(node)[0][0]);
   const counts = [...kinds].sort(([, a], [, b]) => b.length - a.length);
-  return `From ${parent.title}: ${counts.map(([kind, all]) => `${formatCount(all.length)} ${kind}`).join(", ")}`;
+  const back = model.links(parent, stage);
+  const left = groupBy(parent.data.nodes.name.keys(), (node) => back?.verdicts(node)[0][0]);
+  const parts = [...counts, ["removed", left.get("removed")], ["not found", left.get("unknown")]] as const;
+  return `From ${parent.title}: ${parts.flatMap(([kind, all]) => (all ? `${formatCount(all.length)} ${kind}` : [])).join(", ")}`;
 }
 
 export function Overview({ store: { model }, notes }: { store: Store; notes: string }) {
