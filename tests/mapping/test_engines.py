@@ -1,6 +1,7 @@
 """Mapping to TensorRT engines: with Metadata, with names alone, and with no ONNX file."""
 
 import json
+import re
 import warnings
 
 import pytest
@@ -125,6 +126,21 @@ def test_two_engines_that_share_no_name_and_fuse_residuals_differently(corpus):
     for stage, block in [(2, 1), (3, 1), (4, 6), (5, 3)]:
         for module in (f"conv{stage}_block{block}_{n}_conv/Conv2D" for n in (1, 2, 3)):
             assert any(module in source and module in names[int(target)] for source, target in found)
+
+
+def test_query_key_and_value_keep_apart_before_a_fused_attention(corpus, tmp_path):
+    folder, blind = corpus / "tensorrt-rtx" / "bert-fp16", tmp_path / "build.log"
+    blind.write_text(re.sub(r"Metadata: [^\n]*", "Metadata: ", (folder / "build.log").read_text()))
+    recorded, found = (
+        Workspace([folder / "model.onnx", log]).mapping() for log in (folder / "build.log", blind)
+    )
+    biases = [
+        table[table.target.str.contains("AddReshTran", na=False) & (table.source_op == "Add")]
+        for table in (recorded, found)
+    ]
+    assert len(biases[0]) == 6
+    assert "recorded" not in set(found.confidence.dropna())
+    assert links(biases[1]) == links(biases[0])
 
 
 def test_the_wrong_file_warns(corpus):
