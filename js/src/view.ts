@@ -48,6 +48,7 @@ export class View {
   dispose(): void {
     this.loads++;
     this.unwatch();
+    this.host.kernel?.dispose();
   }
 
   load(): void {

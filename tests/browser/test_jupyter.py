@@ -301,6 +301,19 @@ def test_it_takes_jupyters_theme(lab, app):
     expect(app.root).to_have_attribute("data-theme", "light")
 
 
+def test_a_kernel_that_dies_during_a_request_is_reported(server, new_page):
+    dying = "import os, stagemap; stagemap.Workspace.remove = lambda self, stage: os._exit(1)"
+    write_notebook(server[1] / "dying.ipynb", f"{dying}\n{FRESH}")
+    with new_page(height=1100) as page:
+        notebook = Notebook(page, *server, "dying.ipynb")
+        app = notebook.show(0)
+        notebook.close()
+        app.button("Stages").click()
+        app.button("Remove onnx").click()
+        expect(app.root.locator("[role=alert]")).to_contain_text("Run the cell again")
+        expect(app.root.locator("[role=progressbar]")).to_have_count(0)
+
+
 def test_notebook_7(server, new_page):
     write_notebook(server[1] / "seven.ipynb", FRESH, "view.selection")
     with new_page(height=1100) as page:

@@ -5,6 +5,8 @@ import type { WidgetModel } from "./widget";
 
 /** Jupyter's server drops the connection on a message of more than 10 MiB. */
 const CHUNK_BYTES = 2 << 20;
+const PULSE_MS = 2000;
+const GONE = "The kernel behind this view has stopped or restarted. Run the cell again.";
 
 interface Reply {
   id: string;
@@ -28,15 +30,30 @@ export class Kernel {
     this.waiting.delete(reply.id);
   };
 
+  /** Ends the requests that are under way, whose replies nobody will hear. */
+  dispose(): void {
+    for (const id of this.waiting.keys()) this.receive({ id, error: GONE, warnings: [] }, []);
+  }
+
   ask(command: string, values: object, buffers?: ArrayBuffer[]): Promise<Buffers> {
     const id = newId();
     return new Promise((resolve, reject) => {
+      // No host tells a widget that its kernel has died, but Jupyter then refuses to send.
+      const pulse = setInterval(() => send({}), PULSE_MS);
+      const send = (message: object, content?: ArrayBuffer[]) => {
+        try {
+          this.model.send(message, undefined, content);
+        } catch {
+          this.receive({ id, error: GONE, warnings: [] }, []);
+        }
+      };
       this.waiting.set(id, ({ error, warnings }, content) => {
+        clearInterval(pulse);
         for (const text of warnings) this.warned(text);
         if (error) reject(new Error(error));
         else resolve(content);
       });
-      this.model.send({ id, command, arguments: values }, undefined, buffers);
+      send({ id, command, arguments: values }, buffers);
     });
   }
 
