@@ -109,7 +109,8 @@ export interface Annotation {
   values: Sparse<Sparse<number | string>>;
 }
 
-export type NodeName = [stage: string, node: string];
+/** A huge selection gives its nodes by position, to fit in one message to the kernel. */
+export type NodeName = [stage: string, node: string | number];
 
 /** What a saved page or bundle keeps of the view. */
 export interface ViewState {

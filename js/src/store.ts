@@ -13,6 +13,8 @@ import type { NodeName, Payload, ProfileData, ViewState } from "./payload";
 export const MAX_PANES = 6;
 /** A selection with more parts than this opens only the way to its first. */
 const MAX_REVEALED = 150;
+/** Jupyter's server drops the connection on a message of more than 10 MiB. */
+const MAX_NAME_CHARS = 1 << 20;
 
 /** Why the state changed, where that should move the panes. */
 export type Change =
@@ -69,7 +71,7 @@ export class Store {
 
   get state(): Required<Omit<ViewState, "timed">> & ViewState {
     return {
-      selection: this.selection.map(({ stage, node }) => [stage.name, stage.nameOf(node)]),
+      selection: named(this.selection),
       color_by: this.coloring.name,
       open: [...this.open],
       open_for: digest(this.selection),
@@ -82,7 +84,8 @@ export class Store {
   }
 
   /** Takes over the given keys of a state, from a control, from Python or from another view. */
-  update(changes: ViewState): void {
+  update(given: ViewState): void {
+    const changes = given.selection ? { ...given, selection: named(this.resolve(given.selection)) } : given;
     const before = this.state;
     const differs = (key: keyof ViewState) =>
       key in changes && JSON.stringify(changes[key]) !== JSON.stringify(before[key]);
@@ -127,8 +130,8 @@ export class Store {
   private resolve(names: NodeName[]): NodeRef[] {
     return names.flatMap(([stageName, nodeName]) => {
       const stage = this.model.stage(stageName);
-      const node = stage?.find(nodeName);
-      return stage && node !== undefined ? { stage, node } : [];
+      const node = typeof nodeName === "number" ? nodeName : stage?.find(nodeName);
+      return stage && node !== undefined && node < stage.count ? { stage, node } : [];
     });
   }
 
@@ -178,6 +181,11 @@ export class Store {
       }
     }
   }
+}
+
+function named(selection: NodeRef[]): NodeName[] {
+  const huge = sum(selection, ({ stage, node }) => stage.nameOf(node).length) > MAX_NAME_CHARS;
+  return selection.map(({ stage, node }) => [stage.name, huge ? node : stage.nameOf(node)]);
 }
 
 const digest = (selection: NodeRef[]) => `${selection.length} ${sum(selection, (ref) => ref.node)}`;

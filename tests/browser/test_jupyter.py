@@ -101,6 +101,19 @@ def test_clicks_reach_observers_once_each(lab, app):
     eventually(lambda: lab.python("seen"), [[first], [first, ("tensorrt", STEM)]])
 
 
+def test_a_selection_may_be_larger_than_a_message(lab, tmp_path):
+    names = [f"/block/{i}{'n' * 12_000}" for i in range(1000)]  # 12 MB
+    nodes = [small_models.node("Relu", f"t{i}", f"t{i + 1}", name) for i, name in enumerate(names)]
+    path = tmp_path / "long.onnx"
+    path.write_bytes(small_models.model(nodes, {"t0": [1]}, "t1000").SerializeToString())
+    app = lab.show(0, f"import stagemap; view = stagemap.StageView([{str(path)!r}]); view")
+    app.search("block")
+    eventually(lambda: lab.python("len(view.selection)"), 1000)
+    assert lab.python("view.selection[7]") == ("onnx", names[7])
+    lab.do("view.selection = []")
+    expect(app.title).to_have_text("Overview")
+
+
 def test_the_view_follows_its_workspace(lab, app):
     app.click("onnx", "node_Conv_95")
     eventually(lambda: lab.python("len(view.selection)"), 1)

@@ -36,9 +36,16 @@ def checked_state(state: Mapping[str, Any], document: Document) -> dict[str, Any
 
 
 def known_nodes(selection: Any, document: Document) -> list[list[str]]:
+    """The pairs that exist, by name. The browser gives the nodes of a huge selection by position."""
     graphs = document.lineage.graphs
-    pairs = [_texts(pair) for pair in selection] if isinstance(selection, list) else []
-    return [p for p in pairs if len(p) == 2 and p[0] in graphs and p[1] in graphs[p[0]].index]
+    known = []
+    for pair in selection if isinstance(selection, list) else ():
+        match pair:
+            case [str(stage), str(name)] if stage in graphs and name in graphs[stage].index:
+                known.append([stage, name])
+            case [str(stage), int(at)] if stage in graphs and 0 <= at < len(graphs[stage].nodes):
+                known.append([stage, graphs[stage].nodes[at].name])
+    return known
 
 
 def _texts(values: Any) -> list[str]:
