@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import engine_texts as texts
 import nbformat
 import numpy as np
 import pytest
@@ -185,6 +186,15 @@ def test_a_graph_and_its_profile_upload_in_any_order(lab):
     chooser.value.set_files([examples.folder("precisions") / n for n in ("fp32.profile.json", "fp32.onnx")])
     expect(app.pane_titles).to_have_count(5)
     assert lab.python("len(ws[-1].profile)") == len(stagemap.example("precisions")["fp32"].profile)
+
+
+def test_a_dropped_log_times_the_engine_that_it_lists(lab, tmp_path):
+    (tmp_path / "run.log").write_text(texts.trtexec_log(texts.layer_list(), texts.profile_table()))
+    (tmp_path / "layers.json").write_text(json.dumps(texts.ENGINE))
+    app = lab.show(0, f"import stagemap; stagemap.StageView([{str(tmp_path / 'layers.json')!r}])")
+    drop(app, tmp_path / "run.log")
+    expect(app.rows.first).to_contain_text("%")
+    expect(app.pane_titles).to_have_text(["TensorRT"])
 
 
 def test_a_bad_file_gets_its_error_in_the_widget_and_changes_nothing(lab, app, tmp_path):

@@ -54,14 +54,22 @@ class Commands:
         self._add([readers.Upload(name, b"".join(self._chunks.pop(key, ()))) for key, name in names.items()])
 
     def _add(self, files: Sequence[Path | readers.Upload]) -> None:
-        """All or nothing. Files come in any order, so profiles wait for the graphs."""
+        """All or nothing. Files come in any order, so logs and profiles wait for the graphs."""
         trial = Workspace._from_document(replace(self._workspace._document))
-        graphs = [readers.read(file).graph for file in files]
-        for stage in map(Stage, filter(None, graphs)):
-            trial.add(stage)
-        for file, graph in zip(files, graphs, strict=True):
+        engines, logs, profiles = [], [], []
+        for file in files:
+            graph = readers.read(file).graph
             if graph is None:
-                trial.add(file)
+                profiles.append(file)
+            elif graph.format != "tensorrt":
+                trial.add(Stage(graph))
+            elif graph.profile:
+                logs.append(file)
+            else:
+                engines.append(file)
+        # These are read again, because `add` decides whether a log is a stage, two, or an engine's timings.
+        for file in engines + logs + profiles:
+            trial.add(file)
         self._workspace._document.lineage = trial._lineage
         self._workspace._changed()
 
