@@ -206,3 +206,14 @@ def test_the_overview_counts_what_was_removed(show):
     app = show(stagemap.Workspace([before, after]))
     expect(app.pane_titles).to_have_text(["onnx", "onnx_2"])
     expect(app.details).to_contain_text("From onnx: 2 same, 1 removed")
+
+
+def test_narrow_panes_cut_off_no_box(show):
+    example = stagemap.example()
+    ws = stagemap.Workspace([*example.stages, *example.stages])
+    app = show(ws, width=750, height=720)
+    for stage in ws.parents:
+        pane = app.pane(stage).bounding_box()
+        boxes = [box for box in app.boxes(stage).values() if not box["open"]]
+        assert len(boxes) > 5
+        assert all(pane["x"] <= box["left"] and box["right"] <= pane["x"] + pane["width"] for box in boxes)

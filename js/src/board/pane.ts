@@ -6,7 +6,7 @@ import { Minimap } from "../draw/minimap";
 import { clamp } from "../model/collections";
 import type { Diagram } from "../model/diagram";
 import { READING_ZOOM } from "../model/opening";
-import { boundsOf, type Item, isOpen, type Rect, type Scene } from "../model/scene";
+import { boundsOf, fitted, type Item, isOpen, type Rect, type Scene, wireBounds } from "../model/scene";
 import type { Store } from "../store";
 
 export interface Camera {
@@ -15,7 +15,7 @@ export interface Camera {
   k: number;
 }
 
-const TIGHT_ZOOM = 0.68;
+const TIGHT_ZOOM = 0.64;
 const MIN_ZOOM = 0.02;
 const MAX_ZOOM = 3;
 const MARGIN = 10;
@@ -85,8 +85,9 @@ export class Pane {
     return { x: x + rect.x * k, y: y + rect.y * k, width: rect.width * k, height: rect.height * k };
   }
 
-  onBoard(rect: Rect): Rect {
-    const own = this.inPane(rect);
+  /** Where an item is drawn, in the board's pixels. */
+  onBoard(item: Item): Rect {
+    const own = this.inPane(isOpen(item) ? item : fitted(item, this.visibleArea()));
     return { ...own, x: own.x + this.frame.x, y: own.y + this.frame.y };
   }
 
@@ -96,11 +97,12 @@ export class Pane {
     const x = (event.clientX - left - this.camera.x) / this.camera.k;
     const y = (event.clientY - top - this.camera.y) / this.camera.k;
     const item = this.scene.itemsIn({ x, y, width: 0, height: 0 }).at(-1);
+    const area = this.visibleArea();
     // An open group's header starts at the pane's edge if the group starts beyond it.
     return (
       item && {
         item,
-        x: x - Math.max(item.x, isOpen(item) ? this.visibleArea().x : -Infinity),
+        x: x - (isOpen(item) ? Math.max(item.x, area.x) : fitted(item, area).x),
         y: y - item.y,
       }
     );
@@ -161,11 +163,13 @@ export class Pane {
 
   /** The zoom at which the graph's top fits across. */
   naturalZoom(): number {
-    const top = this.scene.itemsIn({ x: 0, y: 0, width: this.scene.level.width, height: this.frame.height });
-    const fitting = (items: Item[]) => (this.frame.width - MARGIN) / Math.max(1, boundsOf(items).width);
+    const band = { x: 0, y: 0, width: this.scene.level.width, height: this.frame.height };
+    const [all, framed, boxes] = this.extentsIn(band).map(
+      ({ width }) => (this.frame.width - MARGIN) / Math.max(1, width),
+    );
+    if (boxes >= READING_ZOOM) return clamp(all >= READING_ZOOM ? all : framed, READING_ZOOM, 1);
     // A little smaller is better than cut off.
-    const boxes = fitting(top.filter((item) => !isOpen(item)));
-    return boxes >= TIGHT_ZOOM && boxes < READING_ZOOM ? boxes : clamp(fitting(top), READING_ZOOM, 1);
+    return [all, boxes].find((k) => k >= TIGHT_ZOOM) ?? READING_ZOOM;
   }
 
   /** The graph's top, at zoom `k`. */
@@ -182,18 +186,13 @@ export class Pane {
   /** Moves a camera sideways to the middle of the boxes at its height. */
   centred({ y, k }: Camera): Camera {
     const band = { x: 0, y: -y / k, width: this.scene.level.width, height: this.frame.height / k };
-    const all = this.scene.itemsIn(band);
-    const spanOf = (items: Item[]) => [
-      items.reduce((x, item) => Math.min(x, item.x), Infinity),
-      items.reduce((x, item) => Math.max(x, item.x + item.width), -Infinity),
-    ];
-    const boxes = all.filter((item) => !isOpen(item));
-    const fitting = [all, boxes].map(spanOf).find(([left, right]) => (right - left) * k <= this.frame.width);
+    const boxes = this.scene.itemsIn(band).filter((item) => !isOpen(item));
+    const fitting = this.extentsIn(band).find(({ width }) => width * k <= this.frame.width);
     const centres = boxes.map((item) => item.x + item.width / 2).sort((a, b) => a - b);
     const middle = !boxes.length
       ? band.width / 2
       : fitting
-        ? (fitting[0] + fitting[1]) / 2
+        ? fitting.x + fitting.width / 2
         : centres[centres.length >> 1];
     return this.tidied({ x: this.frame.width / 2 - middle * k, y, k });
   }
@@ -205,6 +204,13 @@ export class Pane {
       y: Math.round(clamp(y, ...this.verticalRange(k))),
       k,
     };
+  }
+
+  /** The bounds of all in a band, then without the wires, then without the open groups too. */
+  private extentsIn(band: Rect): Rect[] {
+    const items = this.scene.itemsIn(band);
+    const wires = this.scene.wiresIn(band).map(wireBounds);
+    return [[...items, ...wires], items, items.filter((item) => !isOpen(item))].map(boundsOf);
   }
 
   private verticalRange(k: number): [number, number] {

@@ -2,7 +2,7 @@
 import type { Tint } from "../model/colors";
 import { repeatText } from "../model/labels";
 import { HEADER } from "../model/level";
-import { boundsOf, type Item, isOpen, type Rect } from "../model/scene";
+import { boundsOf, fitted, type Item, isOpen, type Rect } from "../model/scene";
 import { ancestorsOf, type Group } from "../model/tree";
 import type { Highlight, Looks } from "./look";
 import { BOLD, type Pen, PLAIN, SMALL } from "./text";
@@ -72,7 +72,9 @@ export function drawFarTitles(items: Item[], { pen, theme, zoom }: Brush): void 
 export function drawBox(item: Item, brush: Brush): void {
   const { pen, theme, zoom, looks } = brush;
   const { context } = pen;
-  const { x, y, width, height, label } = item;
+  const rect = fitted(item, brush.area);
+  const { x, y, width, height } = rect;
+  const { label } = item;
   const pill = item.kind !== "node" && item.kind !== "group";
   const look = pill ? undefined : looks.of(item);
   if (zoom < TEXT_ZOOM) {
@@ -105,7 +107,7 @@ export function drawBox(item: Item, brush: Brush): void {
     const start = x + (width - name - type - (type ? 6 : 0)) / 2;
     pen.write(label.title, PLAIN, theme.text, start, y + 15, width - type - 22);
     pen.write(label.subtitle, SMALL, theme.muted, start + name + 6, y + 15, room);
-  } else drawWords(item, brush);
+  } else drawWords(item, brush, rect);
   if (label.tag) drawTag(label.tag, x + width - 5, y + height - 1, brush);
 }
 
@@ -122,9 +124,9 @@ function farFill(tint: Tint | undefined, theme: Theme): string {
   return tint ? fillOf({ hue: tint.hue, strength: Math.min(1, tint.strength + 0.25) }, theme) : theme.border;
 }
 
-function drawWords(item: Item, { pen, theme, looks }: Brush): void {
+function drawWords(item: Item, { pen, theme, looks }: Brush, { x, y, width, height }: Rect): void {
   const { context } = pen;
-  const { x, y, width, height, label } = item;
+  const { label } = item;
   const { figure, mix, tint } = looks.of(item);
   const { stage } = looks.diagram;
   const quiet = (tint?.strength ?? 0) > 0.4 ? theme.text : theme.muted;

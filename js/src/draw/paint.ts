@@ -72,6 +72,8 @@ function drawTrail(pen: Pen, theme: Theme, pane: Pane): void {
   const crossing = pane.scene.itemsIn({ ...area, y: area.y + TRAIL_HEIGHT / pane.camera.k, height: 0 });
   const item = crossing.findLast((own) => isOpen(own) && own.y + HEADER / 2 < area.y);
   if (!item || !isGroupItem(item)) return;
+  const covered = pane.scene.itemsIn({ ...area, height: TRAIL_HEIGHT / pane.camera.k });
+  if (covered.some((own) => isOpen(own) && own.y + HEADER / 2 >= area.y)) return; // a header is there to read
   pen.forget();
   const text = tail(item.group.key, Math.floor((frame.width - 30) / 5.6));
   const [, width] = pen.fit(text, SMALL, frame.width - 24);

@@ -24,6 +24,8 @@ export interface Wire {
   labelled: boolean;
 }
 
+const LEAST_FITTED = 130;
+
 export const isOpen = (item: Item) => item.kind === "group" && item.level !== undefined;
 
 export function boundsOf(rects: Rect[]): Rect {
@@ -37,7 +39,13 @@ export function boundsOf(rects: Rect[]): Rect {
   return { x: left, y: top, width: right - left, height: bottom - top };
 }
 
-function wireBounds({ points }: Wire): Rect {
+/** A box that is wider than the view is drawn narrower about its middle, so that its words are not cut off. */
+export function fitted({ x, y, width, height }: Rect, view: Rect): Rect {
+  const own = Math.min(width, Math.max(LEAST_FITTED, view.width - 10));
+  return { x: x + (width - own) / 2, y, width: own, height };
+}
+
+export function wireBounds({ points }: Wire): Rect {
   const xs = points.filter((_, i) => i % 2 === 0);
   const x = xs.reduce((a, b) => Math.min(a, b));
   const width = xs.reduce((a, b) => Math.max(a, b)) - x;

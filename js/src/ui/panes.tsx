@@ -6,6 +6,7 @@ import { ZOOM_STEP } from "../board/input";
 import type { Pane } from "../board/pane";
 import type { Theme } from "../draw/theme";
 import { describeStage } from "../model/describe";
+import { formatTime } from "../model/format";
 import type { Stage } from "../model/stage";
 import type { Store } from "../store";
 import type { View } from "../view";
@@ -105,7 +106,8 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
             >
               <h2 class="cut">{stage.title}</h2>
               <span class="muted cut file">{stage.data.file}</span>
-              <span class="muted cut">{describeStage(stage)}</span>
+              <span class="muted cut size">{describeStage(stage)}</span>
+              {stage.profile && <span class="muted cut time">{formatTime(stage.profile.totalMs)}</span>}
             </header>
             <div
               class="surface"

@@ -1,7 +1,7 @@
 /** A canvas says nothing to a screen reader, so each box in view gets an empty element that does. */
 import type { Pane } from "../board/pane";
 import { repeatText } from "../model/labels";
-import { type Item, isOpen } from "../model/scene";
+import { fitted, type Item, isOpen } from "../model/scene";
 import { ancestorsOf } from "../model/tree";
 
 const MOST_BOXES = 200;
@@ -11,7 +11,7 @@ export function describeBoxes(pane: Pane): void {
   const items = pane.scene.itemsIn(pane.visibleArea()).filter((item) => item.kind !== "stub");
   const boxes = items.slice(0, MOST_BOXES).map((item, i) => {
     const box = document.createElement("div");
-    const { x, y, width, height } = pane.inPane(item);
+    const { x, y, width, height } = pane.inPane(isOpen(item) ? item : fitted(item, pane.visibleArea()));
     const parent = item.kind === "group" ? item.group.parent : diagram.tree.parentOf[item.vertex];
     box.id = `box-${diagram.stage.index}-${i}`;
     box.role = "treeitem";
