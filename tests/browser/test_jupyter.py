@@ -324,27 +324,21 @@ def test_it_takes_jupyters_theme(lab, app):
     expect(app.root).to_have_attribute("data-theme", "light")
 
 
-def test_a_kernel_that_dies_during_a_request_is_reported(server, new_page):
-    dying = "import os, stagemap; stagemap.Workspace.remove = lambda self, stage: os._exit(1)"
-    write_notebook(server[1] / "dying.ipynb", f"{dying}\n{FRESH}")
+def test_notebook_7_up_to_the_death_of_its_kernel(server, new_page):
+    write_notebook(server[1] / "seven.ipynb", FRESH, "view.selection")
     with new_page(height=1100) as page:
-        notebook = Notebook(page, *server, "dying.ipynb")
+        notebook = Notebook(page, *server, "seven.ipynb", route="notebooks/{name}")
         app = notebook.show(0)
+        app.click("tensorrt", STEM)
+        eventually(lambda: notebook.python("view.selection"), [("tensorrt", STEM)])
+        expect(notebook.run(1).locator(".jp-OutputArea-output")).to_contain_text(STEM)
+
+        notebook.do("import os; ws.remove = lambda stage: os._exit(1)")
         notebook.close()
         app.button("Stages").click()
         app.button("Remove onnx").click()
         expect(app.root.locator("[role=alert]")).to_contain_text("Run the cell again")
         expect(app.root.locator("[role=progressbar]")).to_have_count(0)
-
-
-def test_notebook_7(server, new_page):
-    write_notebook(server[1] / "seven.ipynb", FRESH, "view.selection")
-    with new_page(height=1100) as page:
-        notebook = Notebook(page, *server, "seven.ipynb", route="notebooks/{name}")
-        notebook.show(0).click("tensorrt", STEM)
-        eventually(lambda: notebook.python("view.selection"), [("tensorrt", STEM)])
-        expect(notebook.run(1).locator(".jp-OutputArea-output")).to_contain_text(STEM)
-        notebook.close()
 
 
 MARIMO = """
