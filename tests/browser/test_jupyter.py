@@ -72,6 +72,7 @@ def test_the_quickstart_follows_a_click_into_python_and_back(server, new_page):
         assert app.selected("tensorrt") == {STEM}
         for i in range(3, len(cells)):
             expect(notebook.run(i).locator("table")).to_be_visible()
+        app.root.get_by_label("Search").click()  # saving works from inside the view
         page.keyboard.press("ControlOrMeta+s")
         eventually(lambda: "widget-view" in (server[1] / QUICKSTART.name).read_text(encoding="utf-8"), True)
         page.reload()

@@ -16,6 +16,13 @@ const CSS = base + toolbar + board + details + tables;
 export function mount(element: HTMLElement, host: Host): () => void {
   // Jupyter looks for this on the shadow host, not inside it.
   element.dataset.lmSuppressShortcuts = "true";
+  // Saving is the one shortcut that must get past it, or the browser offers to save the web page.
+  element.onkeydown = (event) => {
+    if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
+    const unhandled = element.parentElement?.dispatchEvent(new KeyboardEvent("keydown", event));
+    event.stopPropagation();
+    if (!unhandled) event.preventDefault();
+  };
   const root = element.attachShadow({ mode: "open" });
   let width = 0;
   let theme = themeAround(element);
