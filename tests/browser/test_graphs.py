@@ -208,7 +208,7 @@ def test_the_overview_counts_what_was_removed(show):
     expect(app.details).to_contain_text("From onnx: 2 same, 1 removed")
 
 
-def test_narrow_panes_cut_off_no_box(show):
+def test_narrow_panes_cut_off_no_box_and_zoom_in_when_they_widen(show):
     example = stagemap.example()
     ws = stagemap.Workspace([*example.stages, *example.stages])
     app = show(ws, width=750, height=720)
@@ -217,3 +217,7 @@ def test_narrow_panes_cut_off_no_box(show):
         boxes = [box for box in app.boxes(stage).values() if not box["open"]]
         assert len(boxes) > 5
         assert all(pane["x"] <= box["left"] and box["right"] <= pane["x"] + pane["width"] for box in boxes)
+
+    small = app.boxes("pytorch")["conv2d"]["height"]
+    app.page.set_viewport_size({"width": 2000, "height": 720})
+    until(lambda: app.boxes("pytorch")["conv2d"]["height"], lambda height: height > 1.1 * small)

@@ -31,6 +31,8 @@ export class Board {
   private readonly observer = new ResizeObserver(() => this.measure());
   private unsubscribe = () => {};
   private request = 0;
+  /** The zoom last chosen for the panes' size. */
+  private natural = 0;
 
   constructor(
     readonly canvas: HTMLCanvasElement,
@@ -100,14 +102,24 @@ export class Board {
     const board = this.canvas.getBoundingClientRect();
     if (!board.width || !board.height) return; // a notebook gives no room to a cell that is scrolled away
     const fresh = this.panes.filter((pane) => !pane.frame.width);
+    const resized: Pane[] = [];
     for (const pane of this.panes) {
       const { left, top, width, height } = pane.element.getBoundingClientRect();
       const grown = width - pane.frame.width;
       pane.frame = { x: left - board.left, y: top - board.top, width, height };
-      if (grown && !fresh.includes(pane))
-        pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
+      if (!grown || fresh.includes(pane)) continue;
+      pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
+      resized.push(pane);
     }
     const k = Math.min(...this.panes.map((pane) => pane.naturalZoom()));
+    // A pane that the user has not zoomed makes use of its new room, as in full screen.
+    for (const pane of resized.filter(({ camera }) => camera.k === this.natural && camera.k !== k)) {
+      const area = litArea(pane, k);
+      const y = (pane.camera.y * k) / pane.camera.k;
+      const watched = area && isInView(pane, area);
+      pane.jump(watched ? showing(pane, area, k, pane.frame.height / 2) : pane.centred({ x: 0, y, k }));
+    }
+    if (fresh.length || resized.length) this.natural = k;
     for (const pane of fresh) {
       const area = litArea(pane, k);
       pane.jump(area ? showing(pane, area, k, pane.frame.height / 2) : pane.home(k));
