@@ -54,7 +54,7 @@ class App:
             self.pane(stage)
             .locator(f"[role=treeitem]{which}")
             .evaluate_all(
-                """(all) => all.map((box) => [box.ariaLabel, {
+                """(all) => all.map((box) => [box.title, {
                 ...box.getBoundingClientRect().toJSON(),
                 words: box.getAttribute("aria-description"),
                 open: box.ariaExpanded === "true"}])"""
