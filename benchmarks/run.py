@@ -6,6 +6,7 @@ Run it with the development environment's Python. The peers are installed into t
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import platform
 import re
@@ -45,6 +46,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (options.corpus / "large" / "model.pt2").is_file():
         parser.error(f"{options.corpus} has no large/model.pt2; docs/performance.md lists the inputs")
+    # pip does this for an installed package, and so for the peers, but not for an editable one.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     peers = None
     if not options.no_peers and WITH_PEERS.intersection(options.only):
         peers = environment(options.peers.resolve(), ["-r", HERE / "peers.txt"])
