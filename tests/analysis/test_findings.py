@@ -249,10 +249,12 @@ def test_a_names_only_file_names_the_missing_flag():
     assert "--profilingVerbosity=detailed" in table.message["missing_detail"]
 
 
-def test_source_models_have_no_findings_but_the_same_columns():
+def test_a_source_model_warns_that_nothing_was_checked():
     ws = stagemap.example("precisions")
-    assert ws.findings("qdq").empty
-    assert ws.findings("qdq").dtypes.equals(ws.findings().dtypes)
+    with pytest.warns(stagemap.StagemapWarning, match="Nothing was checked"):
+        table = ws.findings("qdq")
+    assert table.empty
+    assert table.dtypes.equals(ws.findings().dtypes)
 
 
 def test_onnx_runtime_left_the_gelu_between_q_and_dq():

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stagemap import StagemapError, bundle
-from stagemap.analysis.findings import default_stages
 from stagemap.cli import formats
 from stagemap.cli.formats import Record, cell, print_table
 from stagemap.cli.inputs import Inputs
 from stagemap.cli.terminal import printable, tell
-from stagemap.errors import suggestion, warn
+from stagemap.errors import suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,14 +103,7 @@ def compare(options: Namespace) -> None:
 
 def findings(options: Namespace) -> None:
     inputs = _inputs(options)
-    stage, lineage = inputs.optional_stage(options.stage), inputs.workspace._lineage
-    asked = [stage] if stage else lineage.names
-    if set(asked).isdisjoint(default_stages(lineage)):
-        warn(
-            f"Nothing was checked in {', '.join(lineage.graphs[name].file.name for name in asked)}. Findings "
-            "are about what runs: give an engine's layers, or a model with its profile."
-        )
-    _show(inputs.workspace.findings(stage), options, _print_findings)
+    _show(inputs.workspace.findings(inputs.optional_stage(options.stage)), options, _print_findings)
 
 
 def diff(options: Namespace) -> int:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap import work
 from stagemap.analysis.findings import fusion, needless, precision, running
 from stagemap.analysis.findings.build import Build, Diagnosis
+from stagemap.errors import warn
 from stagemap.graph import ROOT
 from stagemap.tables import table
 
@@ -58,6 +59,13 @@ class Finding(NamedTuple):
 def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
     """`diagnose` as a table. Without a stage, for every one that runs."""
     stages = [stage] if stage else default_stages(lineage)
+    asked = [stage] if stage else lineage.names
+    if asked and set(asked).isdisjoint(default_stages(lineage)):
+        # An empty table alone would read as a clean bill of health.
+        warn(
+            f"Nothing was checked in {', '.join(lineage.graphs[name].file.name for name in asked)}. Findings "
+            "are about what runs: give an engine's layers, or a model with its profile."
+        )
     found = sorted((finding for name in stages for finding in diagnose(lineage, name)), key=_rank)
     names = {name: [node.name for node in lineage.graphs[name].nodes] for name in stages}
     rows = (
