@@ -58,9 +58,9 @@ class Finding(NamedTuple):
 
 def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
     """`diagnose` as a table. Without a stage, for every one that runs."""
-    stages = [stage] if stage else default_stages(lineage)
     asked = [stage] if stage else lineage.names
-    if asked and set(asked).isdisjoint(default_stages(lineage)):
+    stages = [name for name in default_stages(lineage) if name in asked]
+    if asked and not stages:
         # An empty table alone would read as a clean bill of health.
         warn(
             f"Nothing was checked in {', '.join(lineage.graphs[name].file.name for name in asked)}. Findings "
@@ -81,9 +81,7 @@ def default_stages(lineage: Lineage) -> list[str]:
 
 
 def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
-    """Layers that need not exist, then work that might be faster, each by time."""
-    if stage not in default_stages(lineage):
-        return []
+    """For one of `default_stages`: layers that need not exist, then work that might be faster, by time."""
     return sorted(_apply_rules(Build(lineage, stage)), key=_rank)
 
 
