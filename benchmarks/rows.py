@@ -117,7 +117,7 @@ def view(bench: Bench) -> Iterator[Row]:
         partial(run, "--synthetic", "100000", "--flat"),
     )
     ready, select, opening, fps = (llama[key] for key in ("ready_s", "select_ms", "open_ms", "fps"))
-    size = Path(stagemap.__file__).with_name("page").joinpath("app.js").stat().st_size / 1000
+    size = Path(stagemap.__file__).with_name("view").joinpath("app.js").stat().st_size / 1000
     for work, ours, target, met in (
         ("The page of all three Llama stages draws", f"{ready:.2f} s", "under 1 s", ready < 1),
         ("Select a block there", f"{select:.0f} ms", "under 100 ms", select < 100),

@@ -2,7 +2,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { build, transform } from "esbuild";
 
-const TARGET = "../src/stagemap/page/app.js";
+const TARGET = "../src/stagemap/view/app.js";
 const MAX_BYTES = 200_000; // every widget instance sends the bundle to the browser again
 
 const cssAsText = {

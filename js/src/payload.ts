@@ -1,5 +1,5 @@
 /**
- * What Python sends (stagemap/page/payload.py). Stages, nodes, tensors, modules, frames and stacks go by
+ * What Python sends (stagemap/view/payload.py). Stages, nodes, tensors, modules, frames and stacks go by
  * position. Every link and every time in the view comes from here.
  */
 

@@ -8,24 +8,24 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import StagemapError, StagemapWarning
+from stagemap.errors import StagemapError, StagemapWarning
 
 if TYPE_CHECKING:
-    from .examples import example
-    from .stage import Stage
-    from .widget import StageView
-    from .workspace import Workspace, load, open
+    from stagemap.examples import example
+    from stagemap.view.widget import StageView
+    from stagemap.workspace.stage import Stage
+    from stagemap.workspace.workspace import Workspace, load, open
 
 __version__ = "0.1.0"
 __all__ = ["Stage", "StageView", "StagemapError", "StagemapWarning", "Workspace", "example", "load", "open"]
 
 _HOMES = {
-    "Stage": "stage",
-    "StageView": "widget",
-    "Workspace": "workspace",
+    "Stage": "workspace.stage",
+    "StageView": "view.widget",
+    "Workspace": "workspace.workspace",
     "example": "examples",
-    "load": "workspace",
-    "open": "workspace",
+    "load": "workspace.workspace",
+    "open": "workspace.workspace",
 }
 
 

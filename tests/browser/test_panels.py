@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from synthetic_layers import engine, fused_blocks, two_blocks
 
 import stagemap
-from stagemap.graph import Frame
+from stagemap.ir.graph import Frame
 
 FIRST, SECOND = (f"/net/{block}/conv/Conv + /net/{block}/act/Relu" for block in "ab")
 REFORMAT = f"Reformatting CopyNode for Input Tensor 0 to {SECOND}"

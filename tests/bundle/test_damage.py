@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import stagemap
 from stagemap import StagemapError, examples
 from stagemap.bundle import schema
-from stagemap.readers import limits
+from stagemap.formats import limits
 
 GOOD = Path(__file__).with_name("version1.stagemap")
 CONTENT = members(GOOD)

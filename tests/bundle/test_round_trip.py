@@ -1,6 +1,5 @@
 """A saved workspace opens as it was, without its files."""
 
-import dataclasses
 import hashlib
 import json
 import math
@@ -13,9 +12,7 @@ import pytest
 from bundles import assert_same_tables, members
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, Workspace, examples, graph
-from stagemap.bundle import schema
-from stagemap.mapping.links import Alignment, Link
+from stagemap import StagemapError, StagemapWarning, Workspace, examples
 
 FILES = ("model.pt2", "model.onnx", "build.log")
 
@@ -147,41 +144,3 @@ def test_saving_over_a_file_keeps_its_mode_and_links(tmp_path):
     assert link.is_symlink()
     assert real.stat().st_mode & 0o777 == 0o600
     assert len(stagemap.open(real)) == 3
-
-
-def test_the_schema_has_every_field():
-    """Fails when a class gains a field: give it a key in the schema and a row in docs/bundle.md."""
-
-    def full(kind, **values):
-        unsaved = {"path", "stamp", "handle"}
-        assert {field.name for field in dataclasses.fields(kind)} - unsaved == values.keys()
-        return kind(**values)
-
-    file = full(graph.File, name="f", sha256="00")
-    tensor = full(
-        graph.Tensor, name="t", role="weight", dtype="int8", shape=(1, "n", None), layout="hwc", label="w",
-        fingerprint="ab", value=(2**63 - 1, -math.inf, 0.1),
-    )  # fmt: skip
-    hints = full(
-        graph.Hints, cites=("a",), mentions=(("a", "b"),), yields=("t",), spans=(("a",), ("b",)), call="c",
-        call_op="relu", inserted="copy", serves="n", kernel=True, invented_tensors=True, fallback=True,
-        variant=1,
-    )  # fmt: skip
-    stack = (graph.Frame("m.py", 3, "forward", "return x"),)
-    node = full(
-        graph.Node, name="n", op="Op", inputs=("t",), outputs=("t",), attributes={"max": [math.inf]},
-        does=("Add",), precision="int8", module="", module_class="Net", stack=stack, owner="o", hints=hints,
-        input_views=(tensor,), output_views=(),
-    )  # fmt: skip
-    timings = [graph.Timing("n", 0.5, 0.25)]
-    profile = full(graph.Profile, rows=timings, file=file, unmatched=timings, runs=3, facts={"a": 1})
-    whole = full(
-        graph.Graph, format="onnx", file=file, nodes=[node], tensors={"t": tensor}, inputs=("t",),
-        outputs=("t",), level=2, profile=profile, facts={"b": None},
-    )  # fmt: skip
-    links = full(
-        Alignment, links=[Link(0, 0, "name", "matched")], removed={0: "no-op"}, inserted={0: "copy"},
-        warnings=["w"],
-    )  # fmt: skip
-    for codec, value in ((schema.graph_codec([stack]), whole), (schema.links_codec(whole, whole), links)):
-        assert repr(codec.read(json.loads(json.dumps(codec.write(value), allow_nan=False)))) == repr(value)

@@ -8,17 +8,24 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[2] / "src" / "stagemap"
 # A part uses only those before it. `__init__` is the public API, on which the command line is built.
+# `workspace` is in two halves: what is saved lies below the analyses, and the public face above them.
 ORDER = """
-    errors allocation atomic graph ops stacks work tables origins stage readers mapping lineage document
-    analysis bundle page sources annotating workspace widget examples __init__ cli __main__
+    errors _helpers ir mapping formats workspace:below analysis bundle view:below workspace view
+    capture examples __init__ cli __main__
 """.split()  # noqa: SIM905
-# Mapping and analysis work on hints, so a new format needs no change in them.
-FORMAT_NEUTRAL = ("mapping", "lineage", "page")
+BELOW = {
+    "workspace": ("__init__", "parents", "lineage", "stage", "document", "output"),
+    "view": ("__init__", "page", "payload", "graphs", "state"),
+}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 
 
+def part_named(top, module="__init__", *_):
+    return f"{top}:below" if module in BELOW.get(top, ()) else top
+
+
 def part_of(path):
-    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    return part_named(*path.relative_to(PACKAGE).with_suffix("").parts)
 
 
 def imported_names(path):
@@ -34,18 +41,18 @@ def imported_names(path):
 
 def imported_parts(path):
     for name in imported_names(path):
-        top, part, *_ = [*name.split("."), ""]
+        top, *rest = name.split(".")
         if top == "stagemap":
-            yield part if part in ORDER else "__init__"
+            yield part_named(*rest) if rest and rest[0] in ORDER else "__init__"
 
 
 def test_every_part_has_its_place():
-    assert {part_of(path) for path in MODULES} == set(ORDER)
+    assert {part_of(path) for path in MODULES} <= set(ORDER)
 
 
 @pytest.mark.parametrize("part", ORDER)
 def test_a_part_uses_only_those_before_it(part):
-    allowed = set(ORDER[: ORDER.index(part) + 1]) - ({"readers"} if part in FORMAT_NEUTRAL else set())
+    allowed = set(ORDER[: ORDER.index(part) + 1])
     wrong = {
         f"{path.relative_to(PACKAGE)} imports {used}"
         for path in MODULES

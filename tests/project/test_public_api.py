@@ -10,7 +10,7 @@ import stagemap
 from stagemap import Stage, StageView, Workspace
 from stagemap.cli.arguments import parsers
 
-PINNED = Path(__file__).with_name("public_api.txt")
+PINNED = sorted(Path(__file__).parent.glob("public_api*.txt"))
 KINDS = {"f": "float", "i": "int", "b": "bool", "O": "text or object"}
 
 
@@ -72,7 +72,7 @@ def flags():
 
 
 def pinned(*, accuracy):
-    lines = PINNED.read_text(encoding="utf-8").splitlines()
+    lines = [line for path in PINNED for line in path.read_text(encoding="utf-8").splitlines()]
     return sorted(line for line in lines if line.startswith("column accuracy.") == accuracy)
 
 

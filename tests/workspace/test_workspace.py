@@ -197,13 +197,14 @@ def test_a_copy_is_whole_and_on_its_own(clone):
     view.close()
 
 
-@pytest.mark.parametrize("write", [Workspace.save, Workspace.to_html])
-def test_a_source_file_is_never_overwritten(tmp_path, write):
+@pytest.mark.parametrize("kind", [Workspace, StageView])
+@pytest.mark.parametrize("write", ["save", "to_html"])
+def test_a_source_file_is_never_overwritten(tmp_path, kind, write):
     pair = engine(tmp_path, fused_blocks())
     for path in pair:
         before = path.read_bytes()
         with pytest.raises(StagemapError, match="not overwritten"):
-            write(Workspace([pair]), path)
+            getattr(kind([pair]), write)(path)
         assert path.read_bytes() == before
 
 

@@ -1,4 +1,4 @@
-/** The host of a saved page (stagemap/page/__init__.py). */
+/** The host of a saved page (stagemap/view/page.py). */
 import type { Payload, ViewState } from "../payload";
 import type { Host } from "./host";
 

@@ -1,4 +1,4 @@
-/** The host in a notebook: the traits of stagemap/widget/view.py. */
+/** The host in a notebook: the traits of stagemap/view/widget.py. */
 import type { Payload, ViewState } from "../payload";
 import type { Host } from "./host";
 import { Kernel } from "./kernel";

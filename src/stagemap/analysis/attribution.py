@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap import ops, stacks
 from stagemap.errors import StagemapError, suggestion
-from stagemap.graph import ROOT, UNATTRIBUTED, Graph
+from stagemap.ir import ops, stacks
+from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
 
 if TYPE_CHECKING:
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 KEYS = ("module", "location", "op", "category", "node")
 

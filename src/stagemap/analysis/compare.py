@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap import ops, work
+from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution
 from stagemap.analysis.regions import regions
-from stagemap.graph import UNATTRIBUTED, Graph, Node
-from stagemap.origins import common_module
-from stagemap.tables import table
+from stagemap.ir import ops, work
+from stagemap.ir.graph import UNATTRIBUTED, Graph, Node
+from stagemap.ir.origins import common_module
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 Shares = dict[int, float]  # layer -> how much of it is in a row
 

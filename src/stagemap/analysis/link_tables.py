@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from .. import stacks
-from ..graph import ROOT, UNATTRIBUTED
-from ..lineage import Lineage, find_node
-from ..stage import module_label
-from ..tables import table
+from stagemap._helpers.dataframes import table
+from stagemap.ir import stacks
+from stagemap.ir.graph import ROOT, UNATTRIBUTED
+from stagemap.workspace.lineage import Lineage, find_node
+from stagemap.workspace.stage import module_label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,7 +73,7 @@ def mapping(lineage: Lineage, a: str, b: str) -> pd.DataFrame:
                 None if t is None else targets[t].op,
                 UNATTRIBUTED if bearer is None else origins[bearer].module or ROOT,
                 None if bearer is None else stacks.location(origins[bearer].stack),
-                *row[2:],
+                *row[2:8],
             )
         )
     return table(_MAPPING, rows)

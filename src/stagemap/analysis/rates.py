@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from stagemap import ops, work
+from stagemap._helpers.dataframes import table
 from stagemap.analysis.timings import last_timed
-from stagemap.graph import ROOT
-from stagemap.tables import table
+from stagemap.ir import ops, work
+from stagemap.ir.graph import ROOT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 _COLUMNS = {
     "node": "text",

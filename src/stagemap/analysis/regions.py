@@ -13,12 +13,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from stagemap import ops, work
 from stagemap.analysis import attribution
-from stagemap.graph import Graph
+from stagemap.ir import ops, work
+from stagemap.ir.graph import Graph
 
 if TYPE_CHECKING:
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 _LIGHT = frozenset({"view", "quantize", "cast", "reformat", "shape", "constant", "bookkeeping"})
 # A norm or a softmax may be cut into this many kernels. A node in more of them is being repeated.

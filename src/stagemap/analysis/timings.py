@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
+from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution
 from stagemap.errors import warn
-from stagemap.graph import UNATTRIBUTED
-from stagemap.tables import table
+from stagemap.ir.graph import UNATTRIBUTED
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 
 class Hotspot(NamedTuple):

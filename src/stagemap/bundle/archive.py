@@ -8,13 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
-from stagemap.atomic import replacing
 from stagemap.bundle import schema
 from stagemap.bundle.codecs import Malformed
 from stagemap.errors import StagemapError
-from stagemap.readers import limits
+from stagemap.formats import limits
 
 MANIFEST = "stagemap.json"
 _NAME_OFFSET = 30  # of the first member's name in a zip file
@@ -24,16 +23,16 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, Overfl
 PathLike = str | os.PathLike[str]
 
 
-def write(path: PathLike, members: Iterable[tuple[str, Any]]) -> None:
+def write(file: BinaryIO, members: Iterable[tuple[str, Any]]) -> None:
     """Write named JSON values. Equal content gives equal bytes: no member carries a date."""
     size = 0
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in members:
             text = json.dumps(content, allow_nan=False, separators=(",", ":"))
             size += len(text)
             if size > limits.MAX_UNPACKED_BYTES:
                 raise StagemapError(
-                    f"{os.fspath(path)} would unpack to more than {limits.MAX_UNPACKED_BYTES:,} bytes, "
+                    f"The bundle would unpack to more than {limits.MAX_UNPACKED_BYTES:,} bytes, "
                     "so it could not be opened again. Save fewer stages."
                 )
             member = zipfile.ZipInfo(name)

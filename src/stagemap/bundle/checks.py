@@ -6,9 +6,9 @@ from collections.abc import Container, Iterable, Mapping
 
 from stagemap.bundle.codecs import Malformed
 from stagemap.bundle.schema import Manifest
-from stagemap.graph import Graph
+from stagemap.formats.limits import MAX_NESTING
+from stagemap.ir.graph import Graph
 from stagemap.mapping.links import Alignment
-from stagemap.readers.limits import MAX_NESTING
 
 MAX_STAGES = 200
 

@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from stagemap.readers.limits import MAX_NESTING
+from stagemap.formats.limits import MAX_NESTING
 
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _ESCAPES = ("$number", "$object")

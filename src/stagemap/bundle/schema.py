@@ -16,7 +16,6 @@ from stagemap.bundle.codecs import (
     INTEGER,
     NUMBER,
     TEXT,
-    TIME,
     VALUE,
     Codec,
     Field,
@@ -29,7 +28,8 @@ from stagemap.bundle.codecs import (
     record,
     row,
 )
-from stagemap.graph import NO_HINTS, File, Frame, Graph, Hints, Node, Profile, Tensor, Timing
+from stagemap.bundle.profile_schema import FILE, PROFILE
+from stagemap.ir.graph import NO_HINTS, Frame, Graph, Hints, Node, Tensor
 from stagemap.mapping.links import Alignment, Link
 
 FORMAT = "stagemap-bundle"
@@ -70,9 +70,6 @@ MANIFEST = record(
 
 STACKS = list_of(list_of(row(TEXT, INTEGER, TEXT, TEXT, build=Frame)))
 
-# No path is kept: it is the author's own business, and one from a stranger must not be followed.
-_FILE = record(File, {"name": Field("name", TEXT), "sha256": Field("sha256", _MAYBE_TEXT, None)})
-
 _TENSOR = record(
     Tensor,
     {
@@ -107,18 +104,6 @@ _HINTS = record(
 )
 _SHARED_HINTS = Codec(_HINTS.write, lambda members: NO_HINTS if members == {} else _HINTS.read(members))
 
-_TIMINGS = list_of(row(TEXT, TIME, optional(TIME), build=Timing), list)
-_PROFILE = record(
-    Profile,
-    {
-        "file": Field("file", _FILE),
-        "runs": Field("runs", optional(INTEGER), None),
-        "facts": Field("facts", _VALUES, {}),
-        "rows": Field("rows", _TIMINGS, []),
-        "unmatched": Field("unmatched", _TIMINGS, []),
-    },
-)
-
 
 def _tensors_by_name(tensors: Any) -> dict[str, Tensor]:
     found = {tensor.name: tensor for tensor in _TENSORS.read(tensors)}
@@ -142,6 +127,7 @@ def graph_codec(stacks: Sequence[Stack]) -> Codec:
             "attributes": Field("attributes", _VALUES, {}),
             "does": Field("does", _TEXTS, []),
             "precision": Field("precision", _MAYBE_TEXT, None),
+            "provider": Field("provider", _MAYBE_TEXT, None),
             "module": Field("module", _MAYBE_TEXT, None),
             "module_class": Field("module_class", _MAYBE_TEXT, None),
             "stack": Field("stack", stack, None),
@@ -156,14 +142,15 @@ def graph_codec(stacks: Sequence[Stack]) -> Codec:
         Graph,
         {
             "format": Field("format", TEXT),
+            "dialect": Field("dialect", TEXT, ""),
             "level": Field("level", position(4)),
-            "file": Field("file", _FILE),
+            "file": Field("file", FILE),
             "facts": Field("facts", _VALUES, {}),
             "inputs": Field("inputs", _TEXTS, []),
             "outputs": Field("outputs", _TEXTS, []),
             "nodes": Field("nodes", list_of(node, list)),
             "tensors": Field("tensors", tensors),
-            "profile": Field("profile", optional(_PROFILE), None),
+            "profile": Field("profile", optional(PROFILE), None),
         },
     )
 
@@ -178,12 +165,38 @@ def links_codec(parent: Graph, child: Graph) -> Codec:
     """What is known between a stage and its parent."""
     source, target = position(len(parent.nodes)), position(len(child.nodes))
     link = row(source, target, TEXT, one_of(("recorded", "matched", "inferred")), build=Link)
-    return record(
-        Alignment,
+    saved = record(
+        _SavedAlignment,
         {
-            "links": Field("links", list_of(link, list)),
+            "links": Field("links", list_of(Codec(lambda cells: link.write(cells[:4]), link.read), list)),
+            "probabilities": Field("probabilities", list_of(optional(NUMBER), list), []),
             "removed": Field("removed", _pairs(source, TEXT), []),
             "inserted": Field("inserted", _pairs(target, TEXT), []),
             "warnings": Field("warnings", list_of(TEXT, list), []),
         },
     )
+    return Codec(lambda found: saved.write(_to_saved(found)), lambda json: _from_saved(saved.read(json)))
+
+
+class _SavedAlignment(NamedTuple):
+    """The probabilities stand beside the links, so that a release without them still reads the links."""
+
+    links: list[Link]
+    probabilities: list[float | None]
+    removed: dict[int, str]
+    inserted: dict[int, str]
+    warnings: list[str]
+
+
+def _to_saved(found: Alignment) -> _SavedAlignment:
+    chances = [link.probability for link in found.links]
+    known = chances if any(chance is not None for chance in chances) else []
+    return _SavedAlignment(found.links, known, found.removed, found.inserted, found.warnings)
+
+
+def _from_saved(saved: _SavedAlignment) -> Alignment:
+    chances = saved.probabilities or [None] * len(saved.links)
+    if len(chances) != len(saved.links) or not all(p is None or 0 <= p <= 1 for p in chances):
+        raise Malformed("expected one probability from 0 to 1 for each link")
+    links = [link._replace(probability=p) for link, p in zip(saved.links, chances, strict=True)]
+    return Alignment(links, saved.removed, saved.inserted, saved.warnings)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap.errors import StagemapError, suggestion
 
 if TYPE_CHECKING:
-    from stagemap.workspace import Workspace
+    from stagemap.workspace.workspace import Workspace
 
 
 class _Example(NamedTuple):
@@ -57,7 +57,7 @@ def example(name: str = "resnet") -> Workspace:
     - "resnet-int8": the same, with its Q/DQ model and INT8 engine.
     - "precisions": a classifier in FP32 and INT8, with timings measured by ONNX Runtime on a CPU.
     """
-    from stagemap.workspace import Workspace
+    from stagemap.workspace.workspace import Workspace
 
     here = folder(name)
     workspace = Workspace(

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from ..graph import Graph
-from . import anchors, aside, grow, lines, lowered, quantizers, reasons, regions, variants, views
-from .chains import match_views
-from .citations import anchor_citations
-from .flow import Flow, Part
-from .kinship import related
-from .links import Alignment, Link
-from .pairing import Pairing
-from .spread import spread
+from stagemap.ir.graph import Graph
+from stagemap.mapping import (
+    anchors,
+    aside,
+    grow,
+    lines,
+    lowered,
+    quantizers,
+    reasons,
+    regions,
+    variants,
+    views,
+)
+from stagemap.mapping.chains import match_views
+from stagemap.mapping.citations import anchor_citations
+from stagemap.mapping.flow import Flow, Part
+from stagemap.mapping.kinship import related
+from stagemap.mapping.links import Alignment, Link
+from stagemap.mapping.pairing import Pairing
+from stagemap.mapping.spread import spread
 
 
 def align(source: Graph, target: Graph) -> Alignment:
@@ -34,7 +45,7 @@ def align(source: Graph, target: Graph) -> Alignment:
         spread(pairing)
     lowered.restore_order(pairing)
     for link in pairing.postponed:
-        pairing.link(*link)
+        pairing.link(*link[:4])
     if not related(pairing):
         return Alignment(warnings=[_unrelated(source, target)])
     _place_computing_nodes(pairing)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 
-from .. import ops
-from ..graph import Tensor, element_count
-from .flow import Flow, Part
-from .pairing import Pairing, Side
-from .steps import overlap
+from stagemap.ir import ops
+from stagemap.ir.graph import Tensor, element_count
+from stagemap.mapping.flow import Flow, Part
+from stagemap.mapping.pairing import Pairing, Side
+from stagemap.mapping.steps import overlap
 
 _DRIFT = 0.1  # the share of equal names that may be provably wrong before none is believed
 _SMALLEST_WEIGHT = 4  # elements; smaller constants recur by chance

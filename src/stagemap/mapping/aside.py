@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .flow import Part
-from .judge import HUB
-from .likeness import same_operator
-from .pairing import Pairing, Side
+from stagemap.mapping.flow import Part
+from stagemap.mapping.judge import HUB
+from stagemap.mapping.likeness import same_operator
+from stagemap.mapping.pairing import Pairing, Side
 
 
 def match_operands(pairing: Pairing) -> None:

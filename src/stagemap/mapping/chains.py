@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .. import ops
-from .flow import Flow, Part
-from .judge import HUB
-from .likeness import same_operator
-from .pairing import Pairing, Side
+from stagemap.ir import ops
+from stagemap.mapping.flow import Flow, Part
+from stagemap.mapping.judge import HUB
+from stagemap.mapping.likeness import same_operator
+from stagemap.mapping.pairing import Pairing, Side
 
 _LONGEST = 24  # views in a row; a longer chain is cut at its far end
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from .flow import Flow, Part
-from .links import Confidence, Link
-from .pairing import Pairing
-from .steps import overlap
+from stagemap.mapping.flow import Flow, Part
+from stagemap.mapping.links import Confidence, Link
+from stagemap.mapping.pairing import Pairing
+from stagemap.mapping.steps import overlap
 
 _DOUBTFUL = 0.3  # the share of heavy anchors that may look wrong before the names count as another model's
 _FEWEST_COMMON = 0.2  # names that two builds must both give, for each heavy layer; fewer are chance

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 
-from ..graph import Graph
-from .differences import differences
-from .links import Alignment, Kind, Link, Relation, Row
-from .shares import Shares, estimate
+from stagemap.ir.graph import Graph
+from stagemap.mapping.differences import differences
+from stagemap.mapping.links import Alignment, Kind, Link, Relation, Row
+from stagemap.mapping.shares import Shares, estimate
 
 
 def classify(alignment: Alignment, source: Graph, target: Graph, shares: Shares | None = None) -> Relation:
@@ -33,8 +33,8 @@ def classify(alignment: Alignment, source: Graph, target: Graph, shares: Shares 
             groups.update(dict.fromkeys(sources, (count, _kind(source, sources, target, targets))))
             count += 1
         group, kind = groups[s]
-        for _, t, evidence, confidence in by_source[s]:
-            rows.append(Row(s, t, kind, evidence, confidence, group, *shares[s, t]))
+        for _, t, evidence, confidence, probability in by_source[s]:
+            rows.append(Row(s, t, kind, evidence, confidence, group, *shares[s, t], probability))
     for t in range(len(target.nodes)):
         if t not in by_target:
             reason = alignment.inserted.get(t)

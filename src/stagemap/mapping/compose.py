@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .links import CONFIDENCES, Alignment, Link
-from .shares import Shares, normalized
+from stagemap.mapping.links import CONFIDENCES, Alignment, Link
+from stagemap.mapping.shares import Shares, normalized
 
 
 class Weighted(NamedTuple):
@@ -17,7 +17,7 @@ class Weighted(NamedTuple):
 
 def reverse(step: Weighted) -> Weighted:
     old = step.alignment
-    links = [Link(t, s, evidence, confidence) for s, t, evidence, confidence in old.links]
+    links = [link._replace(source=link.target, target=link.source) for link in old.links]
     shares = {(t, s): (y, x) for (s, t), (x, y) in step.shares.items()}
     return Weighted(Alignment(links, removed=old.inserted, inserted=old.removed), shares)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import ops
-from ..graph import Graph, Node, Shape
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Node, Shape
 
 
 def differences(graph_a: Graph, a: Node, graph_b: Graph, b: Node) -> list[str]:

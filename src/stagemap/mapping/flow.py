@@ -5,10 +5,10 @@ from __future__ import annotations
 from enum import IntEnum
 from functools import cached_property
 
-from .. import ops
-from ..graph import Graph, Node, Tensor, element_count
-from .order import canonical_order
-from .steps import Primitives, Steps, as_padding, describe
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Node, Tensor, element_count
+from stagemap.mapping.order import canonical_order
+from stagemap.mapping.steps import Primitives, Steps, as_padding, describe
 
 Sizes = tuple[int | None, ...]  # a shape whose symbols are forgotten: other stages call them otherwise
 

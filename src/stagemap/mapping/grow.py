@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .flow import Part, is_quantized
-from .pairing import Pairing, Side
+from stagemap.mapping.flow import Part, is_quantized
+from stagemap.mapping.pairing import Pairing, Side
 
 _SIMPLE = frozenset({"conv", "matmul", "elementwise", "view", "cast", "quantize", ""})
 _FOLDS_INTO_WEIGHTS = (("affine",), ("bias",), ("add",), ("mul",))

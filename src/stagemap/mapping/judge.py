@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .flow import Flow, Sizes
-from .likeness import same_operator
-from .pairing import Pairing, Side
-from .steps import Primitives, overlap
-from .vetoes import vetoed
+from stagemap.mapping.flow import Flow, Sizes
+from stagemap.mapping.likeness import same_operator
+from stagemap.mapping.pairing import Pairing, Side
+from stagemap.mapping.steps import Primitives, overlap
+from stagemap.mapping.vetoes import vetoed
 
 REACH = 5  # unlinked light nodes that the search may step over: enough for a spelt-out GELU
 HUB = 24  # a node with more neighbours than this, such as a mask, says little about any of them

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .citations import Names
-from .flow import Part
-from .pairing import Pairing
+from stagemap.mapping.citations import Names
+from stagemap.mapping.flow import Part
+from stagemap.mapping.pairing import Pairing
 
 Pairs = list[tuple[int, int]]
 

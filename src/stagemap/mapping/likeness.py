@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from math import prod
 
-from .. import ops, stacks
-from ..graph import Node, Tensor, element_count
-from .flow import Flow, Sizes, sizes
+from stagemap.ir import ops, stacks
+from stagemap.ir.graph import Node, Tensor, element_count
+from stagemap.mapping.flow import Flow, Sizes, sizes
 
 _VECTOR_WIDTHS = (4, 8, 16, 32)
 _WRAPPER_DEPTH = 3  # how many modules may wrap the model in one stage and not in the other

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from .. import ops, stacks
-from .flow import Part
-from .pairing import Pairing, Side
+from stagemap.ir import ops, stacks
+from stagemap.mapping.flow import Part
+from stagemap.mapping.pairing import Pairing, Side
 
 
 def match_by_scope(pairing: Pairing, *parts: Part) -> None:

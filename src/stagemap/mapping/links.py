@@ -17,6 +17,7 @@ class Link(NamedTuple):
     target: int
     evidence: str
     confidence: Confidence
+    probability: float | None = None  # that the link is true; an older bundle has none
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Row(NamedTuple):
     group: int
     share: float | None  # sums to 1 over a target's rows; None without a target
     source_share: float | None
+    probability: float | None = None
 
 
 @dataclass

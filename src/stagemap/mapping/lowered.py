@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..graph import element_count
-from .flow import SHAPE, Flow, Part, is_quantized
-from .pairing import Pairing, Side
-from .steps import overlap
+from stagemap.ir.graph import element_count
+from stagemap.mapping.flow import SHAPE, Flow, Part, is_quantized
+from stagemap.mapping.pairing import Pairing, Side
+from stagemap.mapping.steps import overlap
 
 # What a kernel may do besides, whose name is cut short.
 _UNSPELT = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 
-from ..graph import Graph
+from stagemap.ir.graph import Graph
 
 
 def canonical_order(graph: Graph) -> list[int]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from .flow import Flow, Part
-from .likeness import Likeness
-from .links import Confidence, Link
-from .steps import Primitives, overlap
+from stagemap.mapping.flow import Flow, Part
+from stagemap.mapping.likeness import Likeness
+from stagemap.mapping.links import Confidence, Link
+from stagemap.mapping.steps import Primitives, overlap
 
 _WALK_LIMIT = 64  # nodes that one look past unlinked neighbours may visit, which keeps the work linear
 

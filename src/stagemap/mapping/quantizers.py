@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .. import ops
-from .flow import Flow, Part, is_quantized
-from .grow import enclosing
-from .pairing import Pairing, Side
+from stagemap.ir import ops
+from stagemap.mapping.flow import Flow, Part, is_quantized
+from stagemap.mapping.grow import enclosing
+from stagemap.mapping.pairing import Pairing, Side
 
 _LOOK_BACK = 8  # nodes above a Quantize that may tell which operand it is
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .flow import CONSTANT, Part
-from .pairing import Pairing, Side
+from stagemap.mapping.flow import CONSTANT, Part
+from stagemap.mapping.pairing import Pairing, Side
 
 
 def place_added(pairing: Pairing) -> None:

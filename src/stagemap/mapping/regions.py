@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from .citations import Names
-from .flow import Part
-from .pairing import Pairing, Side
+from stagemap.mapping.citations import Names
+from stagemap.mapping.flow import Part
+from stagemap.mapping.pairing import Pairing, Side
 
 _SMALL_GAP = 3  # nodes on each side up to which a gap is linked as a whole
 

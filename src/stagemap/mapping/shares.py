@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .. import ops, work
-from ..graph import Graph, element_count
-from .links import Link
+from stagemap.ir import ops, work
+from stagemap.ir.graph import Graph, element_count
+from stagemap.mapping.links import Link
 
 # (source, target) -> (the link's part of its target, the link's part of its source)
 Shares = dict[tuple[int, int], tuple[float, float]]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 
-from .flow import Part
-from .judge import HUB, REACH, Verdict, judge
-from .pairing import Pairing, Side
-from .steps import overlap
+from stagemap.mapping.flow import Part
+from stagemap.mapping.judge import HUB, REACH, Verdict, judge
+from stagemap.mapping.pairing import Pairing, Side
+from stagemap.mapping.steps import overlap
 
 _ENOUGH = 1.0  # the least score that makes a link
 _TIE = 0.05

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from .. import ops
+from stagemap.ir import ops
 
 Primitives = tuple[str, ...]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..graph import Graph
-from .links import Alignment
+from stagemap.ir.graph import Graph
+from stagemap.mapping.links import Alignment
 
 
 def numbers(graph: Graph) -> list[int]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .. import ops
-from .flow import Flow
-from .pairing import Pairing, Side
-from .steps import Primitives
+from stagemap.ir import ops
+from stagemap.mapping.flow import Flow
+from stagemap.mapping.pairing import Pairing, Side
+from stagemap.mapping.steps import Primitives
 
 
 def vetoed(pairing: Pairing, i: int, j: int, shared: Primitives, inside_a: bool, inside_b: bool) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .flow import Flow, Part, Sizes, sizes
-from .grow import enclosing
-from .judge import HUB
-from .pairing import Pairing, Side
+from stagemap.mapping.flow import Flow, Part, Sizes, sizes
+from stagemap.mapping.grow import enclosing
+from stagemap.mapping.judge import HUB
+from stagemap.mapping.pairing import Pairing, Side
 
 
 def place_views(pairing: Pairing) -> None:

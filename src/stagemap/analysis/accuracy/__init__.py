@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from stagemap._helpers.dataframes import table
 from stagemap.analysis.accuracy import feeds, runners, saved
 from stagemap.analysis.accuracy.measure import tolerance
 from stagemap.analysis.accuracy.pairs import compare_tensors
 from stagemap.analysis.accuracy.values import Values
 from stagemap.errors import StagemapError, warn
-from stagemap.graph import ROOT, Graph
-from stagemap.lineage import Lineage
-from stagemap.tables import table
+from stagemap.ir.graph import ROOT, Graph
+from stagemap.workspace.lineage import Lineage
 
 if TYPE_CHECKING:
     import pandas as pd

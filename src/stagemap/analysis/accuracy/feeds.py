@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from stagemap import ops
 from stagemap.analysis.accuracy.saved import Run, read_runs
 from stagemap.analysis.accuracy.values import Array, to_array
 from stagemap.analysis.diff.ends import pair_ends
 from stagemap.errors import StagemapError, suggestion
-from stagemap.graph import Graph, Tensor
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Tensor
 from stagemap.mapping.differences import shapes_differ
 
 _Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stagemap.analysis.accuracy.values import Array
-from stagemap.graph import Graph
+from stagemap.ir.graph import Graph
 
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
 _DEFAULT_TOLERANCE = 1e-3

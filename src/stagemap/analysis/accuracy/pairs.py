@@ -12,13 +12,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stagemap import ops
 from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, measure
 from stagemap.analysis.accuracy.values import Array, Values
 from stagemap.analysis.diff.ends import pair_ends
-from stagemap.graph import Graph, element_count
+from stagemap.formats.values import BLOCKED
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, element_count
 from stagemap.mapping.links import Relation, Row
-from stagemap.readers.values import BLOCKED
 
 _ALIKE = 0.9  # the cosine from which two tensors are taken for one quantity
 

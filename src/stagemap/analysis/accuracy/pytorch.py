@@ -14,7 +14,7 @@ from torch.export.graph_signature import InputKind
 
 from stagemap.analysis.accuracy.saved import Run
 from stagemap.analysis.accuracy.values import Values, to_array
-from stagemap.readers.values import bare_op
+from stagemap.formats.values import bare_op
 
 _CUDA = re.compile(rb'\{"type": ?"cuda", ?"index": ?\w+\}')
 

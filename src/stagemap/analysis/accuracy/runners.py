@@ -11,9 +11,9 @@ import numpy as np
 from stagemap.analysis.accuracy.saved import Run
 from stagemap.analysis.accuracy.values import Values
 from stagemap.errors import StagemapError, warn
-from stagemap.graph import Graph
-from stagemap.readers.values import BLOCKED
-from stagemap.readers.weights import Handle, itemsize, read_source
+from stagemap.formats.values import BLOCKED
+from stagemap.formats.weights import Handle, itemsize, read_source
+from stagemap.ir.graph import Graph
 
 _RUNTIMES = {"pytorch": "torch", "onnx": "onnxruntime"}
 

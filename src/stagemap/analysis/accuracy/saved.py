@@ -18,8 +18,8 @@ import numpy as np
 
 from stagemap.analysis.accuracy.values import Array, to_array
 from stagemap.errors import StagemapError, warn
-from stagemap.graph import Graph
-from stagemap.readers import limits
+from stagemap.formats import limits
+from stagemap.ir.graph import Graph
 
 Run = dict[str, Array]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from stagemap._helpers.dataframes import table
 from stagemap.analysis.diff.ends import end_rows
 from stagemap.analysis.diff.entry import COLUMNS
 from stagemap.analysis.diff.nodes import node_rows
 from stagemap.analysis.diff.weights import pair_weights, weight_rows
-from stagemap.lineage import Lineage
 from stagemap.mapping.align import align
 from stagemap.mapping.classify import classify
 from stagemap.mapping.links import Relation
 from stagemap.mapping.shares import estimate
-from stagemap.tables import table
+from stagemap.workspace.lineage import Lineage
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from stagemap.analysis.diff.entry import Entry, compared, dtype_change, shape_change
-from stagemap.graph import Graph, Shape
+from stagemap.ir.graph import Graph, Shape
 from stagemap.mapping.differences import shapes_differ
 
 

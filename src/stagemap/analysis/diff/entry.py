@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stagemap.graph import Shape, Tensor
+from stagemap.ir.graph import Shape, Tensor
 
 COLUMNS = {
     "element": "text", "a": "text", "b": "text", "kind": "text", "changes": "text",

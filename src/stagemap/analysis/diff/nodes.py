@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from stagemap import ops
 from stagemap.analysis.diff.ends import pair_ends
 from stagemap.analysis.diff.entry import Entry, compared
 from stagemap.analysis.diff.values import NOT_COMPARED, weight_changes
-from stagemap.graph import Graph, Node
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.differences import differences
 from stagemap.mapping.links import Relation, Row
 

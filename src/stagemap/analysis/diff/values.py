@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from stagemap.analysis.diff.entry import dtype_change, shape_change
-from stagemap.graph import Graph, Tensor
-from stagemap.readers.weights import read_weight
+from stagemap.formats.weights import read_weight
+from stagemap.ir.graph import Graph, Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

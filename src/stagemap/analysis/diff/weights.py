@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator
 
-from stagemap import ops
 from stagemap.analysis.diff.entry import Entry, compared
 from stagemap.analysis.diff.values import NOT_COMPARED, sizes, weight_changes
-from stagemap.graph import Graph, Tensor, element_count
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Tensor, element_count
 from stagemap.mapping.links import Relation, Row
 
 _Key = Callable[[Tensor], Hashable]

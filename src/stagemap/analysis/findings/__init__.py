@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap import work
+from stagemap._helpers.dataframes import table
 from stagemap.analysis.findings import fusion, needless, precision, running
 from stagemap.analysis.findings.build import Build, Diagnosis
 from stagemap.errors import warn
-from stagemap.graph import ROOT
-from stagemap.tables import table
+from stagemap.ir import work
+from stagemap.ir.graph import ROOT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 # Work that might be faster is not worth an engineer's attention below this part of the total.
 _WORTH_SAYING = 0.01

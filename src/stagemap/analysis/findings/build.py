@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap import ops, work
 from stagemap.analysis import attribution
-from stagemap.graph import Graph, Node, Tensor
+from stagemap.ir import ops, work
+from stagemap.ir.graph import Graph, Node, Tensor
 
 if TYPE_CHECKING:
-    from stagemap.lineage import Lineage
+    from stagemap.workspace.lineage import Lineage
 
 
 class Diagnosis(NamedTuple):

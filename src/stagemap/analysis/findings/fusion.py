@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from stagemap import ops
 from stagemap.analysis.findings.build import Build, Diagnosis, tally
+from stagemap.ir import ops
 
 # What may stand between a softmax and its two products: scaling, masking, casts and the softmax's own pieces.
 _GLUE = ("view", "cast", "reformat", "quantize", "elementwise", "activation", "reduce")

@@ -5,8 +5,8 @@ Each rule chooses among the layers that no earlier rule took, so `RULES` runs fr
 
 from __future__ import annotations
 
-from stagemap import ops, work
 from stagemap.analysis.findings.build import Build, Diagnosis, is_float, is_quantized, tally
+from stagemap.ir import ops, work
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
 # What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.

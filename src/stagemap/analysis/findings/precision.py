@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from stagemap import ops, work
 from stagemap.analysis.findings.build import Build, Diagnosis, is_float, is_quantized, tally
-from stagemap.graph import Graph, Node, element_count
+from stagemap.ir import ops, work
+from stagemap.ir.graph import Graph, Node, element_count
 
 # "xmma" names a library and proves nothing. The instruction shapes (884, 1688, 16816, 16x8x16) do.
 _TENSOR_CORES = re.compile(r"tensor\d+x\d+|tensorop|884|1688|16816|16832|8816|[ihgwq]mma", re.IGNORECASE)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from statistics import median
 
-from stagemap import ops, work
 from stagemap.analysis import attribution
 from stagemap.analysis.findings.build import Build, Diagnosis, tally
-from stagemap.graph import Graph, Node
+from stagemap.ir import ops, work
+from stagemap.ir.graph import Graph, Node
 
 _TINY_MS = 0.01
 _HOT = 0.03  # of the total

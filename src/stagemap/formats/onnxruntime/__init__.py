@@ -1,0 +1,1 @@
+"""ONNX Runtime: its optimised models and its profiles."""

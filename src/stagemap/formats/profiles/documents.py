@@ -1,0 +1,134 @@
+"""Timings in JSON or plain objects: trtexec's rows, Chrome traces, names with times, and wrappers."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from typing import Any
+
+from stagemap.errors import StagemapError
+from stagemap.formats import limits, refusals
+from stagemap.formats.profiles import cells, tables, traces
+from stagemap.ir.file import File
+from stagemap.ir.profile import Profile, Timing
+
+_MOST_COLUMNS = 64  # rows with keys of their own would make a table of quadratic size
+_RUN_COUNTS = ("count", "iterations", "runs")
+_PRINTED = re.compile(r"^(.+): (\d+(?:\.\d+)?(?:e[-+]\d\d)?) ?ms[ \t]*$", re.M)
+
+
+def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
+    """The timings in a document, or None. Beside an engine's layers, only rows with names and times count."""
+    if isinstance(document, dict) and tables.has_names_and_times(list(document)) and not beside_layers:
+        if columns := _columns(document):
+            return tables.read_columns(columns, file)
+        document = [document]
+    if isinstance(document, list) and document and all(map(_is_pair, document)):
+        names, times = zip(*document, strict=True)
+        return tables.read_columns({"name": list(names), "time_ms": list(times)}, file)
+    level: list[tuple[Any, Any]] = [(document, {})]
+    while level:
+        found = [p for item, holder in level if (p := _from_list(item, holder, file, beside_layers))]
+        if len(found) > 1 and not beside_layers:
+            raise StagemapError(
+                f"{file.name} holds {len(found)} lists of timings. Pass the one to use on its own."
+            )
+        if found:
+            return max(found, key=lambda profile: len(profile.rows))  # a report may add a list of the slowest
+        level = [
+            (value, item)
+            for item, _ in level
+            if isinstance(item, dict)
+            for value in item.values()
+            if isinstance(value, (dict, list))
+        ]
+    return None if beside_layers else _by_name(document, file)
+
+
+def read_printed(content: str, file: File) -> Profile | None:
+    """The lines `name: 0.12ms` that `tensorrt.Profiler()` prints for every layer in every run."""
+    pairs = [list(pair) for pair in _PRINTED.findall(content)]
+    return read(pairs, file, beside_layers=False) if len(pairs) > 1 else None
+
+
+def _columns(document: dict[Any, Any]) -> tables.Columns | None:
+    """A table by columns: lists, or objects by row label as `DataFrame.to_json` writes them."""
+    if all(isinstance(values, list) for values in document.values()):
+        return {str(title): values for title, values in document.items()}
+    if all(isinstance(values, dict) for values in document.values()):
+        labels = list(next(iter(document.values())))
+        titles = list(document)[:_MOST_COLUMNS]
+        return {str(title): [document[title].get(label) for label in labels] for title in titles}
+    return None
+
+
+def _is_pair(item: Any) -> bool:
+    is_two = isinstance(item, (list, tuple)) and len(item) == 2
+    return is_two and isinstance(item[0], str) and cells.is_number(item[1])
+
+
+def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bool) -> Profile | None:
+    if not isinstance(items, list):
+        return None
+    if not beside_layers and sum(isinstance(item, list) and _has_rows(item) for item in items) > 1:
+        raise StagemapError(f"{file.name} holds several lists of timings. Pass the one to use on its own.")
+    records = [item for item in items if isinstance(item, dict) and item]
+    titles = list(dict.fromkeys(key for record in records for key in record))
+    if "Outputs" in titles:
+        return None  # the layers themselves
+    if "ph" in titles:
+        return traces.read(records, file)
+    if not tables.has_names_and_times(titles):
+        if not beside_layers and {"latencyMs", "computeMs", "startComputeMs"} & set(titles):
+            raise refusals.end_to_end_times(file.name)
+        if not beside_layers and titles == ["count"]:
+            raise StagemapError(
+                f"{file.name} is a profile with no layer in it. Run trtexec with {refusals.EXPORT_PROFILE}, "
+                "and without --skipInference."
+            )
+        return None
+    heads = [record for record in records if record.keys() == {"count"}]
+    counts = [str(source.get(key)).removesuffix(".0") for source in (*heads, holder) for key in _RUN_COUNTS]
+    runs = next((int(count) for count in counts if count.isdecimal() and int(count)), None)
+    rows = [record for record in records if record.keys() != {"count"}]
+    titles = list(dict.fromkeys(key for row in rows for key in row))
+    titles = titles[:_MOST_COLUMNS]
+    return tables.read_columns({str(title): [row.get(title) for row in rows] for title in titles}, file, runs)
+
+
+def _has_rows(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[-1], dict) and tables.has_names_and_times(list(items[-1]))
+
+
+def _by_name(document: Any, file: File) -> Profile | None:
+    """`{name: [ms, ms, ...]}` or `{name: ms}`, which is what a script's IProfiler usually collects."""
+    if not isinstance(document, dict) or not document:
+        return None
+    series = {str(name): _as_list(value) for name, value in document.items()}
+    values = [value for times in series.values() for value in times]
+    if not any(map(cells.is_number, values)) or not all(
+        cells.is_number(v) or cells.is_missing(v) for v in values
+    ):
+        return None
+    limits.check_nodes(len(series), file.name)
+    rows, lengths = [], []
+    for name, times in series.items():
+        if known := [time for time in cells.column(times, name[:80], file.name) if time is not None]:
+            rows.append(
+                Timing(name, statistics.fmean(known), statistics.median(known) if len(known) > 1 else None)
+            )
+            lengths.append(len(known))
+    if not rows:
+        return None
+    runs = statistics.mode(lengths)
+    # A name that several layers bear, or a layer in a loop, reports several times in each run.
+    rows = [
+        Timing(row.name, row.time_ms * length / runs) if length > runs > 1 and length % runs == 0 else row
+        for row, length in zip(rows, lengths, strict=True)
+    ]
+    return Profile(rows, file, runs=runs if runs > 1 else None, facts={"tool": "table"})
+
+
+def _as_list(value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays
+    return list(value) if isinstance(value, (list, tuple)) else [value]

@@ -1,0 +1,168 @@
+"""Nsight Systems' NVTX reports. TensorRT wraps each layer in a range that bears its name.
+
+A report also lists ranges around the layers, within them and from start-up. Only the graph tells
+which are layers, so rows are read as time per instance and `settle` finishes them at the join.
+"""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections import Counter
+from typing import Any
+
+from stagemap.errors import StagemapError
+from stagemap.formats.profiles import cells
+from stagemap.formats.refusals import NSYS_STATS
+from stagemap.ir.file import File
+from stagemap.ir.profile import Profile, Timing
+
+RANGES = "nvtx_ranges"  # the key in Profile.facts of each range's instances and nesting, until the join
+
+Columns = dict[str, list[Any]]
+_Report = tuple[list[Timing], dict[str, dict[str, Any]]]
+
+_TENSORRT_OWN = re.compile(r"ExecutionContext::|(?:^|:)(?:enqueue(?:V\d)?$|myelin[-A-Z])")
+
+
+def recognise(columns: Columns) -> bool:
+    keys = ("range instances", "nvtx inst", "instances")
+    is_summary = any(_title(columns, key) for key in keys) and _title(columns, "range", "nvtx range")
+    return bool(is_summary or _title(columns, "projected duration"))
+
+
+def read(columns: Columns, file: File) -> Profile:
+    table = _Table(columns, file.name)
+    if _title(columns, "total proj time", "proj avg"):
+        rows, ranges = _projected_summary(table)
+    elif _title(columns, "projected duration"):
+        rows, ranges = _projected_trace(table)
+    elif _title(columns, "kern inst"):
+        rows, ranges = _kernel_summary(table)
+    else:
+        raise StagemapError(
+            f"{file.name} is an NVTX summary of host time: that of launching the work, not of doing it. "
+            f"Run: {NSYS_STATS} report.nsys-rep"
+        )
+    cells.warn_of_gaps([name for name in table.ranges if name.strip(":") and name not in ranges], file.name)
+    if not rows:
+        raise StagemapError(f"{file.name} lists no NVTX range. Profile with nsys profile --trace=cuda,nvtx.")
+    return Profile(rows, file, facts={"tool": "nsight", RANGES: ranges})
+
+
+def spellings(name: str) -> tuple[str, ...]:
+    """A range's name may have its domain and a colon before it."""
+    return name, name.partition(":")[2]
+
+
+def settle(
+    profile: Profile, timed: dict[int, Timing], others: list[Timing]
+) -> tuple[dict[int, Timing], list[Timing]]:
+    """Times per inference, without the unmatched ranges that would count a layer's time twice."""
+    ranges = profile.facts[RANGES]
+    layers = [ranges[row.name] for row in timed.values()]
+    if not layers:
+        return timed, others
+    # Most layers run once per inference; those in a loop run more often.
+    runs = min(statistics.multimode(layer["instances"] for layer in layers))
+    inside = min((layer["level"] for layer in layers if layer.get("children")), default=float("inf"))
+    launched: Counter[str] = Counter()
+    for layer in layers:
+        launched.update(layer.get("kernels", {}))
+
+    def repeats(name: str) -> bool:
+        entry = ranges[name]
+        if "kernels" not in entry:
+            return bool(entry["children"] or entry["level"] > inside)
+        # A kernel is listed under every range around it, so an outer range has all the layers' launches.
+        shared = [kernel for kernel, count in entry["kernels"].items() if 0 < launched[kernel] <= count]
+        return len(shared) >= min(2, len(launched))
+
+    def per_inference(row: Timing) -> Timing:
+        times = ranges[row.name]["instances"] / runs
+        if round(times) and abs(times - round(times)) <= 0.1:  # a capture may begin or end within a run
+            times = round(times)
+        return Timing(row.name, row.time_ms * times, row.median_ms if times == 1 else None)
+
+    kept = [
+        row
+        for row in others
+        if not (_TENSORRT_OWN.search(row.name) or cells.is_total(row.name) or repeats(row.name))
+    ]
+    return {i: per_inference(row) for i, row in timed.items()}, list(map(per_inference, kept))
+
+
+class _Table:
+    def __init__(self, columns: Columns, name: str) -> None:
+        self.columns, self.name = columns, name
+        self.length = max(map(len, columns.values()))
+        self.ranges = self.texts("nvtx range", "range", "name")
+
+    def texts(self, *keys: str) -> list[str]:
+        title = _title(self.columns, *keys)
+        values = self.columns[title] if title else [""] * self.length
+        return ["" if cells.is_missing(value) else str(value) for value in values]
+
+    def counts(self, key: str, unit: float = 1.0) -> list[float | None]:
+        title = _title(self.columns, key)
+        if title is None:
+            return [None] * self.length
+        return cells.column(self.columns[title], title, self.name, cells.unit_of(title) or unit)
+
+    def times(self, key: str) -> list[float | None]:
+        return self.counts(key, cells.MILLISECONDS["ns"])  # older releases state no unit
+
+
+def _title(columns: Columns, *keys: str) -> str | None:
+    """The first of these columns that is there, whatever its unit."""
+    bare = {"".join(w for w in cells.words(title) if w not in cells.MILLISECONDS): title for title in columns}
+    return next((bare[joined] for key in keys if (joined := key.replace(" ", "")) in bare), None)
+
+
+def _projected_summary(table: _Table) -> _Report:
+    """`nvtx_gpu_proj_sum`: a row for each range."""
+    times = map(table.times, ("total proj time", "proj avg", "proj med"))
+    counts = map(table.counts, ("range instances", "avg range lvl", "avg num child"))
+    lines: Any = zip(table.ranges, *times, *counts, strict=True)
+    rows, ranges = [], {}
+    for name, total, mean, median, count, level, children in lines:
+        if count and (mean is not None or total is not None):
+            rows.append(Timing(name, total / count if mean is None else mean, median))
+            ranges[name] = {"instances": count, "level": level or 0, "children": children or 0}
+    return rows, ranges
+
+
+def _projected_trace(table: _Table) -> _Report:
+    """`nvtx_gpu_proj_trace`: a row for each instance of each range."""
+    columns = table.times("projected duration"), table.counts("lvl"), table.counts("num child")
+    series: dict[str, list[float]] = {}
+    ranges = {}
+    for name, time, level, children in zip(table.ranges, *columns, strict=True):
+        if time is not None:
+            series.setdefault(name, []).append(time)
+            ranges[name] = {"instances": len(series[name]), "level": level or 0, "children": children or 0}
+    return [Timing(name, statistics.fmean(s), statistics.median(s)) for name, s in series.items()], ranges
+
+
+def _kernel_summary(table: _Table) -> _Report:
+    """`nvtx_kern_sum`: a row for each kernel of each range in each thread."""
+    texts = map(table.texts, ("pid", "tid", "kernel name"))
+    numbers = *map(table.counts, ("nvtx inst", "kern inst")), *map(table.times, ("total time", "med"))
+    lines: Any = zip(table.ranges, *texts, *numbers, strict=True)
+    totals: dict[str, float] = {}
+    medians: dict[str, float | None] = {}
+    ranges: dict[str, dict[str, Any]] = {}
+    per_thread: dict[tuple[str, str, str], float] = {}
+    for name, process, thread, kernel, count, launches, total, median in lines:
+        if not name.strip(":") or not count or total is None:
+            continue  # kernels outside every range
+        medians[name] = median if name not in totals and launches == count else None
+        totals[name] = totals.get(name, 0) + total
+        per_thread[name, process, thread] = max(count, per_thread.get((name, process, thread), 0))
+        kernels = ranges.setdefault(name, {"instances": 0, "kernels": {}})["kernels"]
+        kernels[kernel] = kernels.get(kernel, 0) + (launches or 0)
+    for (name, _, _), count in per_thread.items():
+        ranges[name]["instances"] += count
+    return [
+        Timing(name, total / ranges[name]["instances"], medians[name]) for name, total in totals.items()
+    ], ranges

@@ -1,0 +1,198 @@
+"""The format-neutral graph that readers produce and everything else consumes.
+
+A graph is not changed once its reader has returned it; `dataclasses.replace` makes variants.
+Inside the package a node goes by its position in `Graph.nodes`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from stagemap.ir.file import File
+from stagemap.ir.profile import Profile
+
+Dim = int | str | None  # a size, a symbol or expression, or unknown
+Shape = tuple[Dim, ...]
+Role = Literal["input", "output", "weight", "activation"]
+
+ROOT = "(root)"
+UNATTRIBUTED = "(unattributed)"
+
+
+@dataclass(slots=True)
+class Tensor:
+    name: str
+    role: Role = "activation"
+    dtype: str | None = None  # spelt as in NumPy
+    shape: Shape | None = None
+    layout: str | None = None
+    # The parameter's qualified name ("fc.weight"), where the file tells it and it is not `name`.
+    label: str | None = None
+    # Equal for equal weights in any format, also after a transposition or a cast to float16.
+    fingerprint: str | None = None
+    # The flattened content of a constant of at most 16 elements (a weight or a Constant's output).
+    value: tuple[float, ...] | None = None
+
+
+class Frame(NamedTuple):
+    """One line of a Python stack trace."""
+
+    file: str
+    line: int
+    function: str
+    code: str
+
+
+@dataclass(slots=True, frozen=True)
+class Hints:
+    """What a file says about where a node came from, in terms that no format owns."""
+
+    # Names of source nodes that the compiler recorded for this node.
+    cites: tuple[str, ...] = ()
+    # Source nodes or weights that the node's name spells. Each has its spellings, likeliest first.
+    mentions: tuple[tuple[str, ...], ...] = ()
+    # Source tensors that the node's name says it computes or copies.
+    yields: tuple[str, ...] = ()
+    # The names at the start and at the end of an opaque region that this node stands for.
+    spans: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    # The traced call (an FX node) that this node was made from, and that call's operator. The name
+    # may belong to a decomposed graph: it groups nodes safely, but identifies no source node.
+    call: str | None = None
+    call_op: str | None = None
+    # Why this node does no work of the source model: "reformat", "copy" or "bookkeeping".
+    inserted: str | None = None
+    # The node of the same graph that an inserted node is there for.
+    serves: str | None = None
+    # The node is a compiler's kernel, which may do more than `Node.does` lists.
+    kernel: bool = False
+    # The names of this node's tensors are the compiler's own, even where they look like the source's.
+    invented_tensors: bool = False
+    # The node is handed back to the source framework to run.
+    fallback: bool = False
+    # Which copy of the network the node is in, where one file holds several (optimisation profiles).
+    variant: int = 0
+
+
+NO_HINTS = Hints()
+
+
+@dataclass(slots=True)
+class Node:
+    name: str  # unique in its graph
+    op: str  # as the file spells it, without namespace or overload: Conv, relu_, CaskConvolution
+    inputs: tuple[str, ...] = ()  # keys of Graph.tensors in the file's order, omitted ones left out
+    outputs: tuple[str, ...] = ()
+    attributes: dict[str, Any] = field(default_factory=dict)  # JSON values only
+    # The operators that the node performs, in order and in any dialect that `ops` knows, where `op`
+    # does not tell: ("Conv", "Add", "Relu") for a fused layer.
+    does: tuple[str, ...] = ()
+    precision: str | None = None
+    provider: str | None = None  # what ran the node, where a file says
+    module: str | None = None  # dotted path; "" is the root module and None is unknown
+    module_class: str | None = None
+    stack: tuple[Frame, ...] = ()  # outermost first
+    owner: str | None = None  # the node whose subgraph holds this one
+    hints: Hints = NO_HINTS
+    # How this node sees its inputs and outputs, in formats where one name has several shapes.
+    input_views: tuple[Tensor, ...] | None = None
+    output_views: tuple[Tensor, ...] | None = None
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        return self.does or (self.op,)
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in the file's order, with those of a subgraph just before their owner.
+
+    A subgraph's inputs and captured values are the outer tensors themselves wherever they bind one
+    to one, and its owner also reads the subgraph's results, so data flow crosses the border.
+    """
+
+    format: str  # also the default stage name
+    file: File
+    nodes: list[Node]
+    tensors: dict[str, Tensor]  # holds every name that a node reads or writes
+    inputs: tuple[str, ...] = ()  # without weights
+    outputs: tuple[str, ...] = ()
+    # How far along the way from source to machine the format lies: 0 for a framework's program,
+    # 1 for an exchange format, 2 for one that a runtime has optimised, 3 for a compiler's output.
+    level: int = 1
+    profile: Profile | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # JSON values only: producer, version, ...
+    # The reader's way back to weights or to a live object. It is never saved.
+    handle: Any = field(default=None, repr=False)
+    # The tool whose conventions the graph follows, which is its folder in `formats/`. By default `format`.
+    dialect: str = ""
+
+    def __post_init__(self) -> None:
+        self.dialect = self.dialect or self.format
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {node.name: i for i, node in enumerate(self.nodes)}
+
+    @cached_property
+    def writers(self) -> dict[str, list[int]]:
+        """The nodes that write each tensor. An engine's tensor may have several."""
+        return _by_tensor([node.outputs for node in self.nodes])
+
+    @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        return _by_tensor([node.inputs for node in self.nodes])
+
+    @cached_property
+    def edges(self) -> list[tuple[int, int, str]]:
+        """(producer, consumer, tensor), in the order of the consumers.
+
+        A tensor may be read while it is written in parts. Later writers count only in a loop.
+        """
+        writers = self.writers
+        return [
+            (writer, i, name)
+            for i, node in enumerate(self.nodes)
+            for name in dict.fromkeys(node.inputs)
+            for writer in _writers_seen_by(i, writers.get(name, []))
+            if writer != i
+        ]
+
+    @cached_property
+    def times(self) -> dict[int, float]:
+        """Mean milliseconds of each timed node."""
+        rows = self.profile.rows if self.profile else []
+        return {self.index[row.name]: row.time_ms for row in rows}
+
+    def inputs_of(self, node: Node) -> tuple[Tensor, ...]:
+        return node.input_views or tuple(self.tensors[name] for name in node.inputs)
+
+    def outputs_of(self, node: Node) -> tuple[Tensor, ...]:
+        return node.output_views or tuple(self.tensors[name] for name in node.outputs)
+
+
+def _writers_seen_by(reader: int, writers: list[int]) -> list[int]:
+    return writers if len(writers) < 2 else [writer for writer in writers if writer < reader] or writers
+
+
+def _by_tensor(names_per_node: list[tuple[str, ...]]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for i, names in enumerate(names_per_node):
+        for name in names:
+            users = found.setdefault(name, [])
+            if not users or users[-1] != i:
+                users.append(i)
+    return found
+
+
+def element_count(shape: Shape | None) -> int | None:
+    """The number of elements, or None unless every dimension is known."""
+    if shape is None:
+        return None
+    count = 1
+    for dim in shape:
+        if not isinstance(dim, int):
+            return None
+        count *= dim
+    return count

@@ -1,0 +1,76 @@
+"""The module and source line behind each node, as far as its own file tells."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from stagemap.ir import ops
+from stagemap.ir.graph import Frame, Graph, Node
+
+
+class Origin(NamedTuple):
+    module: str | None  # "" is the root module and None is unknown
+    module_class: str | None
+    stack: tuple[Frame, ...]
+
+
+def own_origins(graph: Graph) -> list[Origin]:
+    """Each node's origin. Where an optimiser dropped a node's scope, its weights or neighbours tell it."""
+    modules = [_own_module(graph, node) for node in graph.nodes]
+    if None in modules and any(modules):
+        _fill_from_neighbours(graph, modules)
+    return [Origin(m, node.module_class, node.stack) for m, node in zip(modules, graph.nodes, strict=True)]
+
+
+def _own_module(graph: Graph, node: Node) -> str | None:
+    if node.module is None:
+        return _module_of_weights(graph, node)
+    if node.module == "" and node.owner:  # torch records no scopes inside the branches of a cond
+        return _module_of_weights(graph, node) or ""
+    return node.module
+
+
+def _module_of_weights(graph: Graph, node: Node) -> str | None:
+    if node.hints.kernel:
+        return None
+    for name in node.inputs:
+        tensor = graph.tensors[name]
+        module, _, last = (tensor.label or name).rpartition(".")
+        if tensor.role == "weight" and module and last.startswith(("weight", "bias")):
+            return module
+    return None
+
+
+def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
+    """Put a node without a module in the innermost one that holds both its producer and its consumer."""
+    before = _carried(graph, modules, [(source, target) for source, target, _ in graph.edges])
+    after = _carried(graph, modules, [(target, source) for source, target, _ in reversed(graph.edges)])
+    for i, node in enumerate(graph.nodes):
+        if modules[i] is not None:
+            continue
+        if node.hints.serves in graph.index:
+            modules[i] = modules[graph.index[node.hints.serves]]
+        elif not node.hints.kernel:
+            ends = [module for module in (before[i], after[i]) if module is not None]
+            modules[i] = common_module(ends) if ends else None
+
+
+def _carried(graph: Graph, modules: list[str | None], steps: list[tuple[int, int]]) -> list[str | None]:
+    """The nearest module in one direction. A convolution or product that finds none is in the root."""
+    found = list(modules)
+    for source, target in steps:
+        if found[source] is None and ops.node_category(graph.nodes[source]) in ops.HEAVY:
+            found[source] = ""
+        if found[target] is None:
+            found[target] = found[source]
+    return found
+
+
+def common_module(modules: list[str]) -> str:
+    """The innermost module that holds all of these."""
+    shared = []
+    for parts in zip(*(module.split(".") for module in modules), strict=False):
+        if len(set(parts)) > 1:
+            break
+        shared.append(parts[0])
+    return ".".join(shared)

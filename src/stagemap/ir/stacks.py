@@ -1,0 +1,47 @@
+"""Python stack traces as exporters record them, and the one line in each that a user wants."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from stagemap.ir.graph import Frame
+
+_FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9})(?:, in ([^\n]*))?(?:\r?\n(?!\s*File ")([^\n]*))?')
+_FRAMEWORK = re.compile(r"(^|/)(torch|(site|dist)-packages/max|max/(graph|nn|experimental))/|^<")
+_PACKAGES = re.compile(r"^.*(site|dist)-packages/")
+
+
+@lru_cache(maxsize=8192)
+def parse(text: str) -> tuple[Frame, ...]:
+    """The frames of a traceback's text, outermost first."""
+    return tuple(
+        Frame(file, int(line), function.strip(), code.strip())
+        for file, line, function, code in _FRAME.findall(text)
+    )
+
+
+@lru_cache(maxsize=8192)
+def best_frame(stack: tuple[Frame, ...]) -> Frame | None:
+    """The innermost frame outside the framework: the model's own line, not `nn/modules/conv.py`."""
+    for frame in reversed(stack):
+        if not _FRAMEWORK.search(frame.file.replace("\\", "/")):
+            return frame
+    return stack[-1] if stack else None
+
+
+@lru_cache(maxsize=8192)
+def location(stack: tuple[Frame, ...]) -> str | None:
+    """`file:line` of the best frame. A file of an installed package is given from the package down."""
+    frame = best_frame(stack)
+    if frame is None:
+        return None
+    file = _PACKAGES.sub("", frame.file.replace("\\", "/"))
+    return f"{file}:{frame.line}"
+
+
+@lru_cache(maxsize=8192)
+def signature(stack: tuple[Frame, ...]) -> str:
+    """Equal for one place in a model, whatever the machine, the folder or the wrapper around it."""
+    frame = best_frame(stack)
+    return f"{frame.function}:{frame.code or frame.line}" if frame else ""

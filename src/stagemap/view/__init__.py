@@ -1,0 +1,1 @@
+"""The widget, the saved page, the payload that both draw, and the built front end."""

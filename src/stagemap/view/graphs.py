@@ -1,0 +1,117 @@
+"""A stage's nodes and tensors as the front end reads them: in columns, with each repeated value once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable
+from typing import Any, TypeVar
+
+from stagemap.ir import ops, stacks
+from stagemap.ir.graph import Frame, Graph, Tensor
+from stagemap.ir.origins import Origin
+from stagemap.workspace.lineage import Lineage
+
+Key = TypeVar("Key", bound=Hashable)
+
+_COMPILED = 3  # Graph.level
+_LONGEST_TEXT = 2000
+
+
+class Numbering(dict[Key, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: Key) -> int:
+        number = self[key] = len(self)
+        return number
+
+
+class Sources:
+    """The modules and stack traces that all stages share."""
+
+    def __init__(self) -> None:
+        self.modules: Numbering[str] = Numbering()
+        self.stacks: Numbering[tuple[Frame, ...]] = Numbering()
+        self.classes: dict[str, str] = {}
+
+    def columns(self, origins: list[Origin]) -> dict[str, list[int | None]]:
+        self.classes |= {module: kind for module, kind, _ in origins if module and kind}
+        return {
+            "module": [None if origin.module is None else self.modules[origin.module] for origin in origins],
+            "stack": [self.stacks[origin.stack] if origin.stack else None for origin in origins],
+        }
+
+    def tables(self) -> dict[str, Any]:
+        frames: Numbering[Frame | None] = Numbering()
+        traces = [
+            ([frames[frame] for frame in stack], frames[stacks.best_frame(stack)], stacks.location(stack))
+            for stack in self.stacks
+        ]
+        modules = [(module, self.classes.get(module)) for module in self.modules]
+        return {"modules": modules, "frames": list(frames), "stacks": traces}
+
+
+def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
+    graph, parent = lineage.graphs[name], lineage.parents[name]
+    nodes, tensors = graph.nodes, list(graph.tensors.values())
+    position = {key: i for i, key in enumerate(graph.tensors)}.__getitem__
+    operations: Numbering[tuple[str, tuple[str, ...], str]] = Numbering()
+    types: Numbering[tuple[Any, ...]] = Numbering()
+
+    def typed(some: tuple[Tensor, ...] | list[Tensor]) -> list[int]:
+        return [types[tensor.dtype, tensor.shape, tensor.layout] for tensor in some]
+
+    node_columns = {
+        "name": [node.name for node in nodes],
+        "operation": [operations[node.op, node.does, ops.node_category(node)] for node in nodes],
+        "inputs": [list(map(position, node.inputs)) for node in nodes],
+        "outputs": [list(map(position, node.outputs)) for node in nodes],
+        "precision": [node.precision for node in nodes],
+        **sources.columns(lineage.origins(name)),
+        "attributes": {i: _texts(node.attributes) for i, node in enumerate(nodes) if node.attributes},
+        "owner": {i: graph.index[node.owner] for i, node in enumerate(nodes) if node.owner in graph.index},
+        "fallback": [i for i, node in enumerate(nodes) if node.hints.fallback],
+        "views": {
+            i: (typed(graph.inputs_of(node)), typed(graph.outputs_of(node)))
+            for i, node in enumerate(nodes)
+            if node.input_views or node.output_views
+        },
+    }
+    tensor_columns = {
+        "name": list(graph.tensors),
+        "role": [tensor.role for tensor in tensors],
+        "type": typed(tensors),
+        "label": {i: tensor.label for i, tensor in enumerate(tensors) if tensor.label},
+        "value": {i: _numbers(tensor.value) for i, tensor in enumerate(tensors) if tensor.value},
+    }
+    return {
+        "name": name,
+        "format": graph.format,
+        "file": graph.file.name,
+        "compiled": graph.level >= _COMPILED,
+        "parent": None if parent is None else lineage.names.index(parent),
+        "facts": _facts(graph),
+        "operations": list(operations),
+        "types": list(types),
+        "inputs": list(map(position, graph.inputs)),
+        "outputs": list(map(position, graph.outputs)),
+        "nodes": node_columns,
+        "tensors": tensor_columns,
+    }
+
+
+def _facts(graph: Graph) -> dict[str, str]:
+    facts = {key: value for key, value in graph.facts.items() if isinstance(value, str | int | float)}
+    return _texts(facts | ({"profile": graph.profile.file.name} if graph.profile else {}))
+
+
+def _texts(values: dict[str, Any]) -> dict[str, str]:
+    return {key: _text(value) for key, value in values.items()}
+
+
+def _text(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+
+def _numbers(values: tuple[float, ...]) -> str:
+    return ", ".join(f"{value:.6g}" if isinstance(value, float) else str(value) for value in values)

@@ -1,0 +1,31 @@
+"""All that a workspace holds, which is also all that a bundle or a page keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stagemap.workspace.lineage import Lineage
+
+Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
+
+
+@dataclass
+class Document:
+    lineage: Lineage
+    notes: str = ""
+    annotations: dict[str, Annotation] = field(default_factory=dict)  # by column name
+    view: dict[str, Any] = field(default_factory=dict)  # the front end's saved state
+
+    def without_source_lines(self) -> Document:
+        """A copy with no stack traces, which hold the author's paths and code."""
+        old = self.lineage
+        graphs = {
+            name: replace(graph, nodes=[replace(node, stack=()) for node in graph.nodes])
+            for name, graph in old.graphs.items()
+        }
+        # Stacks are evidence, so the links are made before they go.
+        steps = {name: old.step(name) for name, parent in old.parents.items() if parent is not None}
+        lineage = Lineage(graphs, old.parents, steps)
+        lineage.names = list(old.names)
+        return replace(self, lineage=lineage)

@@ -1,0 +1,118 @@
+"""One stage of a model, as the user sees it: tables over a graph."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from stagemap._helpers.dataframes import table
+from stagemap.ir import ops, stacks
+from stagemap.ir.graph import ROOT, Graph
+from stagemap.ir.origins import Origin, own_origins
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+_NODES = {
+    **dict.fromkeys(("node", "op", "category", "module", "location", "precision"), "text"),
+    **dict.fromkeys(("inputs", "outputs", "attributes"), "object"),
+    "is_fallback": "bool",
+}
+_TENSORS = {"tensor": "text", "role": "text", "dtype": "text", "shape": "object", "layout": "text"}
+_EDGES = dict.fromkeys(("source", "target", "tensor"), "text")
+_PROFILE = {"node": "text", "time_ms": "float", "median_ms": "float", "percent": "float", "matched": "bool"}
+
+
+class Stage:
+    """A model at one point on its way to the machine. Get one from `load` or `workspace[name]`.
+
+    Every table is built anew, so changing it changes nothing here.
+    """
+
+    def __init__(
+        self, graph: Graph, name: str | None = None, origins: Sequence[Origin] | None = None
+    ) -> None:
+        self._graph = graph
+        self._name = name
+        self._origins = origins
+
+    @property
+    def name(self) -> str:
+        return self._name or self._graph.format
+
+    @property
+    def format(self) -> str:
+        """`pytorch`, `onnx`, `tensorrt` or `max`."""
+        return self._graph.format
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row per operation in the file."""
+        origins = self._origins or own_origins(self._graph)
+        rows = (
+            (
+                node.name,
+                node.op,
+                ops.node_category(node),
+                module_label(origin.module),
+                stacks.location(origin.stack),
+                node.precision,
+                list(node.inputs),
+                list(node.outputs),
+                copy.deepcopy(node.attributes) if node.attributes else {},
+                node.hints.fallback,
+            )
+            for node, origin in zip(self._graph.nodes, origins, strict=True)
+        )
+        return table(_NODES, rows)
+
+    @property
+    def tensors(self) -> pd.DataFrame:
+        """One row per input, output, weight and activation."""
+        tensors = self._graph.tensors.values()
+        return table(_TENSORS, ((t.name, t.role, t.dtype, t.shape, t.layout) for t in tensors))
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row per producer, consumer and tensor."""
+        nodes = self._graph.nodes
+        return table(_EDGES, ((nodes[a].name, nodes[b].name, name) for a, b, name in self._graph.edges))
+
+    @property
+    def profile(self) -> pd.DataFrame:
+        """One row per timed node. `matched` is False on a row of the profile that names no node."""
+        profile = self._graph.profile
+        if profile is None:
+            return table(_PROFILE, ())
+        total = profile.total_ms
+        rows = [
+            (*row, 100 * row.time_ms / total if total else None, matched)
+            for timings, matched in ((profile.rows, True), (profile.unmatched, False))
+            for row in timings
+        ]
+        return table(_PROFILE, rows)
+
+    def to_networkx(self) -> nx.DiGraph[str]:
+        """The graph, with the columns of `nodes` on its nodes and a `tensors` list on each edge."""
+        import networkx as nx
+
+        graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)
+        for row in self.nodes.to_dict("records"):
+            graph.add_node(row.pop("node"), **{str(column): value for column, value in row.items()})
+        nodes = self._graph.nodes
+        for source, target, tensor in self._graph.edges:
+            graph.add_edge(nodes[source].name, nodes[target].name)
+            graph[nodes[source].name][nodes[target].name].setdefault("tensors", []).append(tensor)
+        return graph
+
+    def __repr__(self) -> str:
+        graph = self._graph
+        time = f", {graph.profile.total_ms:.4g} ms" if graph.profile else ""
+        return f"<Stage {self.name!r}: {graph.format}, {len(graph.nodes)} nodes{time}, {graph.file.name!r}>"
+
+
+def module_label(module: str | None) -> str | None:
+    """A module as tables spell it."""
+    return ROOT if module == "" else module
