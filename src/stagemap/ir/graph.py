@@ -160,6 +160,11 @@ class Graph:
         ]
 
     @cached_property
+    def is_schedule(self) -> bool:
+        """Whether the file gives the nodes as they ran, but not what each reads: layer names, or a trace."""
+        return not self.edges and not any(name in self.readers for name in self.inputs)
+
+    @cached_property
     def times(self) -> dict[int, float]:
         """Mean milliseconds of each timed node."""
         rows = self.profile.rows if self.profile else []

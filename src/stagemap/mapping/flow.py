@@ -7,7 +7,7 @@ from functools import cached_property
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node, Tensor, element_count
-from stagemap.mapping.order import canonical_order
+from stagemap.ir.order import canonical_order
 from stagemap.mapping.steps import Primitives, Steps, as_padding, describe
 
 Sizes = tuple[int | None, ...]  # a shape whose symbols are forgotten: other stages call them otherwise

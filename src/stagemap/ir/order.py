@@ -1,17 +1,25 @@
-"""The order in which alignment visits nodes, and by which it breaks ties."""
+"""An order of a graph's nodes that shuffling the file does not change."""
 
 from __future__ import annotations
 
 import heapq
+from weakref import WeakKeyDictionary
 
 from stagemap.ir.graph import Graph
 
+_known: WeakKeyDictionary[Graph, list[int]] = WeakKeyDictionary()
+
 
 def canonical_order(graph: Graph) -> list[int]:
-    """A topological order that depends on names and edges, but not on the order in the file."""
+    """A topological order that depends on names and edges alone. An order of execution is kept as it is."""
+    if graph not in _known:
+        executed = graph.is_schedule or any(node.hints.kernel for node in graph.nodes)
+        _known[graph] = list(range(len(graph.nodes))) if executed else _sorted(graph)
+    return _known[graph]
+
+
+def _sorted(graph: Graph) -> list[int]:
     nodes = graph.nodes
-    if any(node.hints.kernel for node in nodes):
-        return list(range(len(nodes)))  # an engine's order is that of execution, which also cuts its cycles
     waiting = [0] * len(nodes)
     consumers: list[list[int]] = [[] for _ in nodes]
     for producer, consumer, _ in graph.edges:

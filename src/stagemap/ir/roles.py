@@ -1,0 +1,71 @@
+"""Which nodes compute on data, and which only make constants or do arithmetic on shapes."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from weakref import WeakKeyDictionary
+
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Node
+from stagemap.ir.order import canonical_order
+
+# These read only the type or the shape of their second input.
+_READS_FIRST_INPUT = frozenset({"castlike", "typeas", "expandas", "viewas", "reshapeas"})
+
+
+class Dependence(IntEnum):
+    """What a node's result depends on."""
+
+    CONSTANT = 0  # on weights alone
+    SHAPE = 1  # on the shapes of the inputs, as sizes, positions and causal masks do
+    DATA = 2  # on the values of the inputs
+
+
+_known: WeakKeyDictionary[Graph, list[Dependence]] = WeakKeyDictionary()
+
+
+def dependences(graph: Graph) -> list[Dependence]:
+    """One for each node. Checks and synchronisation count as shape work: no value flows through them."""
+    if graph not in _known:
+        _known[graph] = _propagate(graph)
+    return _known[graph]
+
+
+def value_inputs(node: Node) -> tuple[str, ...]:
+    """The inputs whose values the node reads."""
+    return node.inputs[:1] if ops.canonical(node.op) in _READS_FIRST_INPUT else node.inputs
+
+
+def wrapped_results(node: Node) -> dict[str, str]:
+    """For a node that only calls its subgraph: the result of the subgraph that each output is."""
+    if ops.primitives(node.op) != ("wrapper",) or len(node.inputs) < len(node.outputs):
+        return {}
+    return dict(zip(node.outputs, node.inputs[len(node.inputs) - len(node.outputs) :], strict=True))
+
+
+def _propagate(graph: Graph) -> list[Dependence]:
+    constant, shape, data = Dependence
+    found = [data] * len(graph.nodes)
+    written: dict[str, Dependence] = {}
+
+    def of_tensor(name: str) -> Dependence:
+        if name in written:
+            return written[name]
+        return constant if graph.tensors[name].role == "weight" else data
+
+    for i in canonical_order(graph):
+        node = graph.nodes[i]
+        category = ops.category(node.operators)
+        # A kernel may read tensors that its file does not list, so its inputs prove nothing.
+        blind = node.hints.kernel or not node.inputs
+        depends = data if blind else max(map(of_tensor, value_inputs(node)))
+        if category == "constant" and blind:
+            depends = constant
+        elif category in ("shape", "bookkeeping") or node.hints.inserted == "bookkeeping":
+            depends = min(depends, shape)
+        found[i] = depends
+        results = wrapped_results(node) if category == "control" else {}
+        for name in node.outputs:
+            own = of_tensor(results[name]) if results else depends
+            written[name] = max(own, written.get(name, constant))
+    return found
