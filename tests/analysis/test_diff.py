@@ -95,8 +95,8 @@ def test_an_edit_inside_a_branch():
 
 
 @pytest.mark.parametrize("file", ["dynamo.onnx", "legacy.onnx"])
-def test_any_edited_attribute_of_a_real_export_is_one_difference(corpus, file):
-    proto = onnx.load(corpus / "export" / "gpt2" / file)
+def test_any_edited_attribute_of_a_real_export_is_one_difference(cases, file):
+    proto = onnx.load(cases / "export" / "gpt2" / file)
     original = stagemap.load(proto)
     edits = {
         (each.op_type, attribute.name): (each.name, attribute.name, 1 - attribute.i)
@@ -218,14 +218,14 @@ def test_a_bundle_still_tells_weights_apart_by_their_samples(tmp_path):
     assert changes[["conv1.weight", "conv2.weight"]].tolist() == ["values not compared", "values differ"]
 
 
-def test_pickled_weights_are_not_compared(corpus):
-    path = corpus / "export" / "pt2_samples" / "torch-2.8.pt2"
+def test_pickled_weights_are_not_compared(cases):
+    path = cases / "export" / "pt2_samples" / "torch-2.8.pt2"
     table = diff(path, path)
     assert set(table[table.element == "weight"].changes) == {"values not compared"}
 
 
-def test_what_onnx_runtime_made_of_a_real_model_is_fusions_only(corpus):
-    folder = corpus / "export" / "convnet"
+def test_what_onnx_runtime_made_of_a_real_model_is_fusions_only(cases):
+    folder = cases / "export" / "convnet"
     table = diff(folder / "dynamo.onnx", folder / "ort_extended.onnx")
     assert set(table.kind) == {"same", "fused"}
     assert table[table.kind == "fused"].group.nunique() == 4

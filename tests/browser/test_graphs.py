@@ -182,8 +182,8 @@ def test_the_minimap_and_fit_reach_the_far_end(blocks):
     eventually(lambda: {"x0", "x12"} <= set(blocks.boxes("b")), True)
 
 
-def test_a_language_model_opens_on_its_first_layer(show, corpus):
-    app = show(stagemap.Workspace([corpus / "large" / name for name in ("model.pt2", "dynamo.onnx")]))
+def test_a_language_model_opens_on_its_first_layer(show, cases):
+    app = show(stagemap.Workspace([cases / "large" / name for name in ("model.pt2", "dynamo.onnx")]))
     for stage in ("pytorch", "onnx"):
         boxes = app.boxes(stage)
         assert boxes["model.model.layers.0"]["open"] and len(boxes) < 40

@@ -50,8 +50,8 @@ def test_tables_are_equal(name, tmp_path):
         ("max/attention", "graph.mlir"),
     ],
 )
-def test_tables_of_real_files_are_equal(corpus, folder, files, tmp_path):
-    ws = Workspace([corpus / folder / name for name in files.split()])
+def test_tables_of_real_files_are_equal(real, folder, files, tmp_path):
+    ws = Workspace([real(folder) / name for name in files.split()])
     assert_same_tables(ws, reopened(ws, tmp_path))
 
 

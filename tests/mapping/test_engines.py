@@ -128,8 +128,8 @@ def test_two_engines_that_share_no_name_and_fuse_residuals_differently(corpus):
             assert any(module in source and module in names[int(target)] for source, target in found)
 
 
-def test_query_key_and_value_keep_apart_before_a_fused_attention(corpus, tmp_path):
-    folder, blind = corpus / "tensorrt-rtx" / "bert-fp16", tmp_path / "build.log"
+def test_query_key_and_value_keep_apart_before_a_fused_attention(cases, tmp_path):
+    folder, blind = cases / "tensorrt-rtx" / "bert-fp16", tmp_path / "build.log"
     blind.write_text(re.sub(r"Metadata: [^\n]*", "Metadata: ", (folder / "build.log").read_text()))
     recorded, found = (
         Workspace([folder / "model.onnx", log]).mapping() for log in (folder / "build.log", blind)

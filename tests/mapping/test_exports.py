@@ -110,8 +110,8 @@ def test_an_assignment_to_a_slice_keeps_its_own_nodes(torch):
 
 
 @pytest.mark.parametrize("other", ["features-decomposed.pt2", "features.onnx"])
-def test_subgraphs_map(corpus, other):
-    folder = corpus / "export" / "pt2_samples"
+def test_subgraphs_map(cases, other):
+    folder = cases / "export" / "pt2_samples"
     ws = Workspace([folder / "features.pt2", folder / other])
     table = ws.mapping()
     assert_invariants(ws)
@@ -119,8 +119,8 @@ def test_subgraphs_map(corpus, other):
     assert set(table.target_op[table.source_op == "cond"]) & {"cond", "If"}
 
 
-def test_other_paths_in_the_stack_traces_change_nothing(corpus):
-    folder = corpus / "export" / "bert"
+def test_other_paths_in_the_stack_traces_change_nothing(cases):
+    folder = cases / "export" / "bert"
     moved = onnx.load(folder / "dynamo.onnx")
     for entry in (entry for each in moved.graph.node for entry in each.metadata_props):
         entry.value = entry.value.replace('File "', 'File "C:\\Users\\build\\')
@@ -171,8 +171,9 @@ def test_unrelated_examples_warn_and_stay_unlinked():
         ("tensorrt/torch-tensorrt/mobilenetv2.layers.json", "tensorrt/torch-tensorrt/resnet18.layers.json"),
     ],
 )
-def test_unrelated_models_warn_and_stay_unlinked(corpus, a, b):
+def test_unrelated_models_warn_and_stay_unlinked(real, a, b):
+    files = [real(a), real(b)]
     with pytest.warns(StagemapWarning) as caught:
-        table = Workspace([corpus / a, corpus / b]).mapping()
+        table = Workspace(files).mapping()
     assert any("do not look like" in str(warning.message) for warning in caught)
     assert max(linked_share(table, "source"), linked_share(table, "target")) < 0.05

@@ -51,8 +51,8 @@ def test_shuffling_independent_nodes_changes_no_link(seed):
 
 
 @pytest.mark.parametrize("case", ["bert", "llama"])
-def test_shuffling_a_transformer_changes_no_link(corpus, case):
-    program, model = corpus / "export" / case / "model.pt2", onnx.load(corpus / "export" / case / "ort.onnx")
+def test_shuffling_a_transformer_changes_no_link(cases, case):
+    program, model = cases / "export" / case / "model.pt2", onnx.load(cases / "export" / case / "ort.onnx")
     assert links(Workspace([program, shuffled(model, 0)]).mapping()) == links(
         Workspace([program, model]).mapping()
     )

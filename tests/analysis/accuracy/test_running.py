@@ -41,9 +41,9 @@ def torch():
 
 
 @pytest.fixture(scope="module", params=CASES)
-def case(request, corpus, torch):
+def case(request, cases, torch):
     """A live program and its export."""
-    folder = corpus / "export" / request.param
+    folder = cases / "export" / request.param
     return stagemap.load(torch.export.load(folder / "model.pt2")), onnx.load(folder / "dynamo.onnx")
 
 
@@ -63,16 +63,16 @@ def test_the_first_bad_row_is_the_layer_whose_weight_was_altered(case):
         assert table[~table.ok].target.iloc[0] == reader, name
 
 
-def test_an_error_in_a_rotary_table_shows_where_it_is_read(corpus):
-    exported = onnx.load(corpus / "export" / "llama" / "dynamo.onnx")
+def test_an_error_in_a_rotary_table_shows_where_it_is_read(cases):
+    exported = onnx.load(cases / "export" / "llama" / "dynamo.onnx")
     wrong = change_weight(copy.deepcopy(exported), "model.model.rotary_emb.inv_freq", lambda w: w[::-1])
     table = accuracy(exported, wrong)
     assert table[~table.ok].module.iloc[0] == "model.model.rotary_emb"
 
 
 @pytest.mark.parametrize("name", ["resnet18", "llama"])
-def test_quantisation_error_grows_through_the_model(corpus, name):
-    table = accuracy(corpus / "export" / name / "dynamo.onnx", corpus / "export" / name / "qdq.onnx")
+def test_quantisation_error_grows_through_the_model(cases, name):
+    table = accuracy(cases / "export" / name / "dynamo.onnx", cases / "export" / name / "qdq.onnx")
     third = len(table) // 3
     assert table.max_rel[:third].mean() < table.max_rel[-third:].mean()
     assert not table.ok.iloc[-1]

@@ -109,8 +109,8 @@ def test_an_engine_s_values_reach_its_layers_and_the_source(tmp_path, source, fi
     assert len(table) == len(reference)
 
 
-def test_real_polygraphy_files(corpus):
-    models, saved = corpus / "tensorrt-rtx" / "resnet", corpus / "polygraphy" / "resnet"
+def test_real_polygraphy_files(cases):
+    models, saved = cases / "tensorrt-rtx" / "resnet", cases / "polygraphy" / "resnet"
     workspace = stagemap.Workspace([models / "model.onnx", models / "int8.onnx"])
     table = workspace.accuracy(0, 1, outputs=(saved / "outputs.json", saved / "outputs.int8.json"))
     assert table.source.nunique() >= 16
@@ -119,10 +119,10 @@ def test_real_polygraphy_files(corpus):
     assert table.cosine.min() > 0.99
 
 
-def test_one_saved_run_against_a_stage_that_is_run_on_the_saved_inputs(corpus):
+def test_one_saved_run_against_a_stage_that_is_run_on_the_saved_inputs(cases):
     pytest.importorskip("onnxruntime")
-    saved = corpus / "polygraphy" / "resnet"
-    workspace = stagemap.Workspace([corpus / "tensorrt-rtx" / "resnet" / "model.onnx"] * 2)
+    saved = cases / "polygraphy" / "resnet"
+    workspace = stagemap.Workspace([cases / "tensorrt-rtx" / "resnet" / "model.onnx"] * 2)
     table = workspace.accuracy(0, 1, inputs=saved / "inputs.json", outputs=saved / "outputs.json")
     assert table.ok.tolist() == [True] * 17
 

@@ -72,8 +72,8 @@ def test_the_operations_in_regions_and_in_called_graphs_are_nodes():
     assert set(stage.to_networkx().predecessors("if%1")) == {"if%1/call%2", "if%1/relu%2"}
 
 
-def test_every_real_file_loads_with_no_operation_lost(corpus):
-    paths = [path for path in sorted(corpus.glob("max/*/*.mlir")) if "mogg" not in path.name]
+def test_every_real_file_loads_with_no_operation_lost(cases):
+    paths = [path for path in sorted(cases.glob("max/*/*.mlir")) if "mogg" not in path.name]
     assert len(paths) == 11
     for path in paths:
         nodes = stagemap.load(path).nodes
@@ -84,14 +84,14 @@ def test_every_real_file_loads_with_no_operation_lost(corpus):
 
 
 @pytest.mark.parametrize("case", ["convnet", "attention"])
-def test_a_late_stage_says_which_dump_to_use(corpus, case):
+def test_a_late_stage_says_which_dump_to_use(cases, case):
     with pytest.raises(StagemapError, match=r"late stage.*mo-pre-map\.mlir"):
-        stagemap.load(corpus / "max" / case / "mogg-pre-mgp.excerpt.mlir")
+        stagemap.load(cases / "max" / case / "mogg-pre-mgp.excerpt.mlir")
 
 
 @pytest.mark.parametrize("case", ["convnet", "attention"])
-def test_a_graph_maps_to_its_optimised_stage(corpus, case):
-    folder = corpus / "max" / case
+def test_a_graph_maps_to_its_optimised_stage(cases, case):
+    folder = cases / "max" / case
     workspace = stagemap.Workspace([folder / "graph.mlir", folder / "mo-pre-map.excerpt.mlir"])
     links, built, optimised = workspace.mapping(), *map(weight_of, workspace.stages)
     assert "unknown" not in set(links.kind)
@@ -138,10 +138,10 @@ def twin(case):
 
 
 @pytest.mark.parametrize("case", ["convnet", "mlp", "attention"])
-def test_a_pytorch_twin_maps_each_convolution_and_product_to_the_right_one(corpus, case):
+def test_a_pytorch_twin_maps_each_convolution_and_product_to_the_right_one(cases, case):
     source = twin(case)
     heavy = source.nodes[source.nodes.category.isin(["conv", "matmul"])]
-    for path in sorted(corpus.glob(f"max/{case}/*.mlir")):
+    for path in sorted(cases.glob(f"max/{case}/*.mlir")):
         if "mogg" in path.name:
             continue
         workspace = stagemap.Workspace([source, path])

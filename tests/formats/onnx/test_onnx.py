@@ -28,9 +28,10 @@ def weight_notes(a, b):
     return set(diff[diff.element == "weight"].changes.fillna(""))
 
 
-def test_every_real_file_loads_with_no_node_lost(corpus):
-    paths = sorted(corpus.rglob("*.onnx"))
-    assert len(paths) > 50
+@pytest.mark.parametrize("folder", ["export", "tensorrt-rtx", "large", "tensorrt", "public"])
+def test_every_real_file_loads_with_no_node_lost(real, folder):
+    paths = sorted(real(folder).rglob("*.onnx"))
+    assert paths
     for path in paths:
         expected = list(all_nodes(onnx.load(path, load_external_data=False).graph))
         nodes = stagemap.load(path).nodes

@@ -46,9 +46,9 @@ def test_no_result_of_onnx_s_own_operator_tests_is_inferred_wrongly():
 
 
 @pytest.mark.parametrize("case", ["resnet18", "bert", "gpt2", "llama"])
-def test_a_legacy_export_gets_the_shapes_that_it_has_when_run(corpus, case):
+def test_a_legacy_export_gets_the_shapes_that_it_has_when_run(cases, case):
     onnxruntime = pytest.importorskip("onnxruntime")
-    path = corpus / "export" / case / "legacy.onnx"
+    path = cases / "export" / case / "legacy.onnx"
     tensors, proto = stagemap.load(path).tensors.set_index("tensor"), onnx.load(path)
     names = tensors.index[tensors.role == "activation"].tolist()
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)

@@ -224,10 +224,10 @@ def test_onnxruntime_s_loop_does_not_count_its_body_twice():
     assert timed(ort_trace([run, run]), graph) == pytest.approx({"body": 0.6, "loop": 0.4})
 
 
-def test_real_onnxruntime_profiles_time_every_node(corpus):
+def test_real_onnxruntime_profiles_time_every_node(cases):
     for case in ("convnet", "resnet18", "bert", "gpt2", "llama"):
         stage = stagemap.load(
-            (corpus / "export" / case / "ort.onnx", corpus / "export" / case / "ort_profile.json")
+            (cases / "export" / case / "ort.onnx", cases / "export" / case / "ort_profile.json")
         )
         assert set(stage.profile.node) == set(stage.nodes.node)
 

@@ -16,8 +16,8 @@ VERSIONS = ["2.1", "2.3", "2.5", "2.8"]
 
 
 @pytest.fixture
-def samples(corpus):
-    return corpus / "export" / "pt2_samples"
+def samples(cases):
+    return cases / "export" / "pt2_samples"
 
 
 def count_nodes(path):
@@ -29,9 +29,10 @@ def count_nodes(path):
     return sum(found)
 
 
-def test_every_real_file_loads_with_no_node_lost(corpus):
-    paths = sorted(corpus.rglob("*.pt2"))
-    assert len(paths) > 20
+@pytest.mark.parametrize("folder", ["export", "tensorrt-rtx", "large", "tensorrt"])
+def test_every_real_file_loads_with_no_node_lost(real, folder):
+    paths = sorted(real(folder).rglob("*.pt2"))
+    assert paths
     for path in paths:
         stage = stagemap.load(path)
         assert stage.nodes.node.nunique() == len(stage.nodes) == count_nodes(path), path

@@ -93,9 +93,12 @@ def test_a_wrong_path_or_object(tmp_path):
             stagemap.load(source)
 
 
-def test_real_wrong_files(corpus):
+def test_a_real_failed_build(cases):
     with pytest.raises(StagemapError, match=r"failed build.*Turing"):
-        stagemap.load(corpus / "tensorrt-rtx/resnet/build.failed.log")
+        stagemap.load(cases / "tensorrt-rtx/resnet/build.failed.log")
+
+
+def test_a_real_timing_file_is_no_profile(corpus):
     with pytest.raises(StagemapError, match="timing file"):
         stagemap.load(ENGINE, profile=corpus / "tensorrt/trex-resnet18/fp32.timing.json")
 

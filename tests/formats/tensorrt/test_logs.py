@@ -177,9 +177,9 @@ def test_a_log_that_is_cut_off_says_so():
         ("tensorrt-rtx/export-bert/legacy.build.log", 43, 0, 197),
     ],
 )
-def test_a_real_log_gives_what_it_holds(corpus, name, layers, total_ms, onnx_nodes):
+def test_a_real_log_gives_what_it_holds(real, name, layers, total_ms, onnx_nodes):
     warnings.filterwarnings("ignore", ".*(opaque ForeignNode|3 engines|build that failed)")
-    reading = readers.read(corpus / name)
+    reading = readers.read(real(name))
     profile = reading.graph.profile if reading.graph else reading.profile
     assert (len(reading.graph.nodes) if reading.graph else 0) == layers
     assert (profile.total_ms if profile else 0) == pytest.approx(total_ms, abs=1e-3)
@@ -189,10 +189,10 @@ def test_a_real_log_gives_what_it_holds(corpus, name, layers, total_ms, onnx_nod
 @pytest.mark.parametrize(
     ("log", "model"), [("bert/int8.build.log", "bert/int8.onnx"), ("resnet/build.log", "resnet/model.onnx")]
 )
-def test_the_graph_in_a_real_log_is_the_onnx_file_s(corpus, log, model):
+def test_the_graph_in_a_real_log_is_the_onnx_file_s(cases, log, model):
     described, real = (
-        Workspace([corpus / "tensorrt-rtx" / log])["onnx"],
-        stagemap.load(corpus / "tensorrt-rtx" / model),
+        Workspace([cases / "tensorrt-rtx" / log])["onnx"],
+        stagemap.load(cases / "tensorrt-rtx" / model),
     )
     for table, columns in (("nodes", ["node", "op"]), ("edges", ["source", "target", "tensor"])):
         rows = (sorted(getattr(stage, table)[columns].values.tolist()) for stage in (described, real))
