@@ -1,18 +1,25 @@
-"""Diagnoses of a build. A rule is one function in one of this package's modules, and goes by its name."""
+"""Diagnoses of a build.
+
+A rule is one function, and goes by its name. Those here hold for any tool. A tool's own rules and its
+wording are in its folder, as `ir/advice.py` describes.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from enum import IntEnum
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
+from stagemap.analysis import attribution
 from stagemap.analysis.findings import fusion, needless, precision, running
-from stagemap.analysis.findings.build import Build, Diagnosis
 from stagemap.errors import warn
-from stagemap.ir import work
-from stagemap.ir.graph import ROOT
+from stagemap.formats import registry
+from stagemap.ir import stacks, work
+from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
+from stagemap.ir.build import Build
+from stagemap.ir.graph import ROOT, Graph
+from stagemap.ir.origins import Origin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,13 +36,13 @@ _COLUMNS = {
     "time_ms": "float",
     "percent": "float",
     "message": "text",
+    "location": "text",
 }
-
-
-class Tier(IntEnum):
-    NEEDLESS = 0  # layers that need not exist
-    SLOW = 1  # work that might be faster
-    CAVEAT = 2  # how far the files can be believed
+RULES = (
+    *(Rule(check, Tier.NEEDLESS) for check in needless.RULES),
+    *(Rule(check, Tier.SLOW) for check in (*precision.RULES, *fusion.RULES, *running.RULES)),
+    *(Rule(check, Tier.CAVEAT) for check in running.CAVEATS),
+)
 
 
 class Finding(NamedTuple):
@@ -44,6 +51,7 @@ class Finding(NamedTuple):
     stage: str
     nodes: tuple[int, ...]  # in the file's order
     module: str | None  # where most of the time is
+    location: str | None
     time_ms: float | None  # at stake, which is not a promised saving
     percent: float | None
     evidence: str
@@ -69,7 +77,16 @@ def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
     found = sorted((finding for name in stages for finding in diagnose(lineage, name)), key=_rank)
     names = {name: [node.name for node in lineage.graphs[name].nodes] for name in stages}
     rows = (
-        (f.rule, f.stage, [names[f.stage][i] for i in f.nodes], f.module, f.time_ms, f.percent, f.message)
+        (
+            f.rule,
+            f.stage,
+            [names[f.stage][i] for i in f.nodes],
+            f.module,
+            f.time_ms,
+            f.percent,
+            f.message,
+            f.location,
+        )
         for f in found
     )
     return table(_COLUMNS, rows)
@@ -82,66 +99,93 @@ def default_stages(lineage: Lineage) -> list[str]:
 
 def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
     """For one of `default_stages`: layers that need not exist, then work that might be faster, by time."""
-    return sorted(_apply_rules(Build(lineage, stage)), key=_rank)
+    build, origins = _build(lineage, stage), lineage.origins(stage)
+    found = (_finding(build, stage, origins, rule, diagnosis) for rule, diagnosis in _apply_rules(build))
+    return sorted(found, key=_rank)
 
 
-def _apply_rules(build: Build) -> Iterator[Finding]:
-    free = build.layers
-    for claim in needless.RULES:
-        diagnosis = claim(build, free)
-        if taken := set(diagnosis.layers):
-            free = [i for i in free if i not in taken]
-            yield _finding(build, claim.__name__, diagnosis, Tier.NEEDLESS)
-    for rule in (*precision.RULES, *fusion.RULES, *running.RULES):
-        diagnosis = rule(build)
-        slight = (
-            build.graph.times.keys() >= set(diagnosis.layers)
-            and build.fraction(diagnosis.layers) < _WORTH_SAYING
-        )
-        if not slight:
-            yield _finding(build, rule.__name__, diagnosis, Tier.SLOW)
-    for caveat in running.CAVEATS:
-        if remark := caveat(build):
-            yield _finding(build, caveat.__name__, remark, Tier.CAVEAT)
+def _build(lineage: Lineage, stage: str) -> Build:
+    graph, parent = lineage.graphs[stage], lineage.parents[stage]
+    source, sources = None, [list[int]() for _ in graph.nodes]
+    if parent and lineage.graphs[parent].level < 2:  # and not another build
+        source = lineage.graphs[parent]
+        sources = [
+            [
+                p.source
+                for p in sorted(parts, key=lambda p: -p.share)
+                if p.source is not None and not p.overhead
+            ]
+            for parts in attribution.parts(lineage, parent, stage)
+        ]
+    return Build(graph, _advice(graph), attribution.active_layers(graph), source, sources)
 
 
-def _finding(build: Build, rule: str, diagnosis: Diagnosis, tier: Tier) -> Finding:
+def _advice(graph: Graph) -> Advice:
+    """That of the tool that made the graph or else, as for a source model, of the tool that timed it."""
+    timed_by = str(graph.profile.facts.get("tool")) if graph.profile else ""
+    module = registry.part(graph.dialect, "advice") or registry.part(timed_by, "advice")
+    return module.ADVICE if module else Advice()
+
+
+def _apply_rules(build: Build) -> Iterator[tuple[Rule, Diagnosis]]:
+    neutral = (rule for rule in RULES if rule.check.__name__ not in build.advice.skips)
+    for rule in sorted((*build.advice.rules, *neutral), key=lambda rule: rule.tier):
+        answer = rule.check(build)
+        for diagnosis in [answer] if isinstance(answer, Diagnosis) else list(answer or ()):
+            if rule.tier == Tier.NEEDLESS:
+                taken = set(diagnosis.layers)
+                build.unclaimed = [i for i in build.unclaimed if i not in taken]
+            if diagnosis.always or _worth_saying(build, rule.tier, diagnosis.layers):
+                remedy = build.advice.wording.get(rule.check.__name__)
+                advice = remedy(build, diagnosis.layers) if callable(remedy) else remedy
+                yield rule, diagnosis._replace(advice=advice or diagnosis.advice)
+
+
+def _worth_saying(build: Build, tier: Tier, layers: Sequence[int]) -> bool:
+    timed = all(i in build.graph.times for i in layers)
+    return bool(layers) and (tier != Tier.SLOW or not timed or build.fraction(layers) >= _WORTH_SAYING)
+
+
+def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagnosis: Diagnosis) -> Finding:
     graph, layers = build.graph, sorted(diagnosis.layers)
     timed = [graph.times[i] for i in layers if i in graph.times]
     time_ms = sum(timed) + diagnosis.extra_ms if timed or diagnosis.extra_ms else None
     percent = 100 * time_ms / build.total if time_ms is not None and build.total else None
-    modules = _modules(build, layers)
+    modules, locations = _places(build, origins, layers)
     scope = f"{len(layers)} layer{'s' * (len(layers) != 1)}"
     if percent is not None:
         scope += f", {time_ms:.3g} ms ({percent:.3g}%)"
     if modules:
         scope += f", in {', '.join(modules[:3])}" + (f" and {len(modules) - 3} more" if modules[3:] else "")
+    placed = layers and rule.tier != Tier.CAVEAT
     return Finding(
-        rule=rule,
+        rule=rule.check.__name__,
         title=diagnosis.title,
-        stage=build.stage,
+        stage=stage,
         nodes=tuple(layers),
-        module=modules[0] if modules and tier != Tier.CAVEAT else ROOT,
+        module=diagnosis.module or (modules[0] if modules and placed else ROOT),
+        location=diagnosis.location or (locations[0] if locations and placed else None),
         time_ms=time_ms,
         percent=percent,
-        evidence=diagnosis.evidence if tier == Tier.CAVEAT else f"{scope}. {diagnosis.evidence}",
+        evidence=f"{scope}. {diagnosis.evidence}" if placed else diagnosis.evidence,
         advice=diagnosis.advice,
-        tier=tier,
+        tier=rule.tier,
         weight=build.fraction(layers),
     )
 
 
-def _modules(build: Build, layers: list[int]) -> list[str]:
-    """The source modules of these layers, costliest first. One that has none goes by the layer it feeds."""
-    origins = build.lineage.origins(build.stage)
-    weights: dict[str, float] = defaultdict(float)
+def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[list[str], list[str]]:
+    """The layers' modules and source lines, costliest first. One that has none goes by the layer it feeds."""
+    modules: dict[str, float] = defaultdict(float)
+    lines: dict[str, float] = defaultdict(float)
     for i in layers:
-        module = origins[i].module
-        if module is None and build.category[i] not in work.PRODUCTS:
-            module = next((origins[near].module for near in build.after(i)), None)
-        if module:
-            weights[module] += build.weight(i)
-    return sorted(weights, key=lambda module: -weights[module])
+        origin = origins[i]
+        if origin.module is None and not origin.stack and build.category[i] not in work.PRODUCTS:
+            origin = next((origins[near] for near in build.after(i)), origin)
+        for weights, place in ((modules, origin.module), (lines, stacks.location(origin.stack))):
+            if place:
+                weights[place] += build.weight(i)
+    return sorted(modules, key=lambda m: -modules[m]), sorted(lines, key=lambda line: -lines[line])
 
 
 def _rank(finding: Finding) -> tuple[Tier, bool, float]:

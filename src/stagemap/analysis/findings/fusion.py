@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from stagemap.analysis.findings.build import Build, Diagnosis, tally
 from stagemap.ir import ops
+from stagemap.ir.advice import Diagnosis
+from stagemap.ir.build import Build, tally
 
 # What may stand between a softmax and its two products: scaling, masking, casts and the softmax's own pieces.
 _GLUE = ("view", "cast", "reformat", "quantize", "elementwise", "activation", "reduce")
@@ -27,11 +28,7 @@ def unfused_attention(build: Build) -> Diagnosis:
         "Attention not fused",
         f"{len(blocks)} attention block{'s run' if len(blocks) > 1 else ' runs'} as separate product, "
         f"softmax and product in {types}, so the whole score matrix goes through memory.",
-        "The fused (mha) kernels need FP16, BF16 or 8-bit inputs and a supported head size, and nothing "
-        "else may read the scores. Check those against your TensorRT version."
-        if build.on_gpu
-        else "Try onnxruntime.transformers.optimizer, or export to opset 23, "
-        "which has an Attention operator.",
+        "Write it as scaled_dot_product_attention, and let nothing else read the scores.",
     )
 
 
@@ -39,7 +36,7 @@ def unmerged_projections(build: Build) -> Diagnosis:
     readers = defaultdict(list)
     for i in build.products:
         if build.category[i] == "matmul" and len(reads := build.reads(i)) == 1:
-            readers[reads[0].name, reads[0].shape].append(i)
+            readers[build.memory_of(reads[0].name), reads[0].shape].append(i)
     return Diagnosis(
         [i for group in readers.values() if len(group) >= 3 for i in group],
         "Projections not merged",
@@ -103,7 +100,7 @@ def _is_softmax(build: Build, layer: int) -> bool:
 def _attention_products(build: Build, softmax: int, downstream: bool) -> list[int]:
     """The nearest product on that side, if it multiplies two activations and is no fused attention itself."""
     near = build.nearest(softmax, build.after if downstream else build.before, _GLUE)
-    products = [i for i in near if build.category[i] == "matmul" and "mha" not in build.tactic(i)]
+    products = [i for i in near if build.category[i] == "matmul" and not build.traits[i].attention]
     return [i for i in products if len(build.reads(i)) > 1][:1]
 
 
@@ -117,6 +114,6 @@ def _is_epilogue(build: Build, layer: int) -> bool:
 
 def _has_activation(build: Build, layer: int) -> bool:
     node = build.nodes[layer]
-    if node.attributes.get("Activation", "NONE") != "NONE" or node.attributes.get("activation"):
+    if build.traits[layer].activation:
         return True
     return any(ops.category((name,)) == "activation" for name in node.operators)

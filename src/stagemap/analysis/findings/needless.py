@@ -5,23 +5,20 @@ Each rule chooses among the layers that no earlier rule took, so `RULES` runs fr
 
 from __future__ import annotations
 
-from stagemap.analysis.findings.build import Build, Diagnosis, is_float, is_quantized, tally
 from stagemap.ir import ops, work
+from stagemap.ir.advice import Diagnosis
+from stagemap.ir.build import Build, is_float, is_quantized, tally
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
 # What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.
 _QUANTIZER_STEPS = frozenset({"mul", "clip", "round", "concat"}) | ops.VIEWS | ops.QUANTIZING
 
 
-def unfused_qdq(build: Build, free: list[int]) -> Diagnosis:
-    layers = [i for i in free if _only_quantizes(build, i)]
-    evidence = f"Quantize or Dequantize runs as a layer of its own{_conversions(build, layers)}."
+def unfused_qdq(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if _only_quantizes(build, i)]
+    evidence = f"Quantize or Dequantize runs as a layer of its own{build.conversions(layers)}."
     advice = (
-        "A Q fuses only into the layer that produces its input, and only if nothing else needs that "
-        "tensor in float. Quantise the residual branches, pools and other consumers too, "
-        "with one scale for each tensor."
-        if build.on_gpu
-        else "Each pair surrounds an operator that has no INT8 kernel. Replace that operator with one "
+        "Each pair surrounds an operator that has no quantised kernel. Replace that operator with one "
         "that has, or leave its neighbours in float too."
     )
     if all(map(build.at_binding, layers)):
@@ -29,73 +26,46 @@ def unfused_qdq(build: Build, free: list[int]) -> Diagnosis:
             "It is at an input or output, so nothing can absorb it. It goes away only if that binding is "
             "quantised itself, and the code around the model then has to convert."
         )
-    elif any(map(build.at_binding, layers)):
-        advice += " One at an input or output goes away only if that binding is quantised itself."
     return Diagnosis(layers, "Unfused Q/DQ", evidence, advice)
 
 
-def plugin_boundary(build: Build, free: list[int]) -> Diagnosis:
-    beside = {
-        i: plugin
-        for i in free
-        if _is_reformat(build, i) and not _copy_origin(build, i)
-        for plugin in build.beside(i)
-        if build.nodes[plugin].op.startswith("Plugin")
-    }
-    kinds = tally(
-        build.nodes[i].attributes.get("PluginType", build.nodes[i].name) for i in set(beside.values())
-    )
-    return Diagnosis(
-        list(beside),
-        "Reformats around plugins",
-        f"Tensors are converted on their way into or out of {kinds}{_conversions(build, list(beside))}.",
-        "Count this as the plugins' cost. Make them accept their neighbours' type and layout "
-        "(supportsFormatCombination), or use TensorRT's own operator.",
-    )
-
-
-def concat_copy(build: Build, free: list[int]) -> Diagnosis:
-    layers = [i for i in free if _copy_origin(build, i)]
+def concat_copy(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if build.copies(i)]
     return Diagnosis(
         layers,
         "Slice or concat done as a copy",
-        "Data is copied that could have been used in place: "
-        f"{tally(_copy_origin(build, i) for i in layers)}.",
+        f"Data is copied that could have been used in place: {tally(build.copies(i) for i in layers)}.",
         "A concat is free when each input has no other consumer and all share one type, layout and scale. "
         "A slice can often be avoided by splitting the weights of the layer before it.",
     )
 
 
-def io_reformat(build: Build, free: list[int]) -> Diagnosis:
-    layers = [i for i in free if _converts(build, i) and build.at_binding(i)]
+def io_reformat(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if _converts(build, i) and build.at_binding(i)]
     return Diagnosis(
         layers,
         "Conversion at an input or output",
-        f"A binding is not in the format that its layer uses{_conversions(build, layers)}.",
-        "Feed and fetch that type and layout directly (trtexec --inputIOFormats and --outputIOFormats), "
-        "if the code around the engine can do so for less."
-        if build.on_gpu
-        else "Export the model with that type and layout at its border, "
-        "if the code around it can supply them.",
+        f"A binding is not in the format that its layer uses{build.conversions(layers)}.",
+        "Export the model with that type and layout at its border, if the code around it can supply them.",
     )
 
 
-def precision_reformat(build: Build, free: list[int]) -> Diagnosis:
-    layers = [i for i in free if _converts(build, i) and _retypes(build, i)]
+def precision_reformat(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if _converts(build, i) and _retypes(build, i)]
     return Diagnosis(
         layers,
         "Reformats between precisions",
-        f"Neighbouring layers run in different types{_conversions(build, layers)}{_beside(build, layers)}.",
+        f"Neighbouring layers run in different types{build.conversions(layers)}{_beside(build, layers)}.",
         "Run the layer in between in its neighbours' precision, "
         "or move the change of precision to a smaller tensor.",
     )
 
 
-def layout_reformat(build: Build, free: list[int]) -> Diagnosis:
-    layers = [i for i in free if _is_reformat(build, i)]
+def layout_reformat(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if build.is_reformat(i)]
     known = any(build.ends(i)[0].layout for i in layers)
     evidence = "Neighbouring layers want different " + ("layouts" if known else "layouts or types")
-    evidence += f"{_conversions(build, layers)}{_beside(build, layers)}."
+    evidence += f"{build.conversions(layers)}{_beside(build, layers)}."
     if trips := _round_trips(build, layers):
         evidence += f" There and back again around {tally(build.nodes[i].op for i in trips)}."
     return Diagnosis(
@@ -103,14 +73,13 @@ def layout_reformat(build: Build, free: list[int]) -> Diagnosis:
         "Reformats between layouts",
         evidence,
         "The cause is the layer that they serve, which has no fast kernel in its neighbours' layout. "
-        "Try another form of that operator"
-        + (", or channel counts that are multiples of 8 (32 for INT8)." if build.on_gpu else "."),
+        "Try another form of that operator.",
     )
 
 
-def transpose_copy(build: Build, free: list[int]) -> Diagnosis:
+def transpose_copy(build: Build) -> Diagnosis:
     return Diagnosis(
-        [i for i in free if _transposes(build, i)],
+        [i for i in build.unclaimed if _transposes(build, i)],
         "Transposes that copy",
         "A transpose runs as a layer of its own, and moves the whole tensor.",
         "Keep one axis order across neighbouring operations, or fold the permutation into a weight.",
@@ -119,7 +88,6 @@ def transpose_copy(build: Build, free: list[int]) -> Diagnosis:
 
 RULES = (
     unfused_qdq,
-    plugin_boundary,
     concat_copy,
     io_reformat,
     precision_reformat,
@@ -130,7 +98,7 @@ RULES = (
 
 def _only_quantizes(build: Build, layer: int) -> bool:
     node = build.nodes[layer]
-    if node.attributes.get("Origin") == "QDQ":
+    if build.traits[layer].quantizer:
         return True
     if node.hints.inserted:
         return False
@@ -145,24 +113,12 @@ def _only_quantizes(build: Build, layer: int) -> bool:
     kinds = {ops.node_category(source) for source in build.source_nodes(layer)} - _CARRIERS
     if kinds:
         return kinds == {"quantize"}
-    return crosses and node.op == "Scale"
-
-
-def _is_reformat(build: Build, layer: int) -> bool:
-    return build.category[layer] == "reformat" or build.nodes[layer].op == "Reformat"
+    return crosses and steps == {"affine"}
 
 
 def _converts(build: Build, layer: int) -> bool:
     """A reformat, or a cast of values. A cast of indices or of a mask is the model's own work."""
-    return _is_reformat(build, layer) or (build.category[layer] == "cast" and _retypes(build, layer))
-
-
-def _copy_origin(build: Build, layer: int) -> str | None:
-    node = build.nodes[layer]
-    origin = node.attributes.get("Origin")
-    if origin in ("SLICE", "CONCAT"):
-        return str(origin).lower()
-    return "concat" if node.hints.inserted == "copy" else None
+    return build.is_reformat(layer) or (build.category[layer] == "cast" and _retypes(build, layer))
 
 
 def _retypes(build: Build, layer: int) -> bool:
@@ -171,26 +127,11 @@ def _retypes(build: Build, layer: int) -> bool:
 
 
 def _transposes(build: Build, layer: int) -> bool:
-    node = build.nodes[layer]
-    if node.op == "Shuffle":
-        orders = (node.attributes.get(key) for key in ("FirstTranspose", "SecondTranspose"))
-        return any(isinstance(order, list) and order != list(range(len(order))) for order in orders)
     return (
         build.category[layer] == "view"
         and "transpose" in build.primitives(layer)
         and bool(build.reads(layer))
     )
-
-
-def _conversions(build: Build, layers: list[int]) -> str:
-    """' (2 × float32 to float16, linear to HWC8)', or nothing where the file gives no formats."""
-    found = []
-    for data, result in map(build.ends, layers):
-        if data.dtype and result.dtype and data.dtype != result.dtype:
-            found.append(f"{data.dtype} to {result.dtype}")
-        elif data.layout and result.layout and data.layout != result.layout:
-            found.append(f"{data.layout} to {result.layout}")
-    return f" ({tally(found)})" if found else ""
 
 
 def _beside(build: Build, layers: list[int]) -> str:

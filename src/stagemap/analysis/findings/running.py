@@ -6,8 +6,9 @@ from collections import defaultdict
 from statistics import median
 
 from stagemap.analysis import attribution
-from stagemap.analysis.findings.build import Build, Diagnosis, tally
-from stagemap.ir import ops, work
+from stagemap.ir import work
+from stagemap.ir.advice import Diagnosis
+from stagemap.ir.build import Build, tally
 from stagemap.ir.graph import Graph, Node
 
 _TINY_MS = 0.01
@@ -26,17 +27,13 @@ def fallback(build: Build) -> Diagnosis:
 
 
 def opaque_region(build: Build) -> Diagnosis:
-    opaque = [i for i in build.layers if build.nodes[i].hints.spans or build.nodes[i].op == "Myelin"]
-    on_dla = all(build.nodes[i].op == "DLA" for i in opaque)
+    opaque = [i for i in build.layers if build.nodes[i].hints.spans or build.traits[i].opaque]
     return Diagnosis(
         opaque,
         "Opaque regions",
         "Each is many kernels reported as one layer, so any split of its time among its sources is an "
         "estimate.",
-        "The DLA runs a region as one task. To see its layers, profile a build for the GPU as well."
-        if on_dla
-        else "Build with TensorRT 10 or later and --profilingVerbosity=detailed, which lists the kernels, "
-        "or look inside with Nsight Systems.",
+        "Look inside it with the profiler of the compiler that made it.",
     )
 
 
@@ -54,25 +51,7 @@ def tiny_kernels(build: Build) -> Diagnosis:
         tiny if many else [],
         "Many tiny kernels",
         evidence,
-        ("Try CUDA graphs (--useCudaGraph) or a larger batch." if build.on_gpu else "Try a larger batch.")
-        + " Profiling inflates short layers most, so judge by the end-to-end time.",
-    )
-
-
-def shape_sync(build: Build) -> Diagnosis:
-    waits = {"devicetoshapehost", "shapecall", "trainstation"}
-    layers = [
-        i
-        for i in attribution.active_layers(build.graph)
-        if ops.canonical(build.nodes[i].op) in waits or "devicetoshapehost" in build.nodes[i].name.lower()
-    ]
-    return Diagnosis(
-        layers
-        if build.graph.profile or any(ops.canonical(build.nodes[i].op) != "shapecall" for i in layers)
-        else [],
-        "Shape work and synchronisation",
-        "Sizes are worked out at run time, and the host waits for those that depend on the data.",
-        "Use static shapes where you can, and move NonZero, NMS and the like to the end of the model.",
+        "Try a larger batch. Profiling inflates short layers most, so judge by the end-to-end time.",
     )
 
 
@@ -100,7 +79,7 @@ def slow_outlier(build: Build) -> Diagnosis:
     times = {graph.index[row.name]: row.median_ms or row.time_ms for row in rows}
     for i in build.products:
         node = build.nodes[i]
-        if i in times and not node.attributes.get("StreamId") and (flops := work.flops(graph, node)):
+        if i in times and not build.traits[i].concurrent and (flops := work.flops(graph, node)):
             tensors = tuple((t.shape, t.dtype) for t in (*graph.inputs_of(node), *graph.outputs_of(node)))
             alike[node.operators, tensors, flops].append(i)
     found: dict[int, float] = {}
@@ -113,12 +92,7 @@ def slow_outlier(build: Build) -> Diagnosis:
         "Slower than its twins",
         f"Up to {max(found.values(), default=0):.1f} times the median of layers with the same operators, "
         "shapes and types.",
-        "Profile again, to rule out noise. If it stays, compare their tactics"
-        + (
-            ", and rebuild with locked clocks and no timing cache."
-            if build.on_gpu
-            else " and their inputs' values."
-        ),
+        "Profile again, to rule out noise. If it stays, compare their kernels and their inputs' values.",
     )
 
 
@@ -144,23 +118,13 @@ def untrustworthy_profile(build: Build) -> Diagnosis | None:
         "Take the layers and the profile from the same build, time many iterations on an idle machine, "
         "and judge a change by the end-to-end time.",
         unmatched,
+        always=True,
     )
 
 
-def missing_detail(build: Build) -> Diagnosis | None:
-    if not build.on_gpu or not build.layers or any(node.inputs or node.outputs for node in build.nodes):
-        return None
-    return Diagnosis(
-        [],
-        "Layer names only",
-        "The file has no types, shapes or tactics, so most rules have nothing to go on.",
-        "Rebuild the engine with --profilingVerbosity=detailed, and export the layers again.",
-    )
-
-
-RULES = (fallback, opaque_region, tiny_kernels, shape_sync, slow_axis, slow_outlier)
+RULES = (fallback, opaque_region, tiny_kernels, slow_axis, slow_outlier)
 # About the files rather than the build, and worth saying however little time is at stake.
-CAVEATS = (untrustworthy_profile, missing_detail)
+CAVEATS = (untrustworthy_profile,)
 
 
 def _doubts_about_the_whole(build: Build, total: float) -> list[str]:
@@ -170,7 +134,7 @@ def _doubts_about_the_whole(build: Build, total: float) -> list[str]:
     compute = profile.facts.get("compute_ms") if profile else None
     if compute and total > 1.05 * compute:
         doubts.append(f"The layers add up to {total:.3g} ms, but a whole inference took {compute:.3g} ms.")
-    side = [i for i in build.layers if build.nodes[i].attributes.get("StreamId")]
+    side = [i for i in build.layers if build.traits[i].concurrent]
     if build.fraction(side) >= _HOT:
         doubts.append(
             f"{build.fraction(side):.0%} of the time is on side streams, which overlap the main one."
