@@ -11,7 +11,7 @@ from stagemap.formats import limits, refusals
 from stagemap.formats.profiles.join import attach, matching_share, unjoined
 from stagemap.formats.reading import Reading, Upload
 from stagemap.formats.recognise import read_one
-from stagemap.formats.tensorrt.engine import warn_of_missing_detail
+from stagemap.formats.registry import format_of
 from stagemap.formats.tensorrt.inspector import is_layer
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
@@ -64,7 +64,7 @@ def read_all(sources: Sequence[Any]) -> list[tuple[int | None, Graph]]:
                 added.add(outline)
                 result.append((None, described))
         if not stage.was_loaded:
-            warn_of_missing_detail(graph)
+            _warn_of_doubts(graph)
         result.append((stage.position, graph))
     return result
 
@@ -96,7 +96,7 @@ def _read(source: Any, profile: Any) -> Reading:
 def _finished(reading: Reading, source: Any) -> Reading:
     reading = _joined(reading)
     if reading.graph and not _is_loaded(source):
-        warn_of_missing_detail(reading.graph)
+        _warn_of_doubts(reading.graph)
     return reading
 
 
@@ -142,3 +142,8 @@ def _with_timings(reading: Reading, timings: Reading) -> Reading:
     if fuller and graph.facts.get("names_only") and fuller.index.keys() == graph.index.keys():
         graph = replace(fuller, file=graph.file)  # a verbose log knows the tensors that a list of names lacks
     return Reading(attach(graph, profile), described=reading.described or timings.described)
+
+
+def _warn_of_doubts(graph: Graph) -> None:
+    for doubt in format_of(graph).doubts(graph):
+        warn(doubt)

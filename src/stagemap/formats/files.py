@@ -7,18 +7,65 @@ import io
 import mmap
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from stagemap.errors import StagemapError, suggestion
-from stagemap.formats import limits
+from stagemap.formats import limits, text
 from stagemap.ir.file import File
 
 Data = bytes | mmap.mmap
 
 _MAP_FROM_BYTES = 32 << 20  # larger files are mapped, so that skipped weights are never read
+_HEAD_BYTES = 1 << 16
 
 
-def open_file(source: str | os.PathLike[str]) -> tuple[Data, File]:
+class Content:
+    """A file's bytes. A gzipped file is unpacked only as far as it is read."""
+
+    def __init__(self, data: Data, file: File) -> None:
+        self.file = file
+        self._stored = data
+        self._is_packed = data[:3] == b"\x1f\x8b\x08"
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, which are enough to tell the format."""
+        if not self._is_packed:
+            return self._stored[:_HEAD_BYTES]
+        with self.open() as stream:
+            return stream.read(_HEAD_BYTES)
+
+    @cached_property
+    def head_text(self) -> str:
+        """`head` as text, in whichever encoding it has."""
+        return self.head.decode(text.encoding_of(self.head[:32]) or "utf-8", errors="replace")
+
+    @cached_property
+    def data(self) -> Data:
+        """All of it. A large file that is not packed is mapped, so only the parts that are used are read."""
+        if not self._is_packed:
+            return self._stored
+        with self.open() as stream:
+            return _within_limit(stream, self.file.name)
+
+    def text(self) -> str:
+        """All of it, decoded, with newlines as line ends."""
+        limits.check_size(len(self.data), self.file.name)
+        return text.decode(self.data[:])
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedIOBase]:
+        """A stream from the first byte, for a reader that keeps only a part of a large file in memory."""
+        # Pages that are read through a map stay in the process's memory; those read from a file do not.
+        path = self.file.path if isinstance(self._stored, mmap.mmap) else None
+        with open(path, "rb") if path else io.BytesIO(self._stored) as stream:
+            yield gzip.GzipFile(fileobj=stream) if self._is_packed else stream
+
+
+def open_file(source: str | os.PathLike[str]) -> Content:
     if isinstance(source, str) and source.startswith(("http://", "https://")):
         raise StagemapError(f"{source[:200]} is a web address. Download the file and pass its path.")
     path = Path(os.path.expanduser(source))
@@ -26,15 +73,15 @@ def open_file(source: str | os.PathLike[str]) -> tuple[Data, File]:
         status = path.stat()
         if stat.S_ISFIFO(status.st_mode):
             with path.open("rb") as stream:
-                return _within_limit(stream, path.name), File(path.name)
+                return Content(_within_limit(stream, path.name), File(path.name))
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise StagemapError(f"{path} is {kind}. Pass the files themselves, such as model.onnx.")
         file = File(path.name, os.path.abspath(path), (status.st_size, status.st_mtime_ns))
         with path.open("rb") as stream:
             if status.st_size < _MAP_FROM_BYTES:
-                return stream.read(), file
-            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), file
+                return Content(stream.read(), file)
+            return Content(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), file)
     except FileNotFoundError:
         raise StagemapError(f"{path} does not exist.{_neighbour(path) or ' Check the path.'}") from None
     except (OSError, ValueError) as error:
@@ -42,11 +89,6 @@ def open_file(source: str | os.PathLike[str]) -> tuple[Data, File]:
         raise StagemapError(
             f"{str(path)[:200]} cannot be opened ({reason}). Check the path and its permissions."
         ) from None
-
-
-def gunzip(data: Data, name: str) -> bytes:
-    with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-        return _within_limit(stream, name)
 
 
 def _within_limit(stream: io.BufferedIOBase, name: str) -> bytes:

@@ -1,63 +1,38 @@
-"""Files that people bring by mistake, each with what to do instead."""
+"""Sources that no tool reads, each with what to do instead."""
 
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from stagemap.errors import StagemapError
+from stagemap.formats.format import Refusal
+from stagemap.formats.registry import all_formats
+from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
+from stagemap.ir.file import File
 
-SUPPORTED = (
-    "stagemap reads torch.export's .pt2, ONNX, TensorRT's layer information (JSON or a log), MAX graphs, "
-    "and per-layer timings (JSON, a log or CSV)."
-)
-EXPORT_LAYERS = "--profilingVerbosity=detailed --exportLayerInfo=layers.json"
-EXPORT_PROFILE = "--exportProfile=profile.json --separateProfileRun"
-NSYS_STATS = "nsys stats --format csv --report nvtx_gpu_proj_sum --output timings"
+__all__ = ["EXPORT_LAYERS", "EXPORT_PROFILE", "NSYS_STATS"]
 
-_EXPORT_PROGRAM = "torch.export.save(torch.export.export(model, example_inputs), 'model.pt2')"
-_CHECKPOINT = (
-    "a torch.save checkpoint or another pickle, which holds no graph and is never unpickled here. "
-    f"Load it into your model and run {_EXPORT_PROGRAM}."
+_OF_NO_TOOL = (
+    Refusal(
+        rb"(?:\xef\xbb\xbf)?version https://(?:git-lfs|hawser)",
+        "a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.",
+    ),
+    Refusal(
+        rb"PK\x03\x04.{26}stagemap\.json", "a saved workspace, not one stage. Open it with stagemap.open."
+    ),
+    Refusal(rb"PK\x03\x04.*xl/work", "a spreadsheet. Save it as CSV, or pass pandas.read_excel(path)."),
+    Refusal(
+        rb"\s*<(?i:!doctype html|html)",
+        "a web page. If it was downloaded from a repository's site, fetch the raw file instead.",
+    ),
 )
-_WEIGHTS = f"holds weights but no graph. Load them into your model and run {_EXPORT_PROGRAM}."
-_ENGINE = (
-    "a serialized TensorRT engine, which only TensorRT can open. On the machine that runs it: "
-    f"trtexec --loadEngine={{name}} {EXPORT_LAYERS} {EXPORT_PROFILE}, then pass the two JSON files. "
-    "For full detail the engine must also have been built with --profilingVerbosity=detailed."
-)
-
-_BY_START = [
-    (re.compile(pattern, re.S), what)
-    for pattern, what in (
-        # Some tools put a length and a JSON header before the engine.
-        (rb"(?:.{2}\0\0\{.*\})?[fp]trt", _ENGINE),
-        (
-            rb"(?:\xef\xbb\xbf)?version https://(?:git-lfs|hawser)",
-            "a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.",
-        ),
-        (rb"\x80[\x02-\x05]", _CHECKPOINT),
-        (rb'.{4}\0{4}\{"', "a safetensors file, which " + _WEIGHTS),
-        (rb"PK\x03\x04.{26}stagemap\.json", "a saved workspace, not one stage. Open it with stagemap.open."),
-        (rb"PK\x03\x04.*xl/work", "a spreadsheet. Save it as CSV, or pass pandas.read_excel(path)."),
-        (rb"GGUF", "a GGUF file, which " + _WEIGHTS),
-        (rb".{4}ORTM", "in ONNX Runtime's own .ort format. Pass the .onnx file that it was made from."),
-        (
-            rb"NVIDIA Tegra Profiler|SQLite format 3",
-            f"a database or a Nsight Systems report. Run: {NSYS_STATS} {{name}}",
-        ),
-        (
-            rb"\s*<(?i:!doctype html|html)",
-            "a web page. If it was downloaded from a repository's site, fetch the raw file instead.",
-        ),
-    )
-]
 
 
 def check_start(head: bytes, name: str) -> None:
-    if not head.strip(b" \t\r\n\xef\xbb\xbf\xff\xfe"):
-        raise empty(name)
-    for pattern, what in _BY_START:
-        if pattern.match(head):
+    """Refuse a file whose first bytes show it to be one that people bring by mistake."""
+    for start, what in (*_OF_NO_TOOL, *(refusal for tool in all_formats() for refusal in tool.refused)):
+        if re.match(start, head, re.S):
             raise _is(name, what)
 
 
@@ -65,34 +40,26 @@ def empty(name: str) -> StagemapError:
     return _is(name, "empty. Export or copy it again, and check that the command that wrote it succeeded.")
 
 
-def unknown_binary(name: str) -> StagemapError:
-    # An engine's first bytes are undocumented and have changed between releases.
-    if name.lower().endswith((".engine", ".plan", ".trt")):
-        return _is(name, _ENGINE)
-    return _is(name, f"a binary file of no known format, or a damaged one. {SUPPORTED}")
+def unknown_file(file: File, text: str | None) -> StagemapError:
+    """`text` is None for a binary file."""
+    for tool in all_formats():
+        if what := tool.explain(file, text):
+            return _is(file.name, what)
+    if text is None:
+        return _is(file.name, f"a binary file of no known format, or a damaged one. {_supported()}")
+    return _is(file.name, f"text of no known format; it begins {text.strip()[:60]!r}. {_supported()}")
 
 
-def unknown_text(name: str, text: str) -> StagemapError:
-    if " PushPop " in text:
-        return _is(name, f"a Nsight Systems report laid out for reading. Run: {NSYS_STATS} report.nsys-rep")
-    return _is(name, f"text of no known format; it begins {text.strip()[:60]!r}. {SUPPORTED}")
+def unknown_document(document: Any, name: str) -> StagemapError:
+    keys = ", ".join(map(repr, list(document)[:6]))[:200] if isinstance(document, dict) else ""
+    listed = f" (its keys: {keys})" if keys else ""
+    return _is(name, f"JSON with neither layers nor per-layer timings{listed}. {_supported()}")
 
 
 def unknown_object(source: object) -> StagemapError:
-    kind = type(source).__name__
-    if any(base.__name__ == "Module" for base in type(source).__mro__):
-        return StagemapError(
-            f"A {kind} module has no graph until it is exported. "
-            "Pass torch.export.export(model, example_inputs)."
-        )
-    if kind == "ICudaEngine":
-        return StagemapError(
-            "An ICudaEngine cannot be read directly. Pass engine.create_engine_inspector()"
-            ".get_engine_information(tensorrt.LayerInformationFormat.JSON)."
-        )
     return StagemapError(
-        f"Cannot read an object of type {kind}. Pass a path, an ExportedProgram, an ONNXProgram, "
-        "a ModelProto, TensorRT's inspector JSON, or a (graph, profile) tuple."
+        f"Cannot read an object of type {type(source).__name__}. Pass a path, an ExportedProgram, an "
+        "ONNXProgram, a ModelProto, parsed JSON, a DataFrame of times, or a (graph, profile) tuple."
     )
 
 
@@ -111,6 +78,11 @@ def profile_alone(name: str) -> StagemapError:
         f"['layers.json', {name!r}] or load('layers.json', profile={name!r}). "
         f"trtexec writes an engine's layers with {EXPORT_LAYERS}.",
     )
+
+
+def _supported() -> str:
+    kinds = "".join(f"{tool.reads}, " for tool in all_formats() if tool.reads)
+    return f"stagemap reads {kinds}and per-layer timings (JSON, a log or CSV)."
 
 
 def _is(name: str, what: str) -> StagemapError:

@@ -88,7 +88,7 @@ class Stage:
             return table(_PROFILE, ())
         total = profile.total_ms
         rows = [
-            (*row, 100 * row.time_ms / total if total else None, matched)
+            (row.name, row.time_ms, row.median_ms, 100 * row.time_ms / total if total else None, matched)
             for timings, matched in ((profile.rows, True), (profile.unmatched, False))
             for row in timings
         ]

@@ -84,7 +84,7 @@ def test_a_wrong_path_or_object(tmp_path):
         (tmp_path / "saved", "stagemap.open"),
         (42, "Cannot read an object of type int"),
         ("https://example.invalid/model.onnx", "web address. Download"),
-        (type("Module", (), {})(), "torch.export.export"),
+        (type("Module", (), {"named_parameters": None})(), "torch.export.export"),
         ((ENGINE, ENGINE), "holds a graph and no per-layer timings"),
         ((profile_rows(), ENGINE), "timings but no graph"),
         ((ENGINE, profile_rows(), None), "Pass a pair"),

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from stagemap.errors import StagemapError, warn
-from stagemap.formats import limits, refusals
+from stagemap.errors import StagemapError
+from stagemap.formats import limits
 from stagemap.formats.names import Namer
-from stagemap.formats.tensorrt import grammar, layers, tensors
+from stagemap.formats.tensorrt import flags, grammar, layers, tensors
 from stagemap.formats.tensorrt.serving import assign_served
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Node, Tensor
@@ -21,7 +21,7 @@ def build(entries: Sequence[Layer], bindings: Sequence[Layer], file: File, facts
     """`entries` and `bindings` are as in the inspector's JSON; each has at least a Name."""
     limits.check_nodes(len(entries), file.name)
     if not entries:
-        raise StagemapError(f"{file.name} lists no layers. Export it again with {refusals.EXPORT_LAYERS}.")
+        raise StagemapError(f"{file.name} lists no layers. Export it again with {flags.EXPORT_LAYERS}.")
     nodes, names = (list(column) for column in zip(*map(layers.read, entries), strict=True))
     _assign_variants(nodes, names)
     _separate_regions(nodes, names)
@@ -53,14 +53,6 @@ def build(entries: Sequence[Layer], bindings: Sequence[Layer], file: File, facts
     )
     assign_served(graph, names)
     return graph
-
-
-def warn_of_missing_detail(graph: Graph) -> None:
-    remedy = "Rebuild the engine with --profilingVerbosity=detailed (in Python, ProfilingVerbosity.DETAILED)."
-    if graph.facts.get("names_only"):
-        warn(f"{graph.file.name} gives layer names only, with no precisions, shapes or edges. {remedy}")
-    elif graph.facts.get("closed_regions"):
-        warn(f"{graph.file.name} shows each compiled region as one opaque ForeignNode layer. {remedy}")
 
 
 def _assign_variants(nodes: list[Node], names: list[grammar.Name]) -> None:

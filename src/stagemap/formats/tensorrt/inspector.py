@@ -6,8 +6,8 @@ from collections import deque
 from typing import Any
 
 from stagemap.errors import StagemapError, warn
-from stagemap.formats import refusals, text
-from stagemap.formats.tensorrt import engine, oneline
+from stagemap.formats import text
+from stagemap.formats.tensorrt import engine, flags, oneline
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 
@@ -81,7 +81,7 @@ def _layer(entry: Any, position: int, name: str) -> engine.Layer:
         return entry
     raise StagemapError(
         f"{name}: layer {position + 1} lacks a Name, or has a tensor without one. "
-        f"Export the layers again with {refusals.EXPORT_LAYERS}."
+        f"Export the layers again with {flags.EXPORT_LAYERS}."
     )
 
 

@@ -1,0 +1,89 @@
+"""What a tool's `format.py` tells stagemap: the sources that it reads, and those that it refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stagemap.formats.files import Content
+from stagemap.formats.reading import Reading
+from stagemap.ir.file import File
+from stagemap.ir.graph import Graph
+from stagemap.ir.profile import Profile, Timing
+
+
+class Refusal(NamedTuple):
+    """A file that people bring by mistake."""
+
+    start: bytes  # a regular expression for the file's first bytes
+    what: str  # completes "<file> is ...", with the remedy; `{name}` stands for the file's name
+
+
+class Match(NamedTuple):
+    """A profile's rows, sorted into those that time a node of some graph and those that do not."""
+
+    timed: dict[int, Timing]  # by the node's position
+    unmatched: list[Timing]
+
+
+class Format:
+    """A tool overrides what applies to it, and puts an instance in `FORMAT`.
+
+    Every tool is asked about every source, in the order of `registry.TOOLS`. So a `read_*` method
+    returns None quickly for a source that is not its own, and imports its reader only for one that is.
+    It raises StagemapError for a source of its own that is of no use.
+    """
+
+    title: str = ""  # the tool's name as its makers write it
+    reads: str = ""  # for the list of supported files in messages, such as "ONNX"
+    refused: tuple[Refusal, ...] = ()
+    profilers: tuple[str, ...] = ()  # the values of `Profile.facts["tool"]` that are this tool's
+    join_facts: tuple[str, ...] = ()  # keys of `Profile.facts` that only `match` needs, dropped after it
+    # What to do when this tool's profile does not fit a graph.
+    profile_remedy: str = "Pass a profile right after its own graph, from the same build."
+
+    def read_bytes(self, content: Content) -> Reading | None:
+        """The first look at any file: for binary formats, and for text too large to parse whole."""
+        return None
+
+    def read_text(self, text: str, file: File) -> Reading | None:
+        """Text that is not JSON, decoded, with newlines as line ends."""
+        return None
+
+    def read_json(self, document: Any, file: File) -> Reading | None:
+        """A parsed JSON file, or a dict or list that the user passed."""
+        return None
+
+    def read_object(self, source: object, file: File) -> Reading | None:
+        """A live object. `class_names` tells its kind without importing its package."""
+        return None
+
+    def read_files(self, paths: Sequence[Path]) -> Iterator[tuple[Reading, Sequence[Path]]]:
+        """Stages that are spread over several of a folder's files, each with the files that it used."""
+        return iter(())
+
+    def explain(self, file: File, text: str | None) -> str | None:
+        """What a file is that no tool could read, worded like a `Refusal`. A binary file has no `text`."""
+        return None
+
+    def doubts(self, graph: Graph) -> Iterator[str]:
+        """Warnings about a stage of this dialect, given once it is known that no other file completes it."""
+        return iter(())
+
+    def match(self, graph: Graph, profile: Profile) -> Match | None:
+        """The join of a graph and a profile, either of which is this tool's. None joins them by name."""
+        return None
+
+    def join_doubts(self, graph: Graph) -> Iterator[str]:
+        """Warnings about a graph that this tool's profile was just joined to, with every row matched."""
+        return iter(())
+
+    def schedule(self, profile: Profile) -> Graph | None:
+        """A graph for this tool's profile when it comes without one. The profile is then joined to it."""
+        return None
+
+
+def class_names(source: object) -> set[str]:
+    """The names of an object's class and of its bases."""
+    return {kind.__name__ for kind in type(source).__mro__}
