@@ -114,7 +114,7 @@ class Build:
     def memory_of(self, tensor: str) -> str:
         """The tensor that this one is a free view of, or else itself."""
         seen = {tensor}
-        while len(writers := self.graph.writers.get(tensor, ())) == 1 and self.is_free(writers[0]):
+        while len(writers := self.graph.writers.get(tensor, [])) == 1 and self.is_free(writers[0]):
             viewed = next(iter(self.nodes[writers[0]].inputs), tensor)
             if viewed in seen:
                 break
