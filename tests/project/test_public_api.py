@@ -1,6 +1,10 @@
-"""The public surface is what public_api.txt lists. Lines may be added there, but not changed or removed."""
+"""The public surface is what public_api*.txt list. Lines may be added there, but not changed or removed.
+
+When a function gains parameters or a flag gains choices, add the longer line and leave the old one.
+"""
 
 import inspect
+import re
 from pathlib import Path
 
 import anywidget
@@ -57,6 +61,7 @@ def table_columns():
     return columns(
         {name: getattr(stage, name) for name in ("nodes", "tensors", "edges", "profile")}
         | {name: getattr(ws, name)() for name in ("summary", "mapping", "timings", "findings", "work")}
+        | {"compare_all": ws.compare_all()}
         | {name: getattr(ws, name)("fp32", "int8") for name in ("compare", "diff")}
         | {"trace": ws.trace("fp32", stage.nodes.node[0])}
     )
@@ -76,8 +81,35 @@ def pinned(*, accuracy):
     return sorted(line for line in lines if line.startswith("column accuracy.") == accuracy)
 
 
+def grew_from(old, new):
+    """Whether `new` is the line `old` with further optional parameters or choices at its end."""
+    if choices := re.fullmatch(r"(.*)( \(default \w+\))", old):
+        return new.startswith(f"{choices[1]}|") and new.endswith(choices[2])
+    start = old[:-1] if old.endswith("()") else f"{old[:-1]}, "
+    added = new.removeprefix(start)[:-1].split(", ")
+    return old.endswith(")") and new.startswith(start) and all(re.match(r"\*|\w+=", each) for each in added)
+
+
 def test_names_columns_and_flags():
-    assert sorted([*python_names(), *table_columns(), *flags()]) == pinned(accuracy=False)
+    found, lines = {*python_names(), *table_columns(), *flags()}, set(pinned(accuracy=False))
+    assert sorted(found - lines) == [], "not pinned yet"
+    assert sorted(old for old in lines - found if not any(grew_from(old, new) for new in found)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kept"),
+    [
+        ("f(a, *, b=1)", "f(a, *, b=1, c=2)", True),
+        ("f()", "f(*, c=2)", True),
+        ("f(a)", "f(a, c)", False),
+        ("f(a, *, b=1)", "f(a, *, b=12)", False),
+        ("x --by a|b (default a)", "x --by a|b|c (default a)", True),
+        ("x --by a|b (default a)", "x --by a|b|c (default c)", False),
+        ("x --by a|b (default a)", "x --by a|c (default a)", False),
+    ],
+)
+def test_a_pinned_line_may_only_grow(old, new, kept):
+    assert grew_from(old, new) == kept
 
 
 def test_accuracy_columns():

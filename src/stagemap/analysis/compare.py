@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution
+from stagemap.analysis import attribution, builds, noise, totals
+from stagemap.analysis.builds import Build
 from stagemap.analysis.regions import regions
+from stagemap.analysis.timings import warn_of_doubts
+from stagemap.errors import warn
 from stagemap.ir import ops, work
-from stagemap.ir.graph import UNATTRIBUTED, Graph, Node
+from stagemap.ir.graph import UNATTRIBUTED, Node
 from stagemap.ir.origins import common_module
+from stagemap.ir.profile import Stat
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
     from stagemap.workspace.lineage import Lineage
 
 Shares = dict[int, float]  # layer -> how much of it is in a row
+Labeller = Callable[[int | None, Node], str]
 
 
 class Change(NamedTuple):
@@ -32,6 +37,8 @@ class Change(NamedTuple):
     time_ms_a: float | None
     time_ms_b: float | None
     delta_ms: float | None  # b minus a
+    noise_ms: float | None
+    verdict: noise.Verdict | None
 
 
 class _Group(NamedTuple):
@@ -42,20 +49,36 @@ class _Group(NamedTuple):
 
 
 def compare(
-    lineage: Lineage, a: str, b: str, *, by: str = "region", on: str | None = None, depth: int | None = None
+    lineage: Lineage,
+    a: str,
+    b: str,
+    *,
+    by: str = "region",
+    on: str | None = None,
+    depth: int | None = None,
+    stat: Stat = "mean",
 ) -> pd.DataFrame:
     """`comparison` as a table, with names in place of positions."""
-    changes = comparison(lineage, a, b, by, on, depth)
+    left, right = builds.pair(lineage, a, b, on)
+    changes = _changes(left, right, by, on, depth, stat)
+    if a != b and b in builds.stages_of(lineage, a):
+        warn(f"{a!r} and {b!r} are two parts of one build, not alternatives. timings() adds them up.")
+    if by != "region":
+        attribution.warn_of_one_row(lineage, on or lineage.root(a), by)
+    warn_of_doubts(lineage, dict.fromkeys([*left.stages, *right.stages]), stat)
+    for doubt in totals.doubts(left, right, stat):
+        warn(doubt)
     columns = {by: "text", "module": "text"} if by == "region" else {by: "text"}
     leading = len(columns)
     columns |= {"nodes_a": "object", "nodes_b": "object", "precision_a": "text", "precision_b": "text"}
-    columns |= {"time_ms_a": "float", "time_ms_b": "float", "delta_ms": "float"}
-    nodes_a, nodes_b = lineage.graphs[a].nodes, lineage.graphs[b].nodes
+    columns |= dict.fromkeys(("time_ms_a", "time_ms_b", "delta_ms", "noise_ms"), "float") | {
+        "verdict": "text"
+    }
     rows = (
         (
             *row[:leading],
-            [nodes_a[i].name for i in row.nodes_a],
-            [nodes_b[i].name for i in row.nodes_b],
+            [left.nodes[i].name for i in row.nodes_a],
+            [right.nodes[i].name for i in row.nodes_b],
             *row[5:],
         )
         for row in changes
@@ -64,25 +87,51 @@ def compare(
 
 
 def comparison(
-    lineage: Lineage, a: str, b: str, by: str = "region", on: str | None = None, depth: int | None = None
+    lineage: Lineage,
+    a: str,
+    b: str,
+    by: str = "region",
+    on: str | None = None,
+    depth: int | None = None,
+    stat: Stat = "mean",
 ) -> list[Change]:
-    """What each piece of the source became in `a` and in `b`, with what `b` lost most on first."""
+    """What each piece of the source became in `a` and in `b`, with what `b` lost most on first.
+
+    Times are those of whole builds. The nodes listed are those of `a` and `b` themselves.
+    """
+    left, right = builds.pair(lineage, a, b, on)
+    changes = _changes(left, right, by, on, depth, stat)
+    return [row._replace(nodes_a=left.own(row.nodes_a), nodes_b=right.own(row.nodes_b)) for row in changes]
+
+
+def by_labels(sides: Sequence[tuple[Build, str, Labeller]], stat: Stat) -> list[Change]:
+    """Two builds joined by label. Each side is a build, the stage to see it from, and that stage's labels."""
+    return _ranked(list(_by_label(sides)), sides[0][0], sides[1][0], stat)
+
+
+def _changes(a: Build, b: Build, by: str, on: str | None, depth: int | None, stat: Stat) -> list[Change]:
     attribution.check_grouping(by, depth, ("region", *attribution.KEYS))
+    noise.check_stat(stat)
+    lineage = a.lineage
     if by == "region":
-        groups = list(_by_region(lineage, on or lineage.common_source(a, b), a, b, depth))
-    else:
-        groups = list(_by_label(lineage, on or lineage.root(a), a, b, by, depth))
-    graphs = lineage.graphs[a], lineage.graphs[b]
+        on = on or lineage.common_source(a.stages[0], b.stages[0])
+        return _ranked(list(_by_region(on, a, b, depth)), a, b, stat, module=UNATTRIBUTED)
+    on = on or lineage.root(a.stages[0])
+    label = attribution.labeller(lineage, on, by, depth)
+    return by_labels([(a, on, label), (b, on, label)], stat)
+
+
+def _ranked(groups: list[_Group], a: Build, b: Build, stat: Stat, module: str | None = None) -> list[Change]:
     if not any(group.key == UNATTRIBUTED for group in groups):
-        groups.append(_Group(UNATTRIBUTED, UNATTRIBUTED if by == "region" else None, ({}, {}), ()))
-    changes = [_change(group, *graphs) for group in groups]
+        groups.append(_Group(UNATTRIBUTED, module, ({}, {}), ()))  # for the rows that name no layer
+    changes = [_change(group, a, b, stat) for group in groups]
     changes = [row for row in changes if row.nodes_a or row.nodes_b or row.time_ms_a or row.time_ms_b]
     return sorted(changes, key=_rank)
 
 
-def _by_region(lineage: Lineage, on: str, a: str, b: str, depth: int | None) -> Iterator[_Group]:
-    source, origins = lineage.graphs[on], lineage.origins(on)
-    for region in regions(lineage, on, a, b):
+def _by_region(on: str, a: Build, b: Build, depth: int | None) -> Iterator[_Group]:
+    source, origins = a.lineage.graphs[on], a.lineage.origins(on)
+    for region in regions(on, a, b):
         shares = [dict.fromkeys(layers, 1.0) for layers in region.layers]
         if not region.sources:
             yield _Group(UNATTRIBUTED, UNATTRIBUTED, shares, ())
@@ -94,25 +143,24 @@ def _by_region(lineage: Lineage, on: str, a: str, b: str, depth: int | None) -> 
         yield _Group(source.nodes[main].name, attribution.shorten(module, depth), shares, region.sources)
 
 
-def _by_label(lineage: Lineage, on: str, a: str, b: str, by: str, depth: int | None) -> Iterator[_Group]:
-    label = attribution.labeller(lineage, on, by, depth)
+def _by_label(sides: Sequence[tuple[Build, str, Labeller]]) -> Iterator[_Group]:
     shares: dict[str, tuple[Shares, Shares]] = defaultdict(lambda: ({}, {}))
-    sources: dict[str, set[int]] = defaultdict(set)
-    for side, stage in enumerate((a, b)):
-        parts = attribution.parts(lineage, on, stage)
-        for layer in attribution.active_layers(lineage.graphs[stage]):
+    sources: dict[str, set[int]] = defaultdict(set)  # nodes of the stage that the second is seen from
+    for side, (build, on, label) in enumerate(sides):
+        parts = build.parts(on)
+        for layer in build.layers:
             for part in parts[layer]:
-                key = label(part.source)
+                key = label(part.source, build.nodes[layer])
                 shares[key][side][layer] = shares[key][side].get(layer, 0.0) + part.share
-                if part.source is not None:
+                if part.source is not None and on == sides[1][1]:
                     sources[key].add(part.source)
     return (_Group(key, None, both, sorted(sources[key])) for key, both in shares.items())
 
 
-def _change(group: _Group, a: Graph, b: Graph) -> Change:
+def _change(group: _Group, a: Build, b: Build, stat: Stat) -> Change:
     in_a, in_b = group.shares
-    time_a, time_b = _time(a, in_a, group.key), _time(b, in_b, group.key)
-    delta = None if time_a is None or time_b is None else time_b - time_a
+    sum_a, sum_b = _sum(a, in_a, group.key), _sum(b, in_b, group.key)
+    found = None if sum_a is None or sum_b is None else noise.difference(sum_a, sum_b, stat)
     return Change(
         group.key,
         group.module,
@@ -121,36 +169,32 @@ def _change(group: _Group, a: Graph, b: Graph) -> Change:
         tuple(group.sources),
         _precision(a, in_a),
         _precision(b, in_b),
-        time_a,
-        time_b,
-        delta,
+        None if sum_a is None else sum_a.ms(stat),
+        None if sum_b is None else sum_b.ms(stat),
+        *((found.delta_ms, found.noise_ms, found.verdict) if found else (None, None, None)),
     )
 
 
-def _time(graph: Graph, shares: Shares, key: str) -> float | None:
-    if graph.profile is None:
+def _sum(build: Build, shares: Shares, key: str) -> noise.Sum | None:
+    if not build.is_timed:
         return None
-    timed = [graph.times[layer] * share for layer, share in shares.items() if layer in graph.times]
+    timed = [(build.timings[layer], share) for layer, share in shares.items() if layer in build.timings]
     if key == UNATTRIBUTED:
-        return sum(timed) + attribution.unmatched_ms(graph)
-    if (
-        shares
-        and not timed
-        and (graph.profile.unmatched or not all(_is_free(graph.nodes[i]) for i in shares))
-    ):
+        timed += [(row, 1.0) for row in build.unmatched]
+    elif shares and not timed and (build.unmatched or not all(_is_free(build.nodes[i]) for i in shares)):
         return None  # the profile leaves these layers out, or has them among the rows that matched nothing
-    return float(sum(timed))
+    return noise.Sum.of(timed)
 
 
 def _is_free(node: Node) -> bool:
     return work.is_free_view(node) or ops.node_category(node) in ("bookkeeping", "constant")
 
 
-def _precision(graph: Graph, layers: Iterable[int]) -> str | None:
+def _precision(build: Build, layers: Iterable[int]) -> str | None:
     """That of the layers with the weightiest kind of operation, since a reformat or a Q/DQ has two."""
     by_kind: dict[int, set[str]] = defaultdict(set)
     for i in layers:
-        node = graph.nodes[i]
+        node = build.nodes[i]
         if node.precision:
             category = ops.node_category(node)
             by_kind[0 if category in work.PRODUCTS else ops.CATEGORIES.index(category)].add(node.precision)

@@ -11,14 +11,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from stagemap.analysis import attribution
+from stagemap.analysis.builds import Build
 from stagemap.ir import ops, work
 from stagemap.ir.graph import Graph
-
-if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
 
 _LIGHT = frozenset({"view", "quantize", "cast", "reformat", "shape", "constant", "bookkeeping"})
 # A norm or a softmax may be cut into this many kernels. A node in more of them is being repeated.
@@ -52,15 +48,10 @@ class _Sets:
 class _Side:
     """One build, as seen from the source."""
 
-    def __init__(self, lineage: Lineage, on: str, stage: str) -> None:
-        self.graph = graph = lineage.graphs[stage]
-        self.layers = attribution.active_layers(graph)
-        self.parts = attribution.parts(lineage, on, stage)
-        self.follows = {  # an inserted layer stays with the one it serves, whatever it resembles elsewhere
-            i: graph.index[hints.serves]
-            for i in self.layers
-            if (hints := graph.nodes[i].hints).inserted and hints.serves in graph.index
-        }
+    def __init__(self, build: Build, on: str) -> None:
+        self.build, self.layers, self.parts = build, build.layers, build.parts(on)
+        # An inserted layer stays with the one it serves, whatever it resembles elsewhere.
+        self.follows = {i: served for i in self.layers if (served := build.served_by(i)) is not None}
         for i in self.follows:
             self.parts[i] = []
         self.workers: dict[int, list[int]] = defaultdict(list)  # source node -> the layers that do its work
@@ -71,13 +62,13 @@ class _Side:
 
     def repeats(self, source: int) -> bool:
         layers = self.workers.get(source, [])
-        return len(layers) > 1 and (len(layers) > _MOST_PIECES or not _adjacent(self.graph, layers))
+        return len(layers) > 1 and (len(layers) > _MOST_PIECES or not _adjacent(self.build, layers))
 
 
-def regions(lineage: Lineage, on: str, a: str, b: str) -> list[Region]:
+def regions(on: str, a: Build, b: Build) -> list[Region]:
     """Every active layer of `a` and `b` in exactly one region of `on`."""
-    source = lineage.graphs[on]
-    sides = (_Side(lineage, on, a), _Side(lineage, on, b))
+    source = a.lineage.graphs[on]
+    sides = (_Side(a, on), _Side(b, on))
     used = sorted({node for side in sides for node in side.workers})
     binding = {node for node in used if _binds(source, node, sides)}
     sets, placed = _Sets(), set()
@@ -119,19 +110,15 @@ def _settle(node: int, sides: tuple[_Side, _Side], sets: _Sets, *, claimed: bool
                 return
 
 
-def _adjacent(graph: Graph, layers: list[int]) -> bool:
+def _adjacent(build: Build, layers: list[int]) -> bool:
     """Whether the layers hand their results to each other, perhaps through a reformat."""
     sets, members = _Sets(), set(layers)
     for layer in layers:
-        for before in _producers(graph, layer):
-            further = _producers(graph, before) if graph.nodes[before].hints.inserted else ()
+        for before in build.producers(layer):
+            further = build.producers(before) if build.nodes[before].hints.inserted else ()
             for other in members.intersection((before, *further)):
                 sets.join(layer, other)
     return len({sets.find(layer) for layer in layers}) == 1
-
-
-def _producers(graph: Graph, layer: int) -> list[int]:
-    return [writer for name in graph.nodes[layer].inputs for writer in graph.writers.get(name, ())]
 
 
 def _collect(sides: tuple[_Side, _Side], sets: _Sets, sources: list[int]) -> list[Region]:

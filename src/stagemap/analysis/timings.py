@@ -1,19 +1,25 @@
-"""Where the time goes: a stage's profile added up by something in its source."""
+"""Where the time goes: profiles added up by something in their source."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution
-from stagemap.errors import warn
-from stagemap.ir.graph import UNATTRIBUTED
+from stagemap.analysis import attribution, builds, noise
+from stagemap.analysis.builds import Build
+from stagemap.errors import StagemapError, warn
+from stagemap.formats import registry
+from stagemap.ir.graph import UNATTRIBUTED, Graph
+from stagemap.ir.profile import Stat
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from stagemap.workspace.lineage import Lineage
+
+SURE = 0.9  # a link of lower probability counts as uncertain
 
 
 class Hotspot(NamedTuple):
@@ -23,6 +29,8 @@ class Hotspot(NamedTuple):
     percent: float | None
     nodes: tuple[int, ...]  # of the timed stage
     sources: tuple[int, ...]  # of the stage that was grouped
+    uncertain_ms: float | None  # the part that rests on doubtful links; None if a link has no probability
+    noise_ms: float | None  # how far time_ms may be off; None if the profile shows no variation
 
 
 def timings(
@@ -32,47 +40,129 @@ def timings(
     by: str = "module",
     on: str | None = None,
     depth: int | None = None,
+    stat: Stat = "mean",
 ) -> pd.DataFrame:
-    """`hotspots` as a table. Without a stage, those of the last one that has a profile."""
-    stage = stage or last_timed(lineage) or (lineage.names[-1] if lineage.names else None)
+    """`hotspots` as a table. Without a stage, those of the last build that has a profile."""
     attribution.check_grouping(by, depth)
-    rows = hotspots(lineage, stage, by, on, depth) if stage else []
-    if stage and lineage.graphs[stage].profile is None:
-        warn(
-            f"Stage {stage!r} ({lineage.graphs[stage].file.name}) has no timings. Give its profile with it, "
-            "as in ('layers.json', 'profile.json'). trtexec writes one with --exportProfile."
-        )
-    columns = {by: "text", "time_ms": "float", "overhead_ms": "float", "percent": "float"}
-    return table(columns, (row[:4] for row in rows))
+    noise.check_stat(stat)
+    rows: list[Hotspot] = []
+    if name := stage or last_timed(lineage) or next(reversed(lineage.names), None):
+        build = Build(lineage, [name]) if stage else builds.whole(lineage, name, on)
+        on = on or lineage.root(name)
+        rows = _hotspots(build, by, on, depth, stat)
+        for part in build.stages:
+            if lineage.graphs[part].profile is None:
+                graph = lineage.graphs[part]
+                warn(f"Stage {part!r} ({graph.file.name}) has no timings. {how_to_profile(graph)}")
+        if rows:
+            attribution.warn_of_one_row(lineage, on, by)
+            warn_of_doubts(lineage, build.stages, stat)
+    columns = {by: "text"} | dict.fromkeys(("time_ms", "overhead_ms", "percent", "uncertain_ms"), "float")
+    return table(columns, ((*row[:4], row.uncertain_ms) for row in rows))
+
+
+def compare_all(
+    lineage: Lineage,
+    *,
+    by: str = "module",
+    on: str | None = None,
+    depth: int | None = None,
+    stat: Stat = "mean",
+) -> pd.DataFrame:
+    """`side_by_side` as a table, with a column for each timed stage."""
+    attribution.check_grouping(by, depth)
+    noise.check_stat(stat)
+    stages = timed_stages(lineage)
+    if by in stages:
+        raise StagemapError(f"A timed stage is called {by!r}, like the table's first column. Rename it.")
+    if stages:
+        attribution.warn_of_one_row(lineage, on or lineage.root(stages[0]), by)
+        warn_of_doubts(lineage, stages, stat)
+    else:
+        warn(f"No stage has timings. {how_to_profile(None)}")
+    rows = side_by_side(lineage, stages, by, on, depth, stat)
+    cells = ((key, *(spot.time_ms if spot else 0.0 for spot in spots)) for key, spots in rows.items())
+    return table({by: "text"} | dict.fromkeys(stages, "float"), cells)
+
+
+def side_by_side(
+    lineage: Lineage,
+    stages: list[str],
+    by: str = "module",
+    on: str | None = None,
+    depth: int | None = None,
+    stat: Stat = "mean",
+) -> dict[str, list[Hotspot | None]]:
+    """Each row's hotspot in each of the stages, or None where a stage spends nothing on it.
+
+    Rows are ranked by their shares added up, so that the slowest runtime does not decide the order alone.
+    """
+    rows: dict[str, list[Hotspot | None]] = defaultdict(lambda: [None] * len(stages))
+    for column, stage in enumerate(stages):
+        for spot in hotspots(lineage, stage, by, on, depth, stat):
+            rows[spot.key][column] = spot
+    return dict(sorted(rows.items(), key=lambda row: -sum(spot.percent or 0 for spot in row[1] if spot)))
+
+
+def timed_stages(lineage: Lineage) -> list[str]:
+    return [name for name in lineage.names if lineage.graphs[name].profile]
 
 
 def last_timed(lineage: Lineage) -> str | None:
-    return next((name for name in reversed(lineage.names) if lineage.graphs[name].profile), None)
+    return next(reversed(timed_stages(lineage)), None)
 
 
 def hotspots(
-    lineage: Lineage, stage: str, by: str = "module", on: str | None = None, depth: int | None = None
+    lineage: Lineage,
+    stage: str,
+    by: str = "module",
+    on: str | None = None,
+    depth: int | None = None,
+    stat: Stat = "mean",
 ) -> list[Hotspot]:
     """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the total."""
-    graph = lineage.graphs[stage]
-    if graph.profile is None:
+    return _hotspots(Build(lineage, [stage]), by, on or lineage.root(stage), depth, stat)
+
+
+def source_times(lineage: Lineage, stage: str, on: str) -> dict[int, float]:
+    """The milliseconds of `stage` that fall to each node of `on`."""
+    rows = hotspots(lineage, stage, "node", on)
+    return {row.sources[0]: row.time_ms for row in rows if row.sources}
+
+
+def how_to_profile(graph: Graph | None) -> str:
+    """How to get timings for a stage: from its own tool, or else from any that could run it."""
+    own = registry.format_of(graph).how_to_profile if graph else ""
+    ways = [own] if own else [tool.how_to_profile for tool in registry.all_formats() if tool.how_to_profile]
+    return " ".join(["Give a profile after its stage.", *ways])
+
+
+def warn_of_doubts(lineage: Lineage, stages: Iterable[str], stat: Stat) -> None:
+    """Say where a table's times are not what it was asked for."""
+    for stage in stages:
+        profile = lineage.graphs[stage].profile
+        rows = [*profile.rows, *profile.unmatched] if profile else []
+        if stat == "median" and rows and all(row.median_ms is None for row in rows):
+            warn(f"The profile of stage {stage!r} has no medians, so its means stand in for them.")
+        launches = sum(row.measures == "launch" for row in rows)
+        if launches > len(rows) / 2:
+            warn(
+                f"{launches} of the {len(rows)} rows of stage {stage!r} time only the launch of a node on "
+                "its device, so they do not rank the nodes by their work."
+            )
+
+
+def _hotspots(build: Build, by: str, on: str, depth: int | None, stat: Stat) -> list[Hotspot]:
+    if not build.is_timed:
         return []
-    on = on or lineage.root(stage)
-    label = attribution.labeller(lineage, on, by, depth)
-    parts = attribution.parts(lineage, on, stage)
-    time: dict[str, float] = defaultdict(float)
-    overhead: dict[str, float] = defaultdict(float)
-    nodes: dict[str, set[int]] = defaultdict(set)
-    sources: dict[str, set[int]] = defaultdict(set)
-    for layer, layer_ms in sorted(graph.times.items()):  # sorted, so that the file's row order cannot show
+    label = attribution.labeller(build.lineage, on, by, depth)
+    parts = build.parts(on)
+    groups: dict[str, list[tuple[int, float, attribution.Part]]] = defaultdict(list)
+    for layer, row in sorted(build.timings.items()):  # sorted, so that the file's row order cannot show
         for part in parts[layer]:
-            key = label(part.source)
-            time[key] += layer_ms * part.share
-            overhead[key] += layer_ms * part.share * part.overhead
-            nodes[key].add(layer)
-            if part.source is not None:
-                sources[key].add(part.source)
-    time[UNATTRIBUTED] += attribution.unmatched_ms(graph)
+            groups[label(part.source, build.nodes[layer])].append((layer, row.ms(stat) * part.share, part))
+    time = {key: sum(ms for _, ms, _ in members) for key, members in groups.items()}
+    time[UNATTRIBUTED] = time.get(UNATTRIBUTED, 0.0) + sum(row.ms(stat) for row in build.unmatched)
     if not time[UNATTRIBUTED]:
         del time[UNATTRIBUTED]
     total = sum(time.values())
@@ -80,16 +170,18 @@ def hotspots(
         Hotspot(
             key,
             time[key],
-            overhead[key],
+            sum((ms for _, ms, part in groups[key] if part.overhead), 0.0),
             100 * time[key] / total if total else None,
-            tuple(sorted(nodes[key])),
-            tuple(sorted(sources[key])),
+            build.own(sorted({layer for layer, _, _ in groups[key]})),
+            tuple(sorted({part.source for _, _, part in groups[key] if part.source is not None})),
+            _uncertain([(ms, part.probability) for _, ms, part in groups[key]]),
+            noise.of_one(noise.Sum.of((build.timings[i], part.share) for i, _, part in groups[key]), stat),
         )
         for key in sorted(time, key=lambda key: -time[key])
     ]
 
 
-def source_times(lineage: Lineage, stage: str, on: str) -> dict[int, float]:
-    """The milliseconds of `stage` that fall to each node of `on`."""
-    rows = hotspots(lineage, stage, "node", on)
-    return {row.sources[0]: row.time_ms for row in rows if row.sources}
+def _uncertain(parts: list[tuple[float, float | None]]) -> float | None:
+    if any(chance is None for _, chance in parts):
+        return None
+    return sum((ms for ms, chance in parts if chance is not None and chance < SURE), 0.0)

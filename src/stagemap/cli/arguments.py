@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from stagemap import __version__
 from stagemap.cli.terminal import printable
 
-GROUPINGS = ("module", "location", "op", "category", "node")
+GROUPINGS = ("module", "location", "op", "category", "node", "class", "role", "precision")
 
 _ABOUT = """\
 See a model's PyTorch, ONNX and TensorRT graphs side by side, with their layers

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from stagemap.analysis import link_tables
+from stagemap.ir.profile import Stat
 from stagemap.workspace.base import StageKey, WorkspaceBase
 
 if TYPE_CHECKING:
@@ -13,8 +13,19 @@ if TYPE_CHECKING:
 
 class TimingMethods(WorkspaceBase):
     def summary(self) -> pd.DataFrame:
-        """One row per stage."""
-        return link_tables.summary(self._lineage)
+        """One row per stage.
+
+        Returns:
+            `stage`, `format`, `parent`, `nodes`, `mapped` (the share of nodes that are linked or explained),
+            `time_ms` (the sum of its layers' times), `file`, `latency_ms` (one inference, end to end) and
+            `device`. What no file tells is missing.
+
+        Example:
+            >>> ws.summary()[["stage", "time_ms", "latency_ms"]]
+        """
+        from stagemap.analysis.summary import summary
+
+        return summary(self._lineage)
 
     def timings(
         self,
@@ -23,11 +34,29 @@ class TimingMethods(WorkspaceBase):
         by: str = "module",
         on: StageKey | None = None,
         depth: int | None = None,
+        stat: Stat = "mean",
     ) -> pd.DataFrame:
-        """A stage's time by the module, location, op, category or node of stage `on` (the root)."""
+        """A stage's time, added up by something in its source. The slowest row comes first.
+
+        Args:
+            stage: Whose profile. By default the last that has one, with any other engines of its program.
+            by: "module", "role" (the module's path with each index as `*`), "class", "location" (file and
+                line), "op", "category", "node", or "precision" (of the layers that ran).
+            on: The stage whose nodes are grouped. By default the root.
+            depth: How many levels of a module's path to keep.
+            stat: "mean" or "median": each layer's time over the runs.
+
+        Returns:
+            The `by` column, `time_ms` (which sums to the profile's total), `overhead_ms` (the part spent in
+            inserted layers), `percent`, and `uncertain_ms` (the part on links of probability under 0.9).
+
+        Example:
+            >>> ws.timings(by="location").head()
+        """
         from stagemap.analysis.timings import timings
 
-        return timings(self._lineage, self._optional(stage), by=by, on=self._optional(on), depth=depth)
+        stage, on = self._optional(stage), self._optional(on)
+        return timings(self._lineage, stage, by=by, on=on, depth=depth, stat=stat)
 
     def compare(
         self,
@@ -37,8 +66,45 @@ class TimingMethods(WorkspaceBase):
         by: str = "region",
         on: StageKey | None = None,
         depth: int | None = None,
+        stat: Stat = "mean",
     ) -> pd.DataFrame:
-        """Two builds side by side, through their common source, the largest slowdown first."""
+        """Two builds side by side, through their common source. The largest slowdown comes first.
+
+        Args:
+            a: The build to compare with.
+            b: The build to judge.
+            by: "region" (the smallest pieces that hold whole layers of both), or as in `timings`.
+            on, depth, stat: As in `timings`.
+
+        Returns:
+            The `by` column, a region's `module`, `nodes_a`, `nodes_b`, `precision_a`, `precision_b`,
+            `time_ms_a`, `time_ms_b`, `delta_ms` (b minus a), `noise_ms`, and `verdict`: "slower", "faster",
+            or "same" when the difference is within the noise.
+
+        Example:
+            >>> ws.compare("fp16", "int8").query("verdict == 'slower'")
+        """
         from stagemap.analysis.compare import compare
 
-        return compare(self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth)
+        return compare(
+            self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth, stat=stat
+        )
+
+    def compare_all(
+        self, *, by: str = "module", on: StageKey | None = None, depth: int | None = None, stat: Stat = "mean"
+    ) -> pd.DataFrame:
+        """Every timed stage side by side. The row with the largest shares of the time comes first.
+
+        Args:
+            by, on, depth, stat: As in `timings`.
+
+        Returns:
+            The `by` column, then a column of milliseconds for each timed stage, named after it. Each sums to
+            its profile's total, and holds 0 where the stage spends nothing on a row.
+
+        Example:
+            >>> ws.compare_all(by="location").head()
+        """
+        from stagemap.analysis.timings import compare_all
+
+        return compare_all(self._lineage, by=by, on=self._optional(on), depth=depth, stat=stat)

@@ -37,6 +37,7 @@ class TensorRT(Format):
     profilers = ("trtexec", "nsight")
     join_facts = (nsight.RANGES,)
     profile_remedy = join.REMEDY
+    how_to_profile = f"trtexec writes one with {EXPORT_PROFILE}."
 
     def read_text(self, text: str, file: File) -> Reading | None:
         from stagemap.formats.tensorrt import log
