@@ -72,6 +72,10 @@ class Format:
         """Warnings about a stage of this dialect, given once it is known that no other file completes it."""
         return iter(())
 
+    def replay(self, graph: Graph, profile: Profile) -> Graph:
+        """This tool's graph as the profile ran it, where only a run tells what the nodes are."""
+        return graph
+
     def match(self, graph: Graph, profile: Profile) -> Match | None:
         """The join of a graph and a profile, either of which is this tool's. None joins them by name."""
         return None
@@ -80,8 +84,12 @@ class Format:
         """Warnings about a graph that this tool's profile was just joined to, with every row matched."""
         return iter(())
 
-    def schedule(self, profile: Profile) -> Graph | None:
-        """A graph for this tool's profile when it comes without one. The profile is then joined to it."""
+    def schedule(self, profile: Profile, source: Graph | None) -> Graph | None:
+        """A graph for a profile that comes without one, which is joined to it unless it has a profile.
+
+        The profile is this tool's, or a plain table, which a tool takes only if it knows the names for its
+        own. `source` is the stage nearest to the framework's program, if there is a model at all.
+        """
         return None
 
 
