@@ -7,6 +7,7 @@ compilers swap such operators freely. Two nodes can be counterparts when they sh
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from stagemap.ir.graph import Node
@@ -23,86 +24,65 @@ HEAVY = frozenset({"conv", "matmul"})
 VIEWS = frozenset({"reshape", "transpose", "slice", "expand", "cast", "identity"})
 QUANTIZING = frozenset({"quantize", "dequantize"})
 
-_SOFTMAX = "max add exp sum mul"
-_NORMALIZE = "sum add mul sum add sqrt mul"
-_RMS = "mul sum add sqrt mul mul mul"
-_GELU = "mul erf add mul mul"
-_GELU_TANH = "mul mul add mul tanh add mul mul"
+SOFTMAX = "max add exp sum mul"
+NORMALIZE = "sum add mul sum add sqrt mul"
+RMS = "mul sum add sqrt mul mul mul"
+GELU = "mul erf add mul mul"
+GELU_TANH = "mul mul add mul tanh add mul mul"
 
 # category -> primitives -> operator names, as `canonical` spells them.
-_VOCABULARY: dict[str, dict[str, str]] = {
-    "attention": {
-        f"matmul {_SOFTMAX} matmul": """attention scaleddotproductattention multiheadattention
-            groupqueryattention scaleddotproductflashattention scaleddotproductflashattentionforcpu
-            scaleddotproductefficientattention scaleddotproductcudnnattention flexattention
-            flashattention nomaskflashattentioncpu maskedflashattentioncpu maskedflashattentiongpu""",
-    },
-    "conv": {
-        "conv": """conv convolution convtranspose deconvolution fusedconv qlinearconv convinteger
-            nhwcconv nhwcfusedconv correlation corr deformconv""",
-    },
-    "matmul": {
-        "matmul": """matmul mm bmm linear gemm fusedgemm fusedmatmul fc einsum batchmatmul qgemm
-            qlinearmatmul matmulinteger matmulintegertofloat dynamicquantizematmul matmulnbits intmm
-            scaledmm mv dot matrixmultiply fullyconnected tensordot""",
-        "matmul bias": "addmm baddbmm",
-    },
+Vocabulary = Mapping[str, Mapping[str, str]]
+
+# The names that several tools share. A tool's own are in its dialect.
+_COMMON: Vocabulary = {
+    "attention": {f"matmul {SOFTMAX} matmul": "attention scaleddotproductattention flashattention"},
+    "conv": {"conv": "conv convolution convtranspose deconvolution deformconv"},
+    "matmul": {"matmul": "matmul linear gemm fc einsum batchmatmul dot fullyconnected tensordot"},
     "norm": {
-        "affine": """batchnorm batchnormalization batchnormlegit batchnormlegitnotraining
-            batchnormlegitfunctional cudnnbatchnorm scale""",
-        f"{_NORMALIZE} mul add": """layernorm layernormalization groupnorm groupnormalization gnor
-            normalization""",
-        _NORMALIZE: "instancenorm instancenormalization inor",
-        f"add {_NORMALIZE} mul add": "skiplayernormalization",
-        f"gather gather add {_NORMALIZE} mul add": "embedlayernormalization",
-        _RMS: "rmsnorm rmsnormalization simplifiedlayernormalization fusedrmsnorm",
-        f"add {_RMS}": "skipsimplifiedlayernormalization",
-        "mul sum sqrt mul": "lpnormalization",
+        "affine": "batchnorm scale",
+        f"{NORMALIZE} mul add": "layernorm groupnorm normalization",
+        NORMALIZE: "instancenorm",
+        RMS: "rmsnorm",
         "lrn": "lrn",
     },
     "pool": {
-        "maxpool": "maxpool maxpoolwithindices adaptivemaxpool globalmaxpool maxpoolceilmodetrue",
-        "sum": """avgpool averagepool adaptiveavgpool globalaveragepool qlinearglobalaveragepool
-            qlinearaveragepool avgpoolceilmodetrue""",
+        "maxpool": "maxpool",
+        "sum": "avgpool averagepool",
     },
     "resize": {
-        "resize": """resize resi upsample upsamplenearest upsamplebilinear upsamplebicubic upsamplelinear
-            upsampletrilinear upsamplenearestexact upsamplebilinearaa upsamplebicubicaa interpolate""",
-        "sample": "gridsample gridsampler roialign",
+        "resize": "resize upsample interpolate",
+        "sample": "gridsample roialign",
     },
     "reduce": {
-        "sum": "sum mean reducesum reducemean reduceadd",
-        "max": "maxr minr amax amin reducemax reducemin argmax argmin topk sort",
-        "mul sum sqrt": "reducel2 linalgvectornorm norm",
-        "sum add mul sum": "var varmean",
+        "sum": "sum mean reducesum reducemean",
+        "max": "reducemax reducemin argmax argmin topk sort",
+        "mul sum sqrt": "reducel2 norm",
+        "sum add mul sum": "var",
         "scan": "cumsum cumprod",
         "any": "any all",
         "prod": "prod reduceprod",
     },
     "activation": {
-        "clip": "relu relu6 clip clamp clampmin clampmax hardtanh",
+        "clip": "relu relu6 clip clamp",
         "leaky": "leakyrelu prelu",
         "elu": "elu selu celu",
-        "sigmoid": "sigmoid sigm qlinearsigmoid",
-        "sigmoid mul": "silu swish quickgelu glu",
+        "sigmoid": "sigmoid",
+        "sigmoid mul": "silu swish glu",
         "hardsigmoid": "hardsigmoid",
         "hardsigmoid mul": "hardswish",
         "tanh": "tanh",
         "softplus": "softplus",
         "softplus tanh mul": "mish",
-        _GELU: "gelu geluerf",
-        f"bias {_GELU}": "biasgelu",
-        _GELU_TANH: "fastgelu gelutanh",
-        _SOFTMAX: "softmax safesoftmax reducesoftmax qlinearsoftmax",
-        f"{_SOFTMAX} log": "logsoftmax reducelogsoftmax",
+        GELU: "gelu geluerf",
+        GELU_TANH: "gelutanh",
+        SOFTMAX: "softmax",
+        f"{SOFTMAX} log": "logsoftmax",
     },
     "index": {
-        "gather": """gather gath gathernd gatherelements embedding index indexselect takealongdim
-            unsafeindex""",
-        "scatter": """scatter scat scatternd scatterelements scatteradd indexput indexcopy indexadd
-            slicescatter selectscatter maskedscatter""",
-        "concat": "concat conc cat concatenation stack concatfromsequence qlinearconcat",
-        "pad": "pad constantpadnd reflectionpad replicationpad padconstant",
+        "gather": "gather embedding index",
+        "scatter": "scatter",
+        "concat": "concat cat concatenation stack",
+        "pad": "pad",
         "concat slice": "roll",
         "flip": "flip",
         "nonzero": "nonzero",
@@ -110,77 +90,64 @@ _VOCABULARY: dict[str, dict[str, str]] = {
         "onehot": "onehot",
     },
     "elementwise": {
-        "add": "add sub rsub qlinearadd",
-        "mul": "mul div truediv truedivide pow square reciprocal recip floordiv floordivide qlinearmul",
-        "mul add": "addcmul",
+        "add": "add sub",
+        "mul": "mul div pow square reciprocal recip floordiv",
         "mul mul add": "rotaryembedding",
         "sqrt": "sqrt",
         "sqrt mul": "rsqrt",
         "clip": "max min maximum minimum",
-        "select": "where sele maskedfill",
-        "compare": """equal eql eq ne notequal greater gtr gt ge greaterorequal greaterequal less lt le
-            lessorequal""",
-        "logic": """and or xor not logicaland logicalor logicalxor logicalnot bitwiseand bitwiseor
-            bitwisexor bitwisenot invert""",
-        "isnan": "isnan isna isinf",
-        "round": "round roun floor ceil trunc",
+        "select": "where",
+        "compare": "equal eq ne notequal greater gt ge greaterorequal greaterequal less lt le lessorequal",
+        "logic": """and or xor not logicaland logicalor logicalxor logicalnot bitwiseand bitwiseor bitwisexor
+            bitwisenot invert""",
+        "isnan": "isnan isinf",
+        "round": "round floor ceil trunc",
         "mod": "mod remainder fmod",
         "neg": "neg negative",
-        "triangle": "tril triu trilu",
+        "triangle": "tril triu",
         **{name: name for name in ("asin", "acos", "atan", "sinh", "cosh")},
         **{name: name for name in ("exp", "erf", "log", "abs", "sign", "sin", "cos", "tan")},
     },
     "quantize": {
-        "quantize": """quantizelinear quantize dynamicquantizelinear dynamicquantize quantizepertensor
-            quantizeperchannel trtfp8quantizelinear trtfp4dynamicquantize""",
-        "dequantize": """dequantizelinear dequantize dequantizepertensor dequantizeperchannel
-            trtfp8dequantizelinear""",
-        "quantize dequantize": "fakequantizepertensoraffine fakequantizeperchannelaffine",
+        "quantize": "quantize dynamicquantize",
+        "dequantize": "dequantize",
     },
     "control": {
         "branch": "if cond",
-        "loop": "loop whileloop scan mapimpl",
-        "recurrent": "lstm gru rnn rnntanh rnnrelu",
-        "wrapper": "call wrapwithsetgradenabled wrapwithautocast",
+        "loop": "loop scan",
+        "recurrent": "lstm gru rnn",
+        "wrapper": "call",
     },
     "view": {
-        "reshape": """reshape resh view unsafeview viewas reshapeas flatten unflatten squeeze unsqueeze
-            staticreshape squeezeshape unsqueezeshape""",
-        "transpose": "transpose tran permute t mt numpyt movedim swapaxes layouttransform",
+        "reshape": "reshape view flatten unflatten squeeze unsqueeze",
+        "transpose": "transpose permute",
         "reshape transpose": "shuffle pixelshuffle pixelunshuffle depthtospace spacetodepth",
-        "slice": """slice slic select narrow split splitwithsizes chunk unbind splittosequence sequenceat
-            tensorsplit asstrided""",
-        "expand": """expand expandas broadcastto staticbroadcastto repl repeat tile repeatinterleave
-            broadcasttensors""",
-        "identity": """identity dropout featuredropout clone contiguous alias detach copy move noop
-            liftfresh rebind rebindtensorshape transfer""",
+        "slice": "slice select split",
+        "expand": "expand broadcastto repeat tile",
+        "identity": "identity dropout copy move noop",
     },
-    "cast": {"cast": "cast castlike to typeas convertelementtype"},
-    "reformat": {
-        "identity": "reformat myelinreformat reorderinput reorderoutput memcpyfromhost memcpytohost",
-    },
-    "shape": {
-        "shape": "shape size symsize symnumel symstride shapeof",
-        "fill": """constantofshape zeroslike oneslike fulllike emptylike newzeros newones newfull
-            newempty""",
-    },
+    "cast": {"cast": "cast"},
+    "reformat": {"identity": "reformat"},
+    "shape": {"shape": "shape size shapeof"},
     "constant": {
-        "constant": "constant constantexternal constantscalar scalartensor",
+        "constant": "constant",
         "fill": "zeros ones full empty eye",
         "range": "range arange iota linspace",
     },
-    "bookkeeping": {
-        "check": """asserttensormetadata assertscalar assertasync symconstrainrange
-            symconstrainrangeforsize signal wait shapecall trainstation devicetoshapehost chaincreate""",
-    },
-}  # fmt: skip
-
-_ENTRIES = {
-    name: (category, tuple(primitives.split()))
-    for category, groups in _VOCABULARY.items()
-    for primitives, names in groups.items()
-    for name in names.split()
 }
+
+_ENTRIES: dict[str, tuple[str, tuple[str, ...]]] = {}
+
+
+def learn(vocabulary: Vocabulary) -> None:
+    """Add a dialect's spellings. There is one table for all, since a kernel names its source's operators."""
+    for kind, groups in vocabulary.items():
+        for made_of, names in groups.items():
+            for name in names.split():
+                entry = kind, tuple(made_of.split())
+                if _ENTRIES.setdefault(name, entry) != entry:
+                    raise ValueError(f"Two dialects disagree about the operator {name!r}.")
+    category.cache_clear()
 
 
 @lru_cache(maxsize=4096)
@@ -210,3 +177,6 @@ def node_category(node: Node) -> str:
     if node.hints.inserted:
         return "bookkeeping" if node.hints.inserted == "bookkeeping" else "reformat"
     return category(node.operators)
+
+
+learn(_COMMON)

@@ -21,11 +21,16 @@ def parse(text: str) -> tuple[Frame, ...]:
     )
 
 
+def is_framework(frame: Frame) -> bool:
+    """Whether the line is a framework's own rather than the model's."""
+    return bool(_FRAMEWORK.search(frame.file.replace("\\", "/")))
+
+
 @lru_cache(maxsize=8192)
 def best_frame(stack: tuple[Frame, ...]) -> Frame | None:
     """The innermost frame outside the framework: the model's own line, not `nn/modules/conv.py`."""
     for frame in reversed(stack):
-        if not _FRAMEWORK.search(frame.file.replace("\\", "/")):
+        if not is_framework(frame):
             return frame
     return stack[-1] if stack else None
 

@@ -12,8 +12,8 @@ from stagemap.analysis.compare import comparison
 from stagemap.analysis.findings import default_stages, diagnose
 from stagemap.analysis.timings import hotspots, source_times
 from stagemap.ir.graph import ROOT, UNATTRIBUTED
-from stagemap.mapping.differences import differences
 from stagemap.mapping.links import Row
+from stagemap.mapping.relation.differences import differences
 from stagemap.view.graphs import Numbering, Sources, stage_data
 from stagemap.workspace.document import Annotation, Document
 from stagemap.workspace.lineage import Lineage

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 
@@ -60,6 +61,8 @@ def likely_parents(graphs: dict[str, Graph], fixed: dict[str, str | None]) -> di
         choices = [other for other in others if stages[other].order < child.order and _rooted(parents, other)]
         if not choices and has_root:
             choices = [other for other in others if _rooted(parents, other)]
+        read = dialect_of(child.graph).compiles
+        choices = [other for other in choices if stages[other].graph.format in read] or choices
         sources = [other for other in choices if stages[other].graph.level < _COMPILED]
         choices = sources or choices
         if len(choices) > 1:

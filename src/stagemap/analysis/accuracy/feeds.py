@@ -14,7 +14,7 @@ from stagemap.analysis.diff.ends import pair_ends
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor
-from stagemap.mapping.differences import shapes_differ
+from stagemap.mapping.relation.differences import shapes_differ
 
 _Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it
 

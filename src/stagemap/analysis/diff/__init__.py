@@ -9,10 +9,11 @@ from stagemap.analysis.diff.ends import end_rows
 from stagemap.analysis.diff.entry import COLUMNS
 from stagemap.analysis.diff.nodes import node_rows
 from stagemap.analysis.diff.weights import pair_weights, weight_rows
-from stagemap.mapping.align import align
-from stagemap.mapping.classify import classify
+from stagemap.formats.dialects import dialect_of
 from stagemap.mapping.links import Relation
-from stagemap.mapping.shares import estimate
+from stagemap.mapping.pipeline import align
+from stagemap.mapping.relation.classify import classify
+from stagemap.mapping.relation.shares import estimate
 from stagemap.workspace.lineage import Lineage
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def _relation(lineage: Lineage, a: str, b: str) -> Relation:
     """Siblings of one format are aligned directly: by way of their source, what both have added is lost."""
     first, second = lineage.graphs[a], lineage.graphs[b]
     if first.format == second.format and lineage.common_source(a, b) not in (a, b):
-        direct = align(first, second)
+        direct = align(first, second, dialect_of)
         if direct.links:
             return classify(direct, first, second, estimate(direct.links, first, second))
     return lineage.relation(a, b)

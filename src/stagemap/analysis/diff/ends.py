@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from stagemap.analysis.diff.entry import Entry, compared, dtype_change, shape_change
 from stagemap.ir.graph import Graph, Shape
-from stagemap.mapping.differences import shapes_differ
+from stagemap.mapping.relation.differences import shapes_differ
 
 
 def pair_ends(a: Graph, names_a: Sequence[str], b: Graph, names_b: Sequence[str]) -> dict[str, str]:

@@ -7,8 +7,8 @@ from stagemap.analysis.diff.entry import Entry, compared
 from stagemap.analysis.diff.values import NOT_COMPARED, weight_changes
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
-from stagemap.mapping.differences import differences
 from stagemap.mapping.links import Relation, Row
+from stagemap.mapping.relation.differences import differences
 
 _COMMUTATIVE = {"add", "mul", "sum", "max", "min", "and", "or", "equal"}
 

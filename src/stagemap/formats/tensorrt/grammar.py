@@ -61,6 +61,10 @@ def profile_of(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def is_generated(name: str) -> bool:
+    return bool(_GENERATED.match(name))
+
+
 def region_of(name: str) -> int | None:
     match = _KERNEL.search(without_profile(name))
     return int(match[1]) if match else None

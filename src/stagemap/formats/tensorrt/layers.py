@@ -124,10 +124,12 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         node.module = call.module
         node.hints = replace(node.hints, call=call.node, call_op=call.op)
     elif name.spans:
-        modules = [module for part in name.parts if (module := _module(part)) is not None]
+        modules = [module for part in name.parts if (module := module_named_by(part)) is not None]
         node.module = common_module(modules) if modules else None
     else:
-        node.module = next((module for part in sources if (module := _module(part)) is not None), None)
+        node.module = next(
+            (module for part in sources if (module := module_named_by(part)) is not None), None
+        )
 
 
 def _with_traced_names(sources: tuple[str, ...]) -> tuple[str, ...]:
@@ -141,7 +143,7 @@ def _traced_names(source: str) -> tuple[str, ...]:
         return ()
     if source.startswith("node_"):
         return (source.removeprefix("node_"),) if source.islower() else ()
-    return (f"{module}.weight",) if (module := _module(source)) else ()
+    return (f"{module}.weight",) if (module := module_named_by(source)) else ()
 
 
 def _lightness(source: str) -> int:
@@ -153,7 +155,7 @@ def _lightness(source: str) -> int:
     return _HEAVIEST_FIRST.index(category) if category in _HEAVIEST_FIRST else len(_HEAVIEST_FIRST)
 
 
-def _module(source: str) -> str | None:
+def module_named_by(source: str) -> str | None:
     if parameter := re.fullmatch(r"([\w.]+)\.(?:weight|bias)", source):
         return parameter[1]
     return module_of(source) if grammar.spellings(source) else None

@@ -40,9 +40,35 @@ _SPELT_OUT = {
     "Mul Tanh Mul Add": "Sigmoid",
     "Mul Less Where": "LeakyRelu",
 }
-# Early 10.x cuts the operators in a kernel's name to three letters, later releases to four.
-_CUT = "Cast Conc Gath Iota Isna Mean Move Relu Repl Resh Roun Sele Sigm Slic Sqrt Tanh Topk Tran"
-_FOUR_LETTERS = {name[:3]: name for name in _CUT.split()}
+# A kernel's name cuts each operator to four letters, and in early 10.x to three.
+_CUT = {
+    **{name: name for name in ("Cast", "Iota", "Mean", "Move", "Relu", "Sqrt", "Tanh")},
+    "Conc": "Concat",
+    "Gath": "Gather",
+    "Isna": "IsNaN",
+    "Repl": "Expand",
+    "Resh": "Reshape",
+    "Roun": "Round",
+    "Sele": "Where",
+    "Sigm": "Sigmoid",
+    "Slic": "Slice",
+    "Topk": "TopK",
+    "Tran": "Transpose",
+}
+_WHOLE_WORDS = {
+    **_CUT,
+    **{word[:3]: name for word, name in _CUT.items()},
+    "Corr": "Conv",
+    "Eql": "Equal",
+    "Fc": "MatMul",
+    "Gnor": "GroupNormalization",
+    "Gtr": "Greater",
+    "Inor": "InstanceNormalization",
+    "Maxr": "ReduceMax",
+    "Minr": "ReduceMin",
+    "Resi": "Resize",
+    "Scat": "Scatter",
+}
 # Layer kinds that stand for one operator. The first that occurs in a layer's type decides.
 _BY_KIND = {
     "deconv": "ConvTranspose",
@@ -147,7 +173,7 @@ def _of_kernel(node: Node) -> Operators:
         r"__myl_([A-Z][A-Za-z0-9]*)", tactic
     )
     if spelt:
-        return tuple(_FOUR_LETTERS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
+        return tuple(_WHOLE_WORDS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
     return ("MatMul",) if re.match(r"__mye\d+\+__mye", node.name) and not node.outputs else ()
 
 

@@ -1,0 +1,37 @@
+"""ONNX's own spellings of operators."""
+
+from __future__ import annotations
+
+from stagemap.ir import ops
+from stagemap.mapping.dialect import Dialect
+
+_OPERATORS = {
+    "conv": {"conv": "qlinearconv convinteger"},
+    "matmul": {"matmul": "qlinearmatmul matmulinteger"},
+    "norm": {
+        "affine": "batchnormalization",
+        f"{ops.NORMALIZE} mul add": "layernormalization groupnormalization",
+        ops.NORMALIZE: "instancenormalization",
+        ops.RMS: "rmsnormalization",
+        "mul sum sqrt mul": "lpnormalization",
+    },
+    "pool": {
+        "maxpool": "globalmaxpool",
+        "sum": "globalaveragepool",
+    },
+    "index": {
+        "gather": "gathernd gatherelements",
+        "scatter": "scatternd scatterelements",
+        "concat": "concatfromsequence",
+    },
+    "elementwise": {"triangle": "trilu"},
+    "quantize": {
+        "quantize": "quantizelinear dynamicquantizelinear",
+        "dequantize": "dequantizelinear",
+    },
+    "view": {"slice": "splittosequence sequenceat"},
+    "cast": {"cast": "castlike"},
+    "shape": {"fill": "constantofshape"},
+}
+
+DIALECT = Dialect(operators=_OPERATORS)

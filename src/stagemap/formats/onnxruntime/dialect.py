@@ -1,0 +1,36 @@
+"""ONNX Runtime's own operators. `fused.py` says what those with optional parts do."""
+
+from __future__ import annotations
+
+from stagemap.ir import ops
+from stagemap.mapping.dialect import Dialect
+
+_OPERATORS = {
+    "attention": {f"matmul {ops.SOFTMAX} matmul": "multiheadattention groupqueryattention"},
+    "conv": {"conv": "fusedconv nhwcconv nhwcfusedconv"},
+    "matmul": {
+        "matmul": "fusedgemm fusedmatmul qgemm matmulintegertofloat dynamicquantizematmul matmulnbits",
+    },
+    "norm": {
+        f"add {ops.NORMALIZE} mul add": "skiplayernormalization",
+        f"gather gather add {ops.NORMALIZE} mul add": "embedlayernormalization",
+        ops.RMS: "simplifiedlayernormalization",
+        f"add {ops.RMS}": "skipsimplifiedlayernormalization",
+    },
+    "pool": {"sum": "qlinearglobalaveragepool qlinearaveragepool"},
+    "activation": {
+        "sigmoid": "qlinearsigmoid",
+        "sigmoid mul": "quickgelu",
+        f"bias {ops.GELU}": "biasgelu",
+        ops.GELU_TANH: "fastgelu",
+        ops.SOFTMAX: "qlinearsoftmax",
+    },
+    "index": {"concat": "qlinearconcat"},
+    "elementwise": {
+        "add": "qlinearadd",
+        "mul": "qlinearmul",
+    },
+    "reformat": {"identity": "reorderinput reorderoutput memcpyfromhost memcpytohost"},
+}
+
+DIALECT = Dialect(operators=_OPERATORS)

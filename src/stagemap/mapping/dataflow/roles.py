@@ -1,0 +1,110 @@
+"""The role that a node plays in its graph, and its primitives once its operands are taken into account."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from stagemap.ir import ops
+from stagemap.ir.graph import Graph, Node, element_count
+from stagemap.ir.roles import Dependence
+from stagemap.mapping.dataflow.primitives import Steps, describe
+
+if TYPE_CHECKING:
+    from stagemap.mapping.dataflow.graph import Dataflow
+
+_NEUTRAL = {"mul": 1, "div": 1, "pow": 1, "add": 0, "sub": 0}
+
+
+class Role(IntEnum):
+    """Roles from VIEW to INSERTED only move data, so the search looks through them."""
+
+    COMPUTE = 0
+    PORT = 1  # a graph input or output
+    VIEW = 2
+    QUANTIZE = 3
+    NOOP = 4
+    INSERTED = 5  # its file says that it does none of the model's work
+    STATIC = 6  # constants, shape arithmetic and checks: no data flows through them
+
+
+def classify(flow: Dataflow, i: int) -> tuple[Role, Steps]:
+    """The node's inputs must have been sorted into `flow.feeds` and `flow.weights`."""
+    node, kernel = flow.nodes[i], flow.nodes[i].hints.kernel
+    steps = (kernel and flow.dialect.kernel_steps(flow.graph, node)) or describe(node.operators)
+    if ops.canonical(node.op) == "copy" and len(node.inputs) > 1 and not kernel:
+        steps = describe(("scatter",))  # an assignment to part of a tensor
+    if flow.depends[i] is not Dependence.DATA:
+        return Role.STATIC, steps
+    if node.hints.inserted:
+        return Role.INSERTED, steps
+    if not kernel and (_changes_nothing(flow.graph, node, steps) or _is_neutral(flow, i)):
+        return Role.NOOP, steps
+    if not steps.computes:
+        return Role.QUANTIZE if ops.QUANTIZING.intersection(steps.after) else Role.VIEW, steps
+    if kernel:
+        return Role.COMPUTE, steps
+    if steps.computes == ("gather",) and _takes_one_index(flow, i):
+        return Role.VIEW, Steps((), (), ("slice",))
+    return Role.COMPUTE, _by_operands(flow, i, steps)
+
+
+def _changes_nothing(graph: Graph, node: Node, steps: Steps) -> bool:
+    if not node.inputs:
+        return steps.after == ("identity",) and not steps.computes
+    if steps.computes:
+        lone_concat = steps[:3] == (("concat",), (), ()) and len(node.inputs) == 1
+        return (steps.computes == ("pad",) or lone_concat) and _keeps_shape(graph, node)
+    if steps.after == ("identity",):
+        return True
+    if len(node.outputs) != 1 or len(steps.after) != 1:
+        return False
+    if steps.after == ("cast",):
+        before, after = (graph.tensors[names[0]].dtype for names in (node.inputs, node.outputs))
+        return before is not None and before == after
+    if steps.after == ("transpose",):
+        order = node.attributes.get("perm", node.attributes.get("dims"))
+        return isinstance(order, list) and order == list(range(len(order)))
+    return steps.after[0] in ("reshape", "expand", "slice") and _keeps_shape(graph, node)
+
+
+def _keeps_shape(graph: Graph, node: Node) -> bool:
+    if not node.outputs:
+        return False
+    before, after = (graph.tensors[names[0]].shape for names in (node.inputs, node.outputs))
+    return before is not None and before == after and None not in before
+
+
+def _is_neutral(flow: Dataflow, i: int) -> bool:
+    """Multiplying by one, or adding zero."""
+    node, feeds, weights = flow.nodes[i], flow.feeds[i], flow.weights[i]
+    neutral = _NEUTRAL.get(ops.canonical(node.op))
+    if neutral is None or len(feeds) != 1 or feeds[0][1] != node.inputs[0]:
+        return False
+    scalars = all(tensor.value and len(tensor.value) == 1 for tensor in weights)
+    return scalars and len(node.inputs) == 1 + len(weights) and flow.numbers(i) == {neutral}
+
+
+def _takes_one_index(flow: Dataflow, i: int) -> bool:
+    """A gather of one constant index from data is `x[k]`, which other formats write as a slice."""
+    feeds, weights = flow.feeds[i], flow.weights[i]
+    from_data = bool(feeds) and feeds[0][1] == flow.nodes[i].inputs[0]
+    return from_data and len(weights) == 1 and element_count(weights[0].shape) == 1
+
+
+def _by_operands(flow: Dataflow, i: int, steps: Steps) -> Steps:
+    """Tell apart the operators that share a name, such as the addition of a bias and that of a residual."""
+    node, feeds, weights, computes = flow.nodes[i], flow.feeds[i], flow.weights[i], steps.computes
+    if ops.canonical(node.op) == "roll" and isinstance(shifts := node.attributes.get("shifts"), list):
+        return steps._replace(computes=computes * max(len(shifts), 1))
+    if computes == ("add",) and len(feeds) == 1 and len(weights) == 1:
+        producer = feeds[0][0]
+        while flow.bypassed(producer) and flow.feeds[producer] and "slice" not in flow.steps[producer].after:
+            producer = flow.feeds[producer][0][0]
+        varying = [size for size in weights[0].shape or () if size != 1]
+        if len(varying) == 1 and flow.steps[producer].computes in (("conv",), ("matmul",)):
+            return Steps(("bias",), (), (), ("bias",))
+    product = ops.HEAVY.intersection(computes) and "exp" not in computes and "bias" not in computes
+    if product and any(len(t.shape or ()) == 1 and t.dtype != "int64" for t in weights[1:]):
+        return steps._replace(computes=tuple(sorted((*computes, "bias"))))
+    return steps

@@ -1,0 +1,1 @@
+"""The search that extends links to their neighbours, best candidate first."""

@@ -1,0 +1,126 @@
+"""Undoing fusion: several operations have become one node."""
+
+from __future__ import annotations
+
+from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Needs, Proposals, rule
+from stagemap.mapping.state import Side, State
+
+_SIMPLE = frozenset({"conv", "matmul", "elementwise", "view", "cast", "quantize", ""})
+
+
+@rule(Needs.EDGES)
+def fused_into_neighbour(state: State) -> Proposals:
+    """Give a light node that no name or primitive accounts for to the neighbouring link that must hold it.
+
+    Conv -> Relu -> Conv   ->   kernel(conv) -> kernel(conv)      the Relu is in the first kernel
+    """
+    for side in state.sides:
+        # A compiler fuses a node into its producer whenever it can, so that is tried first.
+        for i in side.unlinked(Role.COMPUTE):
+            inside = _enclosing(side, i)
+            yield from side.pair(i, inside or _producing_host(side, i), "structure", enclosed=bool(inside))
+        for i in reversed(list(side.unlinked(Role.COMPUTE))):
+            if _written_in_place(side, i):
+                yield side.excuse(i, "written in place")
+            else:
+                yield from side.pair(i, _consuming_hosts(side, i), "structure")
+    b, roles = state.b, state.a.flow.role
+    for j in b.flow.order:  # a computing kernel that is linked only by a view that it ends with
+        guessed = b.flow.role[j] is Role.COMPUTE and b.flow.is_kernel(j) and not b.flow.nodes[j].hints.cites
+        if guessed and {roles[i] for i in b.partners[j]} == {Role.VIEW}:
+            yield from b.pair(j, _split_off_from(b, j), "structure")
+
+
+def _enclosing(side: Side, i: int) -> list[int]:
+    found = side.enclosing(side.linked_before(i), side.linked_after(i))
+    if side.flow.heavy[i]:
+        return [
+            p for p in found if side.other.flow.is_kernel(p) or side.other.flow.category(p) not in _SIMPLE
+        ]
+    return found
+
+
+def _producing_host(side: Side, i: int) -> list[int]:
+    flow, other = side.flow, side.other.flow
+    if flow.heavy[i] or any(flow.heavy[p] and not side.partners[p] for p in flow.up[i]):
+        return []
+    producers = [p for p in side.counterparts(side.linked_before(i)) if other.role[p] is not Role.PORT]
+    if not producers:
+        return []
+    host = max(producers, key=lambda p: (other.depth[p], other.rank[p]))
+    computes = flow.steps[i].computes
+    if flow.is_kernel(i):
+        return _split_off_from(side, i)
+    if other.is_kernel(host):
+        prepares_next = computes in (("pad",), ("concat",)) or len(flow.feeds[i]) > 1 + len(other.feeds[host])
+        later = [p for p in side.counterparts(side.linked_after(i)) if other.is_kernel(p)][:1]
+        spells = [set(computes) <= set(other.steps[p].computes) and not other.heavy[p] for p in later]
+        spelt_later = any(spells) and set(computes).isdisjoint(other.steps[host].computes)
+        return [] if prepares_next or spelt_later else [host]
+    same_result = not set(flow.nodes[i].outputs).isdisjoint(other.nodes[host].outputs)
+    if same_result and len(flow.up[i]) == 1 and other.category(host) == "other":
+        return [host]
+    if computes == ("clip",) and _clamps_by_quantizing(side.other, host):
+        return [host]
+    takes_more = other.category(host) not in _SIMPLE and other.steps[host].computes != ("clip",)
+    feeds_attention = any(other.category(p) == "attention" for p in side.counterparts(side.linked_after(i)))
+    return (
+        [host]
+        if takes_more and len(flow.up[i]) == 1 and not feeds_attention and side.other.unclaimed[host]
+        else []
+    )
+
+
+def _split_off_from(side: Side, i: int) -> list[int]:
+    """A kernel that matches nothing finishes the heavy work of the kernel before it."""
+    if any(primitive.startswith("?") for primitive in side.flow.steps[i].computes):
+        return []
+    sources = side.counterparts(side.linked_before(i))
+    return [p for p in sources if side.other.flow.heavy[p]]
+
+
+def _consuming_hosts(side: Side, i: int) -> list[int]:
+    flow, other = side.flow, side.other.flow
+    if flow.heavy[i] or (flow.is_kernel(i) and flow.steps[i].computes != ("pad",)):
+        return []
+    computes, hosts = flow.steps[i].computes, []
+    for consumer in side.linked_after(i):
+        host = side.counterparts([consumer])[0]
+        category = other.category(host)
+        scales = computes == ("mul",) and len(flow.feeds[i]) == 1 and other.heavy[host]
+        pads = computes == ("pad",) and category in ("conv", "pool")
+        one_step = category == "activation" and len(other.steps[host].computes) == 1
+        composite = category not in _SIMPLE and not one_step
+        if (
+            other.is_kernel(host)
+            or scales
+            or pads
+            or (composite and not side.is_source)
+            or category == "attention"
+        ):
+            hosts.append(host)
+    hosts.sort(key=other.rank.__getitem__)
+    return hosts[:1] if hosts and other.is_kernel(hosts[0]) else hosts
+
+
+def _written_in_place(side: Side, i: int) -> bool:
+    """Whether a concatenation costs nothing, because its operands' kernels write into one tensor."""
+    if side.flow.steps[i].computes != ("concat",) or side.flow.is_kernel(i):
+        return False
+    readers = (side.counterparts([consumer])[0] for consumer in side.linked_after(i))
+    return any(side.other.flow.is_kernel(j) and _reads_shared_tensor(side.other.flow, j) for j in readers)
+
+
+def _reads_shared_tensor(flow: Dataflow, reader: int) -> bool:
+    while len(flow.feeds[reader]) == 1 and flow.role[flow.feeds[reader][0][0]] is Role.INSERTED:
+        reader = flow.feeds[reader][0][0]
+    names = [name for _, name in flow.feeds[reader]]
+    return any(len({p for p, n in flow.feeds[reader] if n == name}) > 1 for name in names[:8])
+
+
+def _clamps_by_quantizing(side: Side, host: int) -> bool:
+    flow = side.flow
+    narrow = any(map(is_quantized, flow.graph.outputs_of(flow.nodes[host])))
+    return narrow or any(flow.role[c] is Role.QUANTIZE for c in flow.consumers[host])

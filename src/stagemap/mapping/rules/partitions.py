@@ -1,0 +1,138 @@
+"""Undoing partitioning: a whole region has become one opaque node, or another set of nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Needs, Proposals, rule
+from stagemap.mapping.seeds.lookup import Names
+from stagemap.mapping.state import Side, State
+
+_SMALL_GAP = 3  # nodes on each side up to which a gap is linked as a whole
+
+
+@rule()
+def opaque_region(state: State) -> Proposals:
+    """Give a region the unlinked nodes between its two named ends, and then those attached to them.
+
+    a -> b -> c   ->   region[a...c]
+    """
+    a, b = state.sides
+    flow, names = a.flow, Names(a.flow)
+    regions = []
+    for j, node in enumerate(b.flow.nodes):
+        if node.hints.spans and not node.hints.cites and not node.hints.inserted:
+            starts, ends = (_named(a, names, spellings) for spellings in node.hints.spans)
+            regions.append((j, starts, ends))
+            for i in (*starts, *ends):
+                if not a.partners[i]:
+                    yield from a.pair(i, [j], "name", "matched")
+    if not regions:
+        return
+    producers: dict[int, list[int]] = {}
+    consumers: dict[int, list[int]] = {}
+    for source, target, _ in flow.graph.edges:
+        if flow.role[source] is not Role.STATIC or flow.role[target] is Role.STATIC:
+            producers.setdefault(target, []).append(source)
+        consumers.setdefault(source, []).append(target)
+
+    def free(i: int) -> bool:
+        return not a.partners[i] and i not in a.reasons
+
+    for j, starts, ends in regions:
+        between = _flood(starts, consumers, free) & _flood(ends, producers, free)
+        for i in sorted(between):
+            yield from a.pair(i, [j], "region", "matched")
+    for j, _, _ in regions:
+        for i in sorted(_flood(b.partners[j], producers, free)):
+            yield from a.pair(i, [j], "region")
+    for j, _, _ in reversed(regions):
+        onward = _flood(b.partners[j], consumers, lambda i: free(i) and flow.role[i] is not Role.QUANTIZE)
+        for i in sorted(onward | _flood(onward, producers, free)):
+            yield from a.pair(i, [j], "region")
+
+
+def _named(side: Side, names: Names, spellings: tuple[str, ...]) -> list[int]:
+    """The nodes that an end of a region may mean. A constant stands for the first node that reads it."""
+    graph = side.flow.graph
+    found = [i for name in spellings for i in names.find([name])]
+    readers = [i for name in spellings for i in graph.readers.get(name, ()) if not side.partners[i]]
+    return found or (readers or [i for i in names.find_by_weight(spellings) if not side.partners[i]])[:1]
+
+
+def _flood(starts: Iterable[int], neighbours: dict[int, list[int]], free: Callable[[int], bool]) -> set[int]:
+    found: set[int] = set()
+    pending = list(starts)
+    while pending:
+        for i in neighbours.get(pending.pop(), ()):
+            if i not in found and free(i):
+                found.add(i)
+                pending.append(i)
+    return found
+
+
+@rule(Needs.EDGES)
+def gap_between_links(state: State) -> Proposals:
+    """Where both graphs have unlinked nodes between the same two links, those do the same work.
+
+        A -> Softmax -> B   ->   A' -> plugin -> B'
+
+    That covers operators that the vocabulary lacks, plugins, and one operator replaced by another.
+    """
+    a, b = state.sides
+    ours = _gaps(a)
+    theirs = _gaps(b) if ours else []
+    starting_at: dict[int, list[int]] = {}
+    for n, (_, before, _) in enumerate(theirs):
+        for j in before:
+            starting_at.setdefault(j, []).append(n)
+    matches = []
+    for m, (_, before, after) in enumerate(ours):
+        later = set(a.counterparts(after))
+        nearby = {n for j in a.counterparts(before) for n in starting_at.get(j, ())[:16]}
+        matches += [(m, n) for n in sorted(nearby) if later & theirs[n][2]]
+    counts: dict[tuple[bool, int], int] = {}
+    for m, n in matches:
+        for key in ((True, m), (False, n)):
+            counts[key] = counts.get(key, 0) + 1
+    for m, n in matches:
+        if counts[True, m] == counts[False, n] == 1 and _fits(a, ours[m][0], theirs[n][0]):
+            for i in ours[m][0]:
+                yield from a.pair(i, theirs[n][0], "position")
+
+
+def _fits(a: Side, ours: list[int], theirs: list[int]) -> bool:
+    x, y = a.flow, a.other.flow
+    for flow, nodes in ((x, ours), (y, theirs)):
+        if len(nodes) == 1 and any(
+            p.startswith("?") or p == "recurrent" for p in flow.steps[nodes[0]].computes
+        ):
+            return True
+    heavy = sum(x.heavy[i] for i in ours), sum(y.heavy[j] for j in theirs)
+    if heavy[0] != heavy[1]:
+        return False
+    sizes = sorted((len(ours), len(theirs)))
+    return max(heavy) <= 1 and (sizes[0] == 1 or sizes[1] <= _SMALL_GAP)
+
+
+def _gaps(side: Side) -> list[tuple[list[int], set[int], set[int]]]:
+    """Each connected set of unlinked computing nodes, with the linked nodes before it and after it."""
+    flow, seen, gaps = side.flow, set(), []
+    for start in side.unlinked(Role.COMPUTE):
+        if start in seen:
+            continue
+        seen.add(start)
+        members = [start]
+        before: set[int] = set()
+        after: set[int] = set()
+        for i in members:
+            for neighbours, border in ((flow.up[i], before), (flow.down[i], after)):
+                for n in neighbours:
+                    if side.partners[n]:
+                        border.add(n)
+                    elif n not in seen and flow.role[n] is Role.COMPUTE:
+                        seen.add(n)
+                        members.append(n)
+        gaps.append((members, before, after))
+    return gaps

@@ -1,0 +1,137 @@
+"""Placing the Quantize and Dequantize nodes that a compiler has fused away."""
+
+from __future__ import annotations
+
+from stagemap.ir import ops
+from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
+from stagemap.mapping.dataflow.primitives import UNLISTED
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Needs, Proposals, rule
+from stagemap.mapping.state import Side, State
+
+_LOOK_BACK = 8  # nodes above a Quantize that may tell which operand it is
+
+
+@rule(Needs.EDGES)
+def activation_quantizers(state: State) -> Proposals:
+    """A Quantize is done at the end of the layer before it, and a Dequantize in each layer that reads it.
+
+    Conv -> Q -> DQ -> Conv   ->   kernel(conv, Q) -> kernel(DQ, conv)
+    """
+    for side in state.sides:
+        flow, other = side.flow, side.other.flow
+        for i in side.unlinked(Role.QUANTIZE):
+            if flow.is_kernel(i):
+                continue
+            before, after = side.linked_before(i), side.linked_after(i)
+            readers = [p for n in after for p in _reading_hosts(side, n) if p < other.count]
+            if "quantize" in flow.steps[i].after:
+                hosts = _quantizing_hosts(side, before, after, readers)
+                hosts = [_converting_kernel(side, i, host, host in readers) for host in hosts]
+            else:
+                hosts = readers or [p for p in side.counterparts(before) if p < other.count][-1:]
+            yield from side.pair(i, [p for p in hosts if _can_hold_quantizer(side.other, p)], "quantized")
+
+
+def _can_hold_quantizer(side: Side, host: int) -> bool:
+    node, graph = side.flow.nodes[host], side.flow.graph
+    return node.hints.kernel or any(map(is_quantized, (*graph.inputs_of(node), *graph.outputs_of(node))))
+
+
+def _reading_hosts(side: Side, consumer: int) -> list[int]:
+    """Where a consumer's work begins, or all of it for a product, whose scaling comes last."""
+    partners = side.counterparts([consumer])
+    if not side.flow.heavy[consumer]:
+        return partners[:1]
+    return [p for p in partners if p == partners[0] or side.other.flow.steps[p].ordered[:1] != ("add",)]
+
+
+def _quantizing_hosts(side: Side, before: list[int], after: list[int], readers: list[int]) -> list[int]:
+    other = side.other
+    flow = other.flow
+    earlier = [p for p in side.counterparts(before) if p < flow.count][-1:]
+    if inside := side.enclosing(before, after):
+        return inside
+    for host in earlier:
+        outputs = flow.graph.outputs_of(flow.nodes[host])
+        spells = "quantize" in flow.steps[host].after or UNLISTED in flow.steps[host].computes
+        # The compiler may have moved it up, past a layer that works as well on integers.
+        moved = [p for p, _ in flow.feeds[host] if flow.role[p] is Role.QUANTIZE and not other.partners[p]]
+        own = [p for p in flow.consumers[host] if flow.role[p] is Role.QUANTIZE and not other.partners[p]]
+        if own or (moved and not flow.heavy[host]):
+            return (own or moved)[:1]
+        if spells or not outputs or any(map(is_quantized, outputs)):
+            return earlier
+    for reader in readers:
+        for p, _ in flow.feeds[reader]:
+            if "quantize" in flow.steps[p].before and not other.partners[p]:
+                return [p]
+    return readers[:1] or earlier
+
+
+def _converting_kernel(side: Side, i: int, host: int, is_reader: bool) -> int:
+    """The host, unless its input is quantised already: then the kernel upstream that quantised it."""
+    flow = side.other.flow
+    if not flow.is_kernel(host) or _spells_quantize(flow, host) or not (is_reader or flow.bypassed(host)):
+        return host
+    paths = []
+    for producer, tensor in flow.feeds[host]:
+        path = [producer]
+        while _passes_integers(flow, path[-1]):
+            path.append(flow.feeds[path[-1]][0][0])
+        if is_quantized(flow.graph.tensors[tensor]) and flow.is_kernel(path[-1]):
+            paths.append(path)
+    for _ in range(_LOOK_BACK):
+        if not side.flow.feeds[i]:
+            break
+        i = side.flow.feeds[i][0][0]
+        for path in paths:
+            if not set(path).isdisjoint(side.partners[i]):
+                return path[-1]
+    return host
+
+
+def _spells_quantize(flow: Dataflow, j: int) -> bool:
+    steps = flow.steps[j]
+    return "quantize" in (*steps.before, *steps.after) or UNLISTED in steps.computes
+
+
+def _passes_integers(flow: Dataflow, j: int) -> bool:
+    if not flow.bypassed(j) or not flow.feeds[j] or _spells_quantize(flow, j):
+        return False
+    return is_quantized(flow.graph.tensors[flow.feeds[j][0][1]])
+
+
+@rule()
+def weight_quantizers(state: State) -> Proposals:
+    """The Quantize and Dequantize of a weight go where the weight's user went.
+
+    Conv(x, DQ(Q(w)))   ->   kernel(conv)
+    """
+    for side in state.sides:
+        flow, other = side.flow, side.other
+        for i in reversed(list(side.unlinked(Role.STATIC))):
+            if ops.QUANTIZING.isdisjoint(flow.steps[i].after):
+                continue
+            users = _linked_users(side, i)
+            hosts = [
+                p
+                for n in users
+                for p in (side.partners[n] if flow.role[n] is Role.STATIC else _reading_hosts(side, n))
+                if p < other.flow.count and _can_hold_quantizer(other, p)
+            ]
+            heavy = [p for p in hosts if other.flow.heavy[p]]
+            yield from side.pair(
+                i, (heavy if "quantize" in flow.steps[i].after else hosts) or hosts, "quantized"
+            )
+
+
+def _linked_users(side: Side, node: int) -> list[int]:
+    graph, found, pending = side.flow.graph, [], [node]
+    for i in pending:
+        for user in (r for name in graph.nodes[i].outputs for r in graph.readers.get(name, ())):
+            if side.partners[user]:
+                found.append(user)
+            elif side.flow.role[user] is Role.STATIC and len(pending) < 4:
+                pending.append(user)
+    return found

@@ -1,0 +1,54 @@
+"""Seeds from the node names that an optimiser or an edit left alone."""
+
+from __future__ import annotations
+
+from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
+from stagemap.mapping.state import State
+
+_DRIFT = 0.1  # the share of equal names that may be provably wrong before none is believed
+
+
+@rule(Needs.ONE_FORMAT)
+def kept_names(state: State) -> Proposals:
+    """Link nodes of one name and operator, if their wiring agrees too.
+
+        x -> Conv "conv1" -> Relu "relu"   ->   x -> FusedConv "conv1"
+
+    Two exports may give one name to different nodes. If sizes, modules or weights show that for several
+    names, no name is believed.
+    """
+    a, b, features = state.a.flow, state.b.flow, state.features
+    sound, wrong = [], 0
+    for j, node in enumerate(b.nodes):
+        i = a.graph.index.get(node.name)
+        if i is None or state.b.partners[j] or (state.a.partners[i] and not state.a.unclaimed[i]):
+            continue
+        if a.nodes[i].op != node.op and not (a.heavy[i] and b.heavy[j]):
+            continue
+        resized = a.heavy[i] and b.heavy[j] and features.weight_sizes(i, j) < 0
+        if resized or features.scopes(i, j) < 0 or features.weights(i, j) < 0:
+            wrong += 1
+            yield Refusal(i, j, "the name is equal, but sizes, modules or weights differ")
+        elif features.shapes(a.shape[i], b.shape[j]) == -1 and a.role[i] is not Role.STATIC:
+            yield Refusal(i, j, "the name is equal, but the shapes differ")  # perhaps an edit upstream
+        elif _same_wiring(a, i, b, j):
+            sound.append((i, j))
+    for i, j in sound:
+        if wrong <= _DRIFT * len(sound):
+            yield Candidate(i, j, "name", "matched")
+        else:
+            yield Refusal(i, j, f"{wrong} other names have passed to different nodes")
+
+
+def _same_wiring(a: Dataflow, i: int, b: Dataflow, j: int) -> bool:
+    """Whether more than the name agrees: a producer's name too, or for a constant, its tensor's."""
+    if not a.feeds[i] or not b.feeds[j]:
+        return a.nodes[i].outputs == b.nodes[j].outputs and a.depends[i] == b.depends[j]
+    if a.feeds[i][0][1] == b.feeds[j][0][1]:
+        return True
+    ours = {a.nodes[p].name for p in a.up[i] if p < a.count}
+    same_result = a.nodes[i].outputs == b.nodes[j].outputs and a.shape[i] == b.shape[j]
+    fed_alike = any(p < b.count and b.nodes[p].name in ours for p in b.up[j])
+    return same_result and fed_alike and a.input_shape(i) == b.input_shape(j)

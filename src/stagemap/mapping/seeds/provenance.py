@@ -1,0 +1,153 @@
+"""Seeds from the source names that a node cites or spells, once those prove to be this source's."""
+
+from __future__ import annotations
+
+from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.primitives import overlap
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
+from stagemap.mapping.seeds.lookup import Names, plain
+from stagemap.mapping.state import State
+
+_DOUBTFUL = 0.3  # the share of named heavy nodes whose sizes may disagree before no name is believed
+_FEWEST_COMMON = 0.2  # names that two builds must both give, for each heavy layer; fewer are chance
+_MOST_SHARERS = 8  # layers that may cite one name before it says nothing about which goes with which
+
+Pairs = list[tuple[int, int]]
+
+
+@rule()
+def cited_names(state: State) -> Proposals:
+    """Link a node to the source nodes that its compiler recorded for it, or that its name spells.
+
+    Conv "conv1" -> Relu "relu"   ->   a layer that cites conv1 and relu, or is called "conv1 + relu"
+    """
+    a, b = state.a.flow, state.b.flow
+    if _are_builds(a, b) or not any(node.hints.cites or node.hints.mentions for node in b.nodes):
+        return
+    index, names = a.graph.index, Names(a)
+    cited = {name for node in b.nodes for name in node.hints.cites}
+    recorded = [(index[n], j) for j, node in enumerate(b.nodes) for n in node.hints.cites if n in index]
+    # A compiler cites the file that it read. If that was an export, the program has other names.
+    if a.graph.level == 0 and b.graph.level > 0 and 2 * len(cited & index.keys()) < len(cited):
+        cited, recorded = set(), []
+    uncited = [j for j, node in enumerate(b.nodes) if not (cited and node.hints.cites)]
+    spelt = [pair for j in uncited for pair in _spelt(state, names, j)]
+
+    found = len(cited & index.keys())
+    if found < len(cited):
+        state.warnings.append(
+            f"Only {found} of {len(cited)} node names that {b.graph.file.name} cites exist in "
+            f"{a.graph.file.name}, so it was made from another file. The rest is matched by structure. "
+            "For exact links, pass the very file that the compiler read."
+        )
+    if not _believable(state, recorded + spelt) or 2 * found < len(cited):
+        yield from (Refusal(i, j, "the names are those of another model") for i, j in recorded + spelt)
+        return
+    for i, j in recorded:
+        if found == len(cited):
+            yield Candidate(i, j, "metadata", "recorded")
+        elif _fit(state, i, j) >= 0:
+            yield Candidate(i, j, "metadata", "matched")
+        else:
+            yield Refusal(i, j, "in this export the name belongs to a node of other sizes")
+    for i, _ in recorded if b.dialect.provenance != "partial" else ():
+        if state.a.partners[i]:
+            state.a.unclaimed[i] = ()  # the record of where it went is complete
+    yield from (Candidate(i, j, "name", "matched") for i, j in spelt)
+
+
+@rule()
+def names_cited_by_both(state: State) -> Proposals:
+    """Link two builds of one absent source through the names of that source.
+
+    "conv1 + relu"   ->   "conv1", "relu"
+    """
+    a, b = state.a.flow, state.b.flow
+    for i, j in _named_by_both(state):
+        if a.nodes[i].hints.cites and b.nodes[j].hints.cites:
+            yield Candidate(i, j, "metadata", "recorded")
+        elif not _share_only_residual(a, i, b, j) and _fit(state, i, j) >= 0:
+            yield Candidate(i, j, "name", "matched")
+
+
+@rule(Needs.EDGES)
+def shared_residuals(state: State) -> Proposals:
+    """Link the layers of two builds that hold one residual addition in different branches.
+
+        "conv2 + add", "shortcut"   ->   "conv2", "shortcut + add"
+
+    These links are right, but they come after the search: as seeds they would pair the wrong branches.
+    """
+    for i, j in _named_by_both(state):
+        if _share_only_residual(state.a.flow, i, state.b.flow, j):
+            yield Candidate(i, j, "name", "matched")
+
+
+def _are_builds(a: Dataflow, b: Dataflow) -> bool:
+    """Whether neither is the other's source, because a compiler made both."""
+    return a.graph.level == b.graph.level and any(n.hints.cites or n.hints.kernel for n in a.nodes)
+
+
+def _named_by_both(state: State) -> Pairs:
+    a, b = state.a.flow, state.b.flow
+    if not _are_builds(a, b):
+        return []
+    ours, theirs = _by_source_name(a), _by_source_name(b)
+    pairs: dict[tuple[int, int], None] = {}
+    for name, nodes in ours.items():
+        others = theirs.get(name, [])
+        if len(nodes) == len(others):
+            pairs.update(dict.fromkeys(zip(nodes, others, strict=True)))
+        elif len(nodes) <= _MOST_SHARERS and len(others) <= _MOST_SHARERS:
+            pairs.update(dict.fromkeys((i, j) for i in nodes for j in others))
+    enough = len(pairs) >= _FEWEST_COMMON * min(sum(a.heavy), sum(b.heavy))
+    return list(pairs) if enough and _believable(state, list(pairs)) else []
+
+
+def _spelt(state: State, names: Names, j: int) -> Pairs:
+    pairs = []
+    for spellings in state.b.flow.nodes[j].hints.mentions:
+        if candidates := names.find(spellings):
+            pairs.append((max(candidates, key=lambda i: min(_fit(state, i, j), 0)), j))
+        elif users := names.find_by_weight(spellings):
+            ours, theirs = state.a.flow.steps, state.b.flow.steps[j].computes
+            alike = [i for i in users if overlap(ours[i].computes, theirs)[0] and _fit(state, i, j) >= 0]
+            pairs += [(alike[0], j)] if len(alike) == 1 else []
+    return pairs
+
+
+def _share_only_residual(a: Dataflow, i: int, b: Dataflow, j: int) -> bool:
+    """Whether two builds have fused one addition into the convolutions of different branches."""
+    ours, theirs = a.operands(i), b.operands(j)
+    if not (ours and theirs and len(ours) < len(a.up[i]) and len(theirs) < len(b.up[j])):
+        return False
+    return (a.depth[ours[0]] + 1 == a.depth[i]) != (b.depth[theirs[0]] + 1 == b.depth[j])
+
+
+def _by_source_name(flow: Dataflow) -> dict[tuple[int, str], list[int]]:
+    found: dict[tuple[int, str], list[int]] = {}
+    for i, node in enumerate(flow.nodes):
+        spelt = [spellings[0] for spellings in node.hints.mentions]
+        spelt += [name for end in node.hints.spans or () for name in end]
+        given = [name for name in node.hints.cites or spelt if not flow.dialect.is_generated(name)]
+        for name in dict.fromkeys(map(plain, given)) if flow.role[i] is not Role.INSERTED else ():
+            found.setdefault((node.hints.variant, name), []).append(i)
+    return found
+
+
+def _fit(state: State, i: int, j: int) -> int:
+    """For a heavy source: 1 if the target's sizes bear the link out, -1 if they speak against it."""
+    a, b = state.a.flow, state.b.flow
+    if not (a.heavy[i] and b.heavy[j]):
+        return 0
+    if weights := state.features.weight_sizes(i, j):
+        return weights
+    shapes = state.features.output_shapes(i, j)
+    alone = len(b.nodes[j].hints.cites or b.nodes[j].hints.mentions) == 1
+    return 1 if shapes > 0 else -1 if shapes == -1 and alone else 0
+
+
+def _believable(state: State, pairs: Pairs) -> bool:
+    fits = [_fit(state, i, j) for i, j in pairs]
+    return fits.count(-1) <= _DOUBTFUL * (fits.count(1) + fits.count(-1))
