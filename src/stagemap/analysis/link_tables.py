@@ -1,4 +1,4 @@
-"""The tables that show a lineage as it is: summary, mapping and trace."""
+"""The tables that show a lineage as it is: mapping and trace."""
 
 from __future__ import annotations
 
@@ -14,13 +14,6 @@ from stagemap.workspace.stage import module_label
 if TYPE_CHECKING:
     import pandas as pd
 
-_SUMMARY = {
-    **dict.fromkeys(("stage", "format", "parent"), "text"),
-    "nodes": "int",
-    "mapped": "float",
-    "time_ms": "float",
-    "file": "text",
-}
 _MAPPING = {
     **dict.fromkeys(("source", "target", "source_op", "target_op", "source_module"), "text"),
     **dict.fromkeys(("source_location", "kind", "evidence", "confidence"), "text"),
@@ -29,18 +22,6 @@ _MAPPING = {
     "source_share": "float",
 }
 _TRACE = {**dict.fromkeys(("stage", "node", "op", "module", "location"), "text"), "time_ms": "float"}
-
-
-def summary(lineage: Lineage) -> pd.DataFrame:
-    rows = []
-    for name in lineage.names:
-        graph = lineage.graphs[name]
-        time = graph.profile.total_ms if graph.profile else None
-        mapped = mapped_share(lineage, name)
-        rows.append(
-            (name, graph.format, lineage.parents[name], len(graph.nodes), mapped, time, graph.file.name)
-        )
-    return table(_SUMMARY, rows)
 
 
 def mapped_share(lineage: Lineage, name: str) -> float | None:

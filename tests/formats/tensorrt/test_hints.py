@@ -100,7 +100,7 @@ def pointwise(*calls):
         ),
         (pointwise("Max(arg0, literal0)", "Max(var0, literal1)"), "Relu Max"),
         (layer("__myl_AddCastMeanEtc_myl0_1", "kgen", ["x"], ["y"]), "Add Cast Mean Etc"),
-        (layer("__myl_ResTraCas_myl0_1", "kgen", ["x"], ["y"]), "Resh Tran Cast"),
+        (layer("__myl_ResTraCas_myl0_1", "kgen", ["x"], ["y"]), "Reshape Transpose Cast"),
         (layer("_gemm_mha_v2_myl0_1", "kgen", ["x"], ["y"]), "Attention"),
         ("w + /c/q/QuantizeLinear + /c/Conv + PWN(/c/LeakyRelu)", "Conv LeakyRelu"),
     ],
