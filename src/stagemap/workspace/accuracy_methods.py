@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from stagemap.workspace.annotations import checked_values
 from stagemap.workspace.base import StageKey, WorkspaceBase
@@ -11,22 +13,99 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class TensorLike(Protocol):
+    """A NumPy array, or a torch tensor on any device."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+class DataReader(Protocol):
+    """ONNX Runtime's `CalibrationDataReader`."""
+
+    def get_next(self) -> Mapping[str, TensorLike] | None: ...
+
+
+Named: TypeAlias = "Mapping[str, TensorLike | Named]"
+File: TypeAlias = str | os.PathLike[str]
+Sample: TypeAlias = "TensorLike | Named | Sequence[TensorLike | Named] | File"
+Inputs: TypeAlias = "Sample | Iterable[Sample] | DataReader"
+Saved: TypeAlias = "File | Named | Sequence[Named] | None"
+Outputs: TypeAlias = "Saved | Sequence[Saved] | Mapping[str, Saved]"
+
+
 class AccuracyMethods(WorkspaceBase):
     def accuracy(
-        self, a: StageKey, b: StageKey, *, inputs: Any = None, outputs: Any = None, trust: bool = False
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        inputs: Inputs | None = None,
+        outputs: Outputs = None,
+        trust: bool = False,
     ) -> pd.DataFrame:
-        """Run both stages on the same inputs, or take saved `outputs`, and compare the paired tensors.
+        """Run two stages on the same inputs, and compare the tensors that the mapping pairs.
 
-        Running a `.pt2` file unpickles it, so that needs `trust=True`. The result is also kept as the
-        annotation "accuracy".
+        `max_rel` is also kept as the annotation "accuracy", which colours the view.
+
+        Args:
+            a: The reference.
+            b: The stage to judge. The rows are in its order of execution.
+            inputs: One sample or a list of them. A sample is an array, a tuple of arrays, a dict by input
+                name, or a file (.npy, .npz, Polygraphy's). By default, one seeded random sample.
+            outputs: Saved values, in place of running: a Polygraphy file, or a pair with one for each stage.
+            trust: Allow running a `.pt2` file, which unpickles it.
+
+        Returns:
+            One row for each compared tensor, with the worst value over the samples.
+
+            - `source`, `target`: the nodes of `a` and `b`; `source_tensor`, `tensor`: their results
+            - `module`, `location`: where in the source
+            - `max_abs`, `max_rel`, `cosine`, `snr_db`: how far apart the two are
+            - `ok`: within the tolerance of the float type, or 15 dB after a quantiser
+            - `fp16`: "overflow", "underflow" or "mask" if FP16 cannot hold `a`'s tensor
+
+        Example:
+            >>> table = ws.accuracy("onnx", "qdq", inputs=[image1, image2])
+            >>> table[~table.ok].iloc[0].location
         """
         from stagemap.analysis.accuracy import accuracy
 
         names = self._names(a, b)
         result = accuracy(self._lineage, *names, inputs=inputs, outputs=outputs, trust=trust)
-        self._document.annotations["accuracy"] = {
-            name: checked_values(self._lineage.graphs[name], name, result.groupby(side)["max_rel"].max())
-            for name, side in zip(names, ("source", "target"), strict=True)
+        sides = zip(names, ("source", "target"), strict=True)
+        self._keep("accuracy", {name: result.groupby(side)["max_rel"].max() for name, side in sides})
+        return result
+
+    def fp16_risks(
+        self, stage: StageKey = 0, *, inputs: Inputs | None = None, trust: bool = False
+    ) -> pd.DataFrame:
+        """Run an FP32 stage, and list the tensors that would overflow or vanish in FP16.
+
+        Args:
+            stage: An ONNX model or a PyTorch program.
+            inputs: As for `accuracy`. Use real ones: the ranges depend on them.
+            trust: Allow running a `.pt2` file, which unpickles it.
+
+        Returns:
+            One row for each tensor at risk, in order of execution. No row means no risk on these inputs.
+
+            - `node`, `tensor`: the node that computes it, or the first that reads a weight or an input
+            - `risk`: "overflow", "underflow", or "mask" for a mask that becomes minus infinity
+            - `magnitude`: the largest element that overflows, or the smallest that vanishes
+            - `share`: the part of its elements that become infinite or zero
+            - `module`, `location`: where in the source
+
+        Example:
+            >>> ws.fp16_risks("onnx", inputs=samples).query("risk == 'overflow'").location
+        """
+        from stagemap.analysis.accuracy.half import fp16_risks
+
+        return fp16_risks(self._lineage, self._lineage.resolve(stage), inputs, trust)
+
+    def _keep(self, annotation: str, values: Mapping[str, pd.Series[float] | Mapping[str, float]]) -> None:
+        graphs = self._lineage.graphs
+        self._document.annotations[annotation] = {
+            stage: checked_values(graphs[stage], stage, by_node) for stage, by_node in values.items()
         }
         self._changed()
-        return result

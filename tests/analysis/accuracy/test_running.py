@@ -1,6 +1,7 @@
 """`Workspace.accuracy` on stages that it runs."""
 
 import copy
+import dataclasses
 import sys
 
 import numpy as np
@@ -75,7 +76,8 @@ def test_quantisation_error_grows_through_the_model(cases, name):
     table = accuracy(cases / "export" / name / "dynamo.onnx", cases / "export" / name / "qdq.onnx")
     third = len(table) // 3
     assert table.max_rel[:third].mean() < table.max_rel[-third:].mean()
-    assert not table.ok.iloc[-1]
+    assert table.max_rel.iloc[-1] > 0.001
+    assert table.ok.iloc[-1]  # such noise is what quantisation should give
     assert table.cosine.min() > 0.8  # every pair is one quantity
 
 
@@ -206,3 +208,34 @@ def test_inputs_may_be_nested_as_the_forward_takes_them(torch):
     for inputs in ((dict(reversed(batch.items())), scale), {"batch": batch, "scale": scale}):
         table = accuracy(program, other, inputs=inputs)
         assert list(table.max_abs) == [0, 0, 0]
+
+
+def test_a_pt2_file_runs_without_the_class_of_its_outputs(torch, tmp_path):
+    """As for a Hugging Face model, in a process that has not imported its `ModelOutput`."""
+
+    @dataclasses.dataclass
+    class Output:
+        logits: object
+        hidden: object
+
+    class Net(torch.nn.Module):
+        def forward(self, x):
+            return Output(x.relu(), x.neg())
+
+    torch.export.register_dataclass(Output, serialized_type_name="tests.Output")
+    torch.export.save(torch.export.export(Net(), (torch.ones(2),)), tmp_path / "m.pt2")
+    members = members_of(tmp_path / "m.pt2")
+    unknown = {name: data.replace(b"tests.Output", b"absent.Output") for name, data in members.items()}
+    assert unknown != members
+    assert accuracy(zipped(unknown), zipped(unknown), trust=True).source.tolist() == ["relu", "neg"]
+
+
+def test_the_integer_sums_of_dynamic_quantisation_are_not_compared_with_floats(cases, tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    source = cases / "export" / "bert" / "legacy.onnx"
+    quantize_dynamic(onnx.load(source), tmp_path / "dynamic.onnx")
+    table = accuracy(source, tmp_path / "dynamic.onnx")
+    assert len(table) > 50
+    assert table.max_rel.max() < 0.2
+    assert table.ok.all()

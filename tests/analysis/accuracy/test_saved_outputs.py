@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from small_models import model, node
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, examples
+from stagemap import StagemapError, examples
 
 RESNET = examples.folder("resnet")
 NAMES = ["/a/Relu", "/b/Neg"]
@@ -115,7 +115,8 @@ def test_real_polygraphy_files(cases):
     table = workspace.accuracy(0, 1, outputs=(saved / "outputs.json", saved / "outputs.int8.json"))
     assert table.source.nunique() >= 16
     assert table.source[0] == "node_Conv_95"
-    assert not table.ok.any()
+    assert table.ok.all()
+    assert table.max_rel.min() > 0.001
     assert table.cosine.min() > 0.99
 
 
@@ -127,9 +128,15 @@ def test_one_saved_run_against_a_stage_that_is_run_on_the_saved_inputs(cases):
     assert table.ok.tolist() == [True] * 17
 
 
-def test_further_iterations_are_not_dropped_in_silence(workspace, tmp_path):
-    with pytest.warns(StagemapWarning, match="only the first"):
-        workspace.accuracy(0, 1, outputs=polygraphy(tmp_path / "o", iterations=2, a=GOOD, b=GOOD))
+def test_every_iteration_is_compared(workspace, tmp_path):
+    path = polygraphy(tmp_path / "o", iterations=2, a=GOOD, b=GOOD)
+    assert workspace.accuracy(0, 1, outputs=path).ok.all()
+    content = json.loads(path.read_text())
+    content["lst"][1][1][1]["outputs"]["y"] = encoded(BAD["y"])
+    path.write_text(json.dumps(content))
+    assert workspace.accuracy(0, 1, outputs=path).max_rel.tolist() == [0, 0.5]
+    with pytest.raises(StagemapError, match="number 2 for 'fp32' and 1 for 'fp16'"):
+        workspace.accuracy(0, 1, outputs=([GOOD, GOOD], GOOD))
 
 
 def test_outputs_that_do_not_fit(workspace, tmp_path):

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis.accuracy import feeds, runners, saved
-from stagemap.analysis.accuracy.measure import tolerance
-from stagemap.analysis.accuracy.pairs import compare_tensors
-from stagemap.analysis.accuracy.values import Values
+from stagemap.analysis.accuracy import measure, runners, samples, saved
+from stagemap.analysis.accuracy.half import Risks
+from stagemap.analysis.accuracy.pairs import Limits, Pair, compare_tensors
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.graph import ROOT, Graph
+from stagemap.formats.running import Run, Values, running
+from stagemap.ir import stacks
+from stagemap.ir.graph import Graph
 from stagemap.workspace.lineage import Lineage
+from stagemap.workspace.stage import module_label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _COLUMNS = {
     "source": "text", "target": "text", "tensor": "text", "module": "text",
     "max_abs": "float", "max_rel": "float", "cosine": "float", "ok": "bool", "source_tensor": "text",
+    "snr_db": "float", "location": "text", "fp16": "text",
 }  # fmt: skip
 
 
@@ -27,35 +30,29 @@ def accuracy(lineage: Lineage, a: str, b: str, *, inputs: Any, outputs: Any, tru
     stages = (a, b)
     named = [_names_tensors_for(lineage, stage) for stage in stages]
     given = saved.for_stages(outputs, stages, _graphs(lineage, stages), _graphs(lineage, named))
-    for side, run in enumerate(given):
-        if run is not None:
-            named[side] = _names_in(run, lineage, stages[side], named[side])
+    for side, runs in enumerate(given):
+        if runs is not None:
+            named[side] = _names_in(runs[0], lineage, stages[side], named[side])
     graphs = _graphs(lineage, named)
-    to_run = [side for side in (0, 1) if given[side] is None]
-    for side in to_run:
-        runners.check(stages[side], lineage.graphs[stages[side]], trust)
-    if len(to_run) == 1 and inputs is None:
-        raise StagemapError(
-            f"outputs= holds one run, so {stages[to_run[0]]!r} must be run on the same inputs. "
-            "Pass them as inputs= (the file from polygraphy --save-inputs), or give both runs."
-        )
-    fed = feeds.for_graphs(inputs, graphs[0], graphs[1], to_run)
-    values = [
-        runners.run(graphs[side], fed[side]) if found is None else Values(found)
-        for side, found in enumerate(given)
-    ]
+    relation, limits = lineage.relation(*named), _limits(_graphs(lineage, stages), graphs)
+    pairs: dict[str, Pair] = {}
+    risks = Risks(graphs[0])
+    for x, y in _values(lineage, stages, graphs, given, inputs, trust):
+        risks.add(x)
+        for pair in compare_tensors(graphs[0], x, graphs[1], y, relation, limits):
+            pairs[pair.tensor] = _worse(pairs.get(pair.tensor, pair), pair)
+        del x, y  # or two samples' tensors would be in memory at once
 
-    limit = tolerance(lineage.graphs[a], lineage.graphs[b])
-    pairs = compare_tensors(graphs[0], values[0], graphs[1], values[1], lineage.relation(*named), limit)
     rows = []
-    for pair in pairs:
+    for pair in sorted(pairs.values(), key=lambda pair: pair.target):
         source = _own_node(lineage, a, named[0], pair.source, pair.source_tensor)
         target = _own_node(lineage, b, named[1], pair.target, pair.tensor)
-        module = lineage.origins(named[0])[pair.source].module
-        module = lineage.origins(named[1])[pair.target].module if module is None else module
-        rows.append(
-            (source, target, pair.tensor, ROOT if module == "" else module, *pair.error, pair.source_tensor)
-        )
+        first, second = lineage.origins(named[0])[pair.source], lineage.origins(named[1])[pair.target]
+        module = module_label(second.module if first.module is None else first.module)
+        risk = risks.by_tensor.get(pair.source_tensor or "")
+        location = stacks.location(first.stack or second.stack)
+        measures = (*pair.error[:4], pair.source_tensor, pair.error.snr_db)
+        rows.append((source, target, pair.tensor, module, *measures, location, risk and risk.kind))
     if not rows:
         warn(
             f"No tensor of {a!r} could be compared with one of {b!r}. Check ws.mapping({a!r}, {b!r}), "
@@ -64,19 +61,70 @@ def accuracy(lineage: Lineage, a: str, b: str, *, inputs: Any, outputs: Any, tru
     return table(_COLUMNS, rows)
 
 
+def _values(
+    lineage: Lineage,
+    stages: Sequence[str],
+    graphs: Sequence[Graph],
+    given: Sequence[list[Run] | None],
+    inputs: Any,
+    trust: bool,
+) -> Iterator[tuple[Values, Values]]:
+    """Both stages' tensors, saved or computed, one sample at a time."""
+    to_run = [side for side in (0, 1) if given[side] is None]
+    for side in to_run:
+        stage = stages[side]
+        runners.check(stage, lineage.graphs[stage], trust, or_else=" Or pass its values as outputs=.")
+    if len(to_run) == 1 and inputs is None:
+        raise StagemapError(
+            f"outputs= holds one run, so {stages[to_run[0]]!r} must be run on the same inputs. "
+            "Pass them as inputs= (the file from polygraphy --save-inputs), or give both runs."
+        )
+    fed = samples.for_graphs(inputs, graphs[0], graphs[1], to_run) if to_run else []
+    counts = [len(fed if runs is None else runs) for runs in given]
+    if counts[0] != counts[1]:
+        raise StagemapError(
+            f"The samples number {counts[0]} for {stages[0]!r} and {counts[1]} for {stages[1]!r}. "
+            "Give inputs= and outputs= of the same run."
+        )
+    run = {side: runners.load(graphs[side]) for side in to_run}
+
+    def values(side: int, sample: int) -> Values:
+        runs = given[side]
+        return run[side](fed[sample][side]) if runs is None else Values(runs[sample])
+
+    return ((values(0, sample), values(1, sample)) for sample in range(counts[0]))
+
+
+def _limits(own: Sequence[Graph], named: Sequence[Graph]) -> Limits:
+    relative = measure.tolerance(*own)
+    noisy = [measure.after_quantisers(graph) for graph in named]
+    # An engine may quantise a float model by itself. Where it does so is not known by that model's names.
+    throughout = any(
+        graph is not naming and not tensors and measure.is_quantised(graph)
+        for graph, naming, tensors in zip(own, named, noisy, strict=True)
+    )
+    return lambda x, y: measure.Limit(relative, throughout or x in noisy[0] or y in noisy[1])
+
+
+def _worse(one: Pair, other: Pair) -> Pair:
+    """One tensor's pairs in two samples as one."""
+    pair = max(one, other, key=lambda pair: pair.error.max_rel or 0.0)
+    return pair._replace(error=measure.worst(one.error, other.error))
+
+
 def _graphs(lineage: Lineage, stages: Sequence[str]) -> list[Graph]:
     return [lineage.graphs[stage] for stage in stages]
 
 
-def _names_in(run: saved.Run, lineage: Lineage, stage: str, expected: str) -> str:
+def _names_in(run: Run, lineage: Lineage, stage: str, expected: str) -> str:
     """The stage whose tensors a saved run holds.
 
-    An export's run may stand in for its program's. The two share names that mean different tensors,
-    so the run must be read with the export's.
+    A run of the exported model may stand in for a run of the framework's program. The same name can mean
+    different tensors in the two, so the run must then be read with the exported model's names.
     """
     graphs, candidates = lineage.graphs, [expected]
-    if graphs[stage].format == "pytorch":
-        candidates += [name for name in lineage.names if graphs[name].format == "onnx"]
+    if graphs[stage].level == 0:
+        candidates += [name for name in lineage.names if _is_export(graphs[name])]
     best = max(candidates, key=lambda name: saved.overlap(run, graphs[name]))
     if not saved.overlap(run, graphs[best]):
         some = ", ".join(map(repr, list(run)[:3])) or "there are none"
@@ -91,7 +139,12 @@ def _names_tensors_for(lineage: Lineage, stage: str) -> str:
     """An engine's values are saved under the names of the model that it was built from."""
     if lineage.graphs[stage].level < 3:
         return stage
-    return next((name for name in lineage.ancestors(stage) if lineage.graphs[name].format == "onnx"), stage)
+    return next((name for name in lineage.ancestors(stage) if _is_export(lineage.graphs[name])), stage)
+
+
+def _is_export(graph: Graph) -> bool:
+    """Whether it is a model that a runtime loads, between the framework's program and a compiler's output."""
+    return 0 < graph.level < 3 and running(graph.format).load is not None
 
 
 def _own_node(lineage: Lineage, stage: str, named_by: str, node: int, tensor: str | None) -> str | None:
@@ -101,7 +154,7 @@ def _own_node(lineage: Lineage, stage: str, named_by: str, node: int, tensor: st
         return graph.nodes[node].name
     rows = lineage.relation(named_by, stage).by_source[node]
     linked = [row.target for row in rows if row.target is not None]
-    # An engine keeps its model's tensor names. A program's may be another tensor's.
+    # An engine keeps its model's tensor names. In a program, the same name may mean another tensor.
     writers = graph.writers.get(tensor or "", []) if graph.level == 3 else []
     found = [i for i in linked if i in writers] or linked or writers
     return graph.nodes[max(found)].name if found else None

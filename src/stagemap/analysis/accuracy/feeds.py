@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from stagemap.analysis.accuracy.saved import Run, read_runs
-from stagemap.analysis.accuracy.values import Array, to_array
+from stagemap.analysis.accuracy.saved import read_iterations
 from stagemap.analysis.diff.ends import pair_ends
 from stagemap.errors import StagemapError, suggestion
+from stagemap.formats.running import Array, Run, to_array
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor
 from stagemap.mapping.relation.differences import shapes_differ
@@ -19,19 +19,46 @@ from stagemap.mapping.relation.differences import shapes_differ
 _Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it
 
 
-def for_graphs(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int]) -> list[Run]:
-    """The arrays by each graph's own input names, in its own types. Empty for a side that is not run."""
-    fed: list[Run] = [{}, {}]
-    if not to_run:
-        return fed
+def for_graphs(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int], *, seed: int = 0) -> list[Run]:
+    """One sample, by each graph's own input names and in its types. Empty for a side that is not run."""
     shared = _shared_inputs(a, b)
-    given = None if inputs is None else _given(inputs, shared)
-    random, symbols = np.random.default_rng(0), dict[str, int]()
+    if inputs is not None:
+        return _fed(_given(inputs, shared), shared, to_run)
+    random, symbols = np.random.default_rng(seed), dict[str, int]()
+    return _fed(dict(enumerate(_random(declared, random, symbols) for declared in shared)), shared, to_run)
+
+
+def for_batches(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int]) -> list[list[Run]]:
+    """As `for_graphs`, but arrays that are several samples stacked along the first axis are taken apart."""
+    shared = _shared_inputs(a, b)
+    given = _given(inputs, shared)
+    pieces = {position: _unstacked(value, shared[position]) for position, value in given.items()}
+    counts = set(map(len, pieces.values()))
+    if len(counts) != 1:
+        return [_fed(given, shared, to_run)]
+    return [
+        _fed({position: arrays[i] for position, arrays in pieces.items()}, shared, to_run)
+        for i in range(counts.pop())
+    ]
+
+
+def _unstacked(value: Array, declared: _Input) -> list[Array]:
+    for _, _, tensor in declared:
+        shape = tensor.shape or ()
+        if shape and value.ndim == len(shape) + 1:
+            return list(value)
+        batch = shape[0] if len(shape) > 1 and value.ndim == len(shape) else None
+        if isinstance(batch, int) and 0 < batch < len(value) and len(value) % batch == 0:
+            return np.split(value, len(value) // batch)
+    return [value]
+
+
+def _fed(given: Mapping[int, Array], shared: list[_Input], to_run: Sequence[int]) -> list[Run]:
+    fed: list[Run] = [{}, {}]
     for position, declared in enumerate(shared):
-        value = _random(declared, random, symbols) if given is None else given.get(position)
         for side, graph, tensor in declared:
             if side in to_run:
-                fed[side][tensor.name] = _fitted(value, tensor, graph)
+                fed[side][tensor.name] = _fitted(given.get(position), tensor, graph)
     return fed
 
 
@@ -45,7 +72,7 @@ def _shared_inputs(a: Graph, b: Graph) -> list[_Input]:
 
 
 def _given(inputs: Any, shared: list[_Input]) -> dict[int, Array]:
-    """The user's arrays by position in `shared`."""
+    """One sample's arrays by position in `shared`."""
     listed = list(inputs) if isinstance(inputs, tuple | list) else [inputs]
     positions = {
         tensor.name: position for position, declared in enumerate(shared) for _, _, tensor in declared
@@ -59,14 +86,17 @@ def _given(inputs: Any, shared: list[_Input]) -> dict[int, Array]:
         return given
     if not (listed and isinstance(listed[0], str | os.PathLike | Mapping)):
         if len(listed) > len(shared):
-            raise StagemapError(f"inputs= holds {len(listed)} arrays, but the model takes {len(shared)}.")
+            raise StagemapError(
+                f"inputs= holds {len(listed)} arrays, but the model takes {len(shared)}. "
+                "Several samples go in a list, each as a tuple or a dict."
+            )
         return dict(enumerate(map(to_array, listed)))
-    named = next(iter(read_runs(listed[0]).values()), {})  # an .npy file names nothing
+    named = next(iter(read_iterations(listed[0])[0].values()), {})  # an .npy file names nothing
     return {_position(name, positions) if name else 0: value for name, value in named.items()}
 
 
 def _is_nested(inputs: Mapping[Any, Any]) -> bool:
-    """Whether it holds dicts of arrays, as the arguments of a forward may. Parsed JSON holds no arrays."""
+    """Whether it holds dicts of arrays, as a forward's arguments may, unlike Polygraphy's parsed JSON."""
     inner = (item for value in inputs.values() if isinstance(value, Mapping) for _, item in _leaves(value))
     return any(hasattr(item, "shape") for item in inner)
 
@@ -81,7 +111,7 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _position(name: str, positions: Mapping[str, int]) -> int:
-    """Of the input with this name, or of the only one that is this key of some argument."""
+    """The position of the input with this name, or of the only one whose name ends in `_name`."""
     keyed = {position for whole, position in positions.items() if whole.endswith(f"_{name}")}
     if name not in positions and len(keyed) != 1:
         raise StagemapError(
@@ -100,7 +130,7 @@ def _fitted(value: Array | None, tensor: Tensor, graph: Graph) -> Array:
             f"{wanted}, but the input has shape {list(value.shape)}. Both stages must accept the same inputs."
         )
     try:
-        return value.astype(tensor.dtype) if _is_numpy(tensor.dtype) else value
+        return value.astype(tensor.dtype, copy=False) if _is_numpy(tensor.dtype) else value
     except (TypeError, ValueError) as error:
         raise StagemapError(
             f"{wanted}, but the input holds {value.dtype}. Give an array of numbers."
@@ -125,7 +155,7 @@ def _random(declared: _Input, random: np.random.Generator, symbols: dict[str, in
     limit = _table_size(graph, tensor.name) or (128 if dtype in ("uint8", "int8") else 0)
     if limit and not is_mask:
         return np.asarray(random.integers(0, limit, shape))
-    # Most other integers are masks. A random one can hide a whole row, where runtimes rightly disagree.
+    # Most other integers are masks. A random mask may hide a whole row, which runtimes treat differently.
     padded = np.ones(shape, np.int64)
     if len(shape) > 1 and shape[-1] > 1:
         padded[..., -1] = 0

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagemap.analysis.accuracy.values import Array
+from stagemap.formats.running import Array
+from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
 _DEFAULT_TOLERANCE = 1e-3
+_LEAST_SNR_DB = 15.0  # after a quantiser; it is a cosine of about 0.984
+_QUANTISED = ("int8", "uint8", "int4", "uint4", "float8", "float4", "fp8", "fp4")
 _MASKED = -6e4  # attention masks hold minus infinity, or the lowest number of whichever type
 
 
@@ -20,9 +23,17 @@ class Error(NamedTuple):
     max_rel: float | None
     cosine: float | None
     ok: bool
+    snr_db: float | None
 
 
-INCOMPARABLE = Error(None, None, None, ok=False)
+class Limit(NamedTuple):
+    """What is still ok: a `max_rel` up to `relative`, or after a quantiser a good signal-to-noise ratio."""
+
+    relative: float
+    quantised: bool = False
+
+
+INCOMPARABLE = Error(None, None, None, ok=False, snr_db=None)
 
 
 def tolerance(*graphs: Graph) -> float:
@@ -31,8 +42,52 @@ def tolerance(*graphs: Graph) -> float:
     return max([_DEFAULT_TOLERANCE, *(_TOLERANCES.get(precision, 0.0) for precision in precisions)])
 
 
-def measure(reference: Array, value: Array, limit: float) -> Error:
-    """`max_rel` is relative to the reference's largest magnitude: element by element, zeros would rule it."""
+def after_quantisers(graph: Graph) -> set[str]:
+    """The tensors that carry the rounding noise of a quantiser or of a quantised weight."""
+    noisy: set[str] = set()
+    for node in graph.nodes:
+        category = ops.node_category(node)
+        if (
+            category == "quantize"
+            or not noisy.isdisjoint(node.inputs)
+            or (
+                category in (*ops.HEAVY, "attention", "index", "control", "other")
+                and any(t.role == "weight" and is_narrow(t.dtype) for t in graph.inputs_of(node))
+            )
+        ):
+            noisy.update(node.outputs)
+    return noisy
+
+
+def is_quantised(graph: Graph) -> bool:
+    """Also for an engine, whose layers may tell nothing but their precision."""
+    products = (node for node in graph.nodes if ops.node_category(node) in ops.HEAVY)
+    return any(is_narrow(node.precision) for node in products) or bool(after_quantisers(graph))
+
+
+def is_narrow(dtype: str | None) -> bool:
+    return (dtype or "").startswith(_QUANTISED)
+
+
+def worst(one: Error, other: Error) -> Error:
+    """Each measure from whichever of two samples is worse in it."""
+    if one.max_abs is None or other.max_abs is None:
+        return INCOMPARABLE
+    return Error(
+        max(one.max_abs, other.max_abs),
+        max(one.max_rel or 0.0, other.max_rel or 0.0),
+        _least(one.cosine, other.cosine),
+        one.ok and other.ok,
+        _least(one.snr_db, other.snr_db),
+    )
+
+
+def _least(one: float | None, other: float | None) -> float | None:
+    return None if one is None or other is None else min(one, other)
+
+
+def measure(reference: Array, value: Array, limit: Limit) -> Error:
+    """`max_rel` is relative to the reference's largest magnitude, since single elements may be zero."""
     if reference.dtype.kind == "c" or value.dtype.kind == "c":
         reference, value = (np.stack([array.real, array.imag]) for array in (reference, value))
     x, y = reference.astype(np.float64).ravel(), value.astype(np.float64).ravel()
@@ -44,11 +99,16 @@ def measure(reference: Array, value: Array, limit: float) -> Error:
             x, y = x[~agreed], y[~agreed]
         gap = float(np.abs(x - y).max(initial=0))
         if not math.isfinite(gap):
-            return Error(math.inf, math.inf, None, ok=False)
+            return Error(math.inf, math.inf, None, ok=False, snr_db=-math.inf)
         relative = gap and gap / float(np.abs(x).max() or np.abs(y).max())
         norms = float(np.linalg.norm(x) * np.linalg.norm(y))
         cosine = min(1.0, float(x @ y) / norms) if 0 < norms < math.inf else None if gap else 1.0
-    return Error(gap, relative, cosine, ok=gap == 0 if exact and value.itemsize > 1 else relative <= limit)
+        snr = float(20 * np.log10(np.linalg.norm(x) / np.linalg.norm(x - y))) if gap else math.inf
+    if exact and value.itemsize > 1:
+        ok = gap == 0
+    else:
+        ok = relative <= limit.relative or (limit.quantised and snr >= _LEAST_SNR_DB)
+    return Error(gap, relative, cosine, ok, snr)
 
 
 def _is_lowest(x: Array) -> Array:

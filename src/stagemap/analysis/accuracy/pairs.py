@@ -1,20 +1,20 @@
 """Which tensors of two runs correspond, and how far apart they are.
 
-Linked nodes compute the same thing only as a group, so a group's results are the firm pairs. A tensor
-inside a group may or may not have an equal on the other side. It is compared with the nearest
-candidate, and a disagreement counts only if it shows in the firm pairs that follow. So does one at the
-edge of a group of light operations, where the mapping may have drawn the line one node off.
+Linked nodes form groups, and only a whole group computes the same thing on both sides. So the tensors that
+leave a group are *firm* pairs. A tensor inside a group may have no equal on the other side: it is compared
+with the nearest candidate, and a disagreement counts only if the firm pairs after it disagree too. The same
+goes for the result of a group without a convolution or matmul, whose border may be one node off.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, measure
-from stagemap.analysis.accuracy.values import Array, Values
+from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, is_narrow, measure
 from stagemap.analysis.diff.ends import pair_ends
+from stagemap.formats.running import Array, Values
 from stagemap.formats.values import BLOCKED
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, element_count
@@ -33,7 +33,12 @@ class Pair(NamedTuple):
     certain: bool  # a disagreement here counts, whatever follows
 
 
-def compare_tensors(a: Graph, x: Values, b: Graph, y: Values, relation: Relation, limit: float) -> list[Pair]:
+Limits = Callable[[str | None, str], Limit]  # by the names of the two tensors
+
+
+def compare_tensors(
+    a: Graph, x: Values, b: Graph, y: Values, relation: Relation, limits: Limits
+) -> list[Pair]:
     """At most one pair for each tensor of `b`, in its order of execution."""
     first = _Side(
         a, x, relation.by_source, {i: _linked(b, rows, 1) for i, rows in relation.by_source.items()}
@@ -49,9 +54,10 @@ def compare_tensors(a: Graph, x: Values, b: Graph, y: Values, relation: Relation
                 continue
             end = ends.get(name, "")
             if end in a.writers and (reference := first.value(end)) is not None:
+                limit = limits(end, name)
                 error = measure(reference, value, limit) if reference.size == value.size else INCOMPARABLE
                 pairs.append(Pair(a.writers[end][-1], end, target, name, error, firm=True, certain=True))
-            elif pair := _best_pair(first, second, target, name, value, limit):
+            elif pair := _best_pair(first, second, target, name, value, limits):
                 pairs.append(pair)
     return _without_false_alarms(b, pairs)
 
@@ -65,14 +71,15 @@ class _Side:
     def __init__(self, graph: Graph, values: Values, rows: dict[int, list[Row]], linked: dict[int, set[str]]):
         self.graph, self.values, self.rows = graph, values, rows
         self.categories = [ops.node_category(node) for node in graph.nodes]
-        # Nodes that only pass a value on in another form, and that the other side does not have.
+        # Quantisers and reformats that the other side lacks. They pass a value on in another form.
         self.carriers = {
             i
             for i, category in enumerate(self.categories)
             if category in ("quantize", "reformat") and category not in linked[i] and graph.nodes[i].inputs
         }
-        self.origins: dict[str, str] = {}  # a carried tensor -> the one that was computed
-        self.forms: dict[str, list[str]] = {}  # and back
+        self.origins: dict[str, str] = {}  # a carrier's result -> the tensor that it began as
+        self.forms: dict[str, list[str]] = {}  # a tensor -> what carriers made of it
+        self.unscaled = _unscaled_tensors(graph, self.categories)
         self.data = _data_tensors(graph, self.categories)
         for i, node in enumerate(graph.nodes):
             if i in self.carriers and node.outputs:
@@ -99,6 +106,21 @@ class _Side:
         return name in self.data and (leaves or self.graph.tensors[name].role == "output")
 
 
+def _unscaled_tensors(graph: Graph, categories: list[str]) -> set[str]:
+    """The integer sums of a quantised product, also as floats, until they are multiplied by their scale."""
+    unscaled: set[str] = set()
+    for node, category in zip(graph.nodes, categories, strict=True):
+        if category in ops.HEAVY:
+            is_sum = all(tensor.dtype == "int32" for tensor in graph.outputs_of(node))
+            is_sum &= any(is_narrow(tensor.dtype) for tensor in graph.inputs_of(node))
+        else:
+            keeps_scale = category in ("cast", "view") or ops.primitives(node.op) == ("add",)
+            is_sum = keeps_scale and not unscaled.isdisjoint(node.inputs)
+        if is_sum:
+            unscaled.update(node.outputs)
+    return unscaled
+
+
 def _data_tensors(graph: Graph, categories: list[str]) -> set[str]:
     """What depends on the inputs' values, or is computed from a stored table, as rotary angles are."""
     data = set(graph.inputs)
@@ -117,7 +139,7 @@ def _data_tensors(graph: Graph, categories: list[str]) -> set[str]:
 
 
 def _best_pair(
-    first: _Side, second: _Side, target: int, name: str, value: Array, limit: float
+    first: _Side, second: _Side, target: int, name: str, value: Array, limits: Limits
 ) -> Pair | None:
     origin = second.origins.get(name, name)
     if origin not in second.graph.writers:
@@ -127,20 +149,23 @@ def _best_pair(
     is_result = second.is_result(name, rows[0].group)
     pairs = []
     for source, candidate, reference, leaves in _candidates(first, second, rows, origin):
-        if reference.size == value.size and _is_quantised(reference) == _is_quantised(value):
+        if (
+            reference.size == value.size
+            and _is_quantised(reference) == _is_quantised(value)
+            and (candidate in first.unscaled) == (name in second.unscaled)
+        ):
             twins = _one_to_one(rows) and len(first.graph.nodes[source].outputs) == len(written)
             firm = leaves and is_result and reference.shape == value.shape
             certain = firm and (twins or first.categories[source] in ops.HEAVY)
-            pairs.append(
-                Pair(source, candidate, target, name, measure(reference, value, limit), firm, certain)
-            )
+            error = measure(reference, value, limits(candidate, name))
+            pairs.append(Pair(source, candidate, target, name, error, firm, certain))
     return min(pairs, key=_preference, default=None)
 
 
 def _candidates(
     first: _Side, second: _Side, rows: list[Row], origin: str
 ) -> Iterator[tuple[int, str | None, Array, bool]]:
-    """What `origin` may equal: the source node, the tensor's name and value, and whether it is a result."""
+    """What `origin` may equal: a source node, a tensor's name and value, and whether it leaves its group."""
     for row in rows:
         if row.source is None or row.target is None:
             continue
@@ -168,7 +193,7 @@ def _is_quantised(value: Array) -> bool:
 
 
 def _preference(pair: Pair) -> tuple[bool, float]:
-    # A far closer match with an inner value shows that the group ends elsewhere than the mapping says.
+    # A firm pair wins, unless another is 100 times closer: then the mapping has the group's border wrong.
     relative = math.inf if pair.error.max_rel is None else pair.error.max_rel
     return not (pair.firm and pair.error.ok), relative if pair.firm else relative * 100
 

@@ -16,12 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from stagemap.analysis.accuracy.values import Array, to_array
-from stagemap.errors import StagemapError, warn
-from stagemap.formats import limits
+from stagemap.errors import StagemapError
+from stagemap.formats import limits, registry
+from stagemap.formats.running import Array, Run, running, to_array
 from stagemap.ir.graph import Graph
-
-Run = dict[str, Array]
 
 _DAMAGED = (
     ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RecursionError, RuntimeError,
@@ -31,8 +29,11 @@ _DAMAGED = (
 
 def for_stages(
     outputs: Any, stages: Sequence[str], own: Sequence[Graph], named: Sequence[Graph]
-) -> list[Run | None]:
-    """Each stage's saved values, or None where it is to be run. `named` has the names to expect."""
+) -> list[list[Run] | None]:
+    """Each stage's saved values, a run for each sample, or None where the stage is to be run.
+
+    `own` are the stages' graphs, and `named` the graphs whose tensor names their values go by.
+    """
     if outputs is None:
         return [None, None]
     if isinstance(outputs, Mapping) and outputs and set(outputs) <= set(stages) - set(named[1].tensors):
@@ -43,7 +44,9 @@ def for_stages(
                 f"outputs= lists {len(outputs)} runs. Give two, one for each stage, or one file."
             )
         return [None if part is None else _one(part, graph) for part, graph in zip(outputs, own, strict=True)]
-    return _share_out(read_runs(outputs), _describe(outputs), own, named)
+    iterations = read_iterations(outputs)
+    runners = _share_out(iterations[0], _describe(outputs), own, named)
+    return [None if runner is None else [runs[runner] for runs in iterations] for runner in runners]
 
 
 def overlap(run: Run, graph: Graph) -> float:
@@ -51,22 +54,21 @@ def overlap(run: Run, graph: Graph) -> float:
     return len(graph.writers.keys() & run.keys()) / max(1, len(graph.writers.keys() | run.keys()))
 
 
-def read_runs(source: Any) -> dict[str, Run]:
-    """The first iteration of each runner in a file, in its parsed JSON, or in a dict of arrays."""
+def read_iterations(source: Any) -> list[dict[str, Run]]:
+    """For each sample, the arrays by runner. `source` is a file, its parsed JSON, or dicts of arrays."""
     try:
         content = _read(Path(source)) if isinstance(source, str | os.PathLike) else source
-        if isinstance(content, list):  # --save-inputs
-            content = content[0]
+        if isinstance(content, list) and content:  # --save-inputs
+            return [{"": _arrays(run)} for run in content]
         if isinstance(content.get("lst"), list):
-            if any(len(iterations) > 1 for _, iterations in content["lst"]):
-                warn(f"{_describe(source)} holds several iterations, and only the first is compared.")
-            return {
-                f"{name} ({position + 1})": _arrays(iterations[0]["outputs"])
-                for position, (name, iterations) in enumerate(content["lst"])
-            }
+            names = [f"{name} ({position + 1})" for position, (name, _) in enumerate(content["lst"])]
+            return [
+                {name: _arrays(run["outputs"]) for name, run in zip(names, runs, strict=True)}
+                for runs in zip(*(iterations for _, iterations in content["lst"]), strict=True)
+            ] or [{}]
         if content and all(isinstance(run, Mapping) and not _is_encoded(run) for run in content.values()):
-            return {str(name): _arrays(run) for name, run in content.items()}
-        return {"": _arrays(content)}
+            return [{str(name): _arrays(run) for name, run in content.items()}]
+        return [{"": _arrays(content)}]
     except OSError as error:
         raise StagemapError(f"{source} cannot be read ({error.strerror}). Check the path.") from error
     except _DAMAGED as error:
@@ -83,25 +85,29 @@ def _describe(source: Any) -> str:
     )
 
 
-def _one(source: Any, graph: Graph) -> Run:
-    runs = read_runs(source)
-    fitting = [run for name, run in runs.items() if len(runs) == 1 or _is_from(name, graph)]
+def _one(source: Any, graph: Graph) -> list[Run]:
+    iterations = read_iterations(source)
+    runs = iterations[0]
+    fitting = [name for name in runs if len(runs) == 1 or _is_from(name, graph)]
     if len(fitting) != 1:
         raise StagemapError(
             f"{_describe(source)} holds {len(runs)} runs ({', '.join(runs)}), and it is unclear which is "
             f"that of {graph.file.name}. Save each runner's outputs in a file of its own."
         )
-    return fitting[0]
+    return [each[fitting[0]] for each in iterations]
 
 
 def _is_from(runner: str, graph: Graph) -> bool:
-    return runner.startswith(("trt", "tensorrt")) == (graph.format == "tensorrt")
+    """Whether a run of this name may be the graph's: the name is its tool's, or no other tool's."""
+    if own := running(graph.format).saved_as:
+        return runner.startswith(own)
+    return not any(runner.startswith(running(tool).saved_as) for tool in registry.TOOLS)
 
 
 def _share_out(
     runs: dict[str, Run], name: str, own: Sequence[Graph], named: Sequence[Graph]
-) -> list[Run | None]:
-    """Runs go to the stages in order, unless the runners' or the tensors' names say otherwise."""
+) -> Sequence[str | None]:
+    """Each stage's runner. They go in order, unless the runners' or the tensors' names say otherwise."""
     if len(runs) not in (1, 2):
         raise StagemapError(f"{name} holds {len(runs)} runs. Save one or two, or give a file for each stage.")
 
@@ -116,7 +122,7 @@ def _share_out(
         return agreeing, shared
 
     order = [None, *runs][-2:]
-    return [None if runner is None else runs[runner] for runner in max(order, order[::-1], key=fit)]
+    return max(order, order[::-1], key=fit)
 
 
 def _read(path: Path) -> Any:

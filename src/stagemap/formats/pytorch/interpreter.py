@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import io
+import json
 import math
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind
 
-from stagemap.analysis.accuracy.saved import Run
-from stagemap.analysis.accuracy.values import Values, to_array
+from stagemap.formats.running import Run, Runner, Values, to_array
 from stagemap.formats.values import bare_op
 
 _CUDA = re.compile(rb'\{"type": ?"cuda", ?"index": ?\w+\}')
+_CALL_SPEC = re.compile(rb'("(?:in|out)_spec": ?)("(?:[^"\\]|\\.)*")')
+_BUILT_IN = (None, "builtins.tuple", "builtins.list", "builtins.dict")
 
 
-def run_program(source: Any, inputs: Run) -> Values:
-    """Run a live program, or the bytes of a .pt2 file, which this unpickles."""
-    program = torch.export.load(_for_this_machine(source)) if isinstance(source, bytes) else source
+def runner(source: Any) -> Runner:
+    """Of a live program, or of the bytes of a .pt2 file, which this unpickles."""
+    return partial(_run, torch.export.load(_loadable(source)) if isinstance(source, bytes) else source)
+
+
+def _run(program: Any, inputs: Run) -> Values:
     state = {**program.state_dict, **getattr(program, "constants", {})}
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     arguments = []
@@ -43,21 +49,40 @@ def run_program(source: Any, inputs: Run) -> Values:
     return values
 
 
-def _for_this_machine(data: bytes) -> io.BytesIO:
-    """The archive, moved to the CPU if it was exported on a GPU and there is none: torch cannot load that."""
+def _loadable(data: bytes) -> io.BytesIO:
+    """The archive without what torch may be unable to load here: a GPU, or the classes of other packages."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         texts = {name: archive.read(name) for name in archive.namelist() if name.endswith(".json")}
-        if not any(map(_CUDA.search, texts.values())) or torch.cuda.is_available():
+        mended = {name: _CALL_SPEC.sub(_with_tuples, text) for name, text in texts.items()}
+        if not torch.cuda.is_available():
+            mended = {name: _CUDA.sub(b'{"type": "cpu", "index": null}', t) for name, t in mended.items()}
+        if mended == texts:
             return io.BytesIO(data)
-        moved = io.BytesIO()
-        with zipfile.ZipFile(moved, "w") as copy:
+        result = io.BytesIO()
+        with zipfile.ZipFile(result, "w") as copy:
             for name in archive.namelist():
-                if name in texts:
-                    copy.writestr(name, _CUDA.sub(b'{"type": "cpu", "index": null}', texts[name]))
-                else:  # the example inputs are pickled with their device, and are not needed
+                if name in mended:
+                    copy.writestr(name, mended[name])
+                else:  # the example inputs are pickled with their device and classes, and are not needed
                     copy.writestr(name, b"" if "/sample_inputs/" in name else archive.read(name))
-    moved.seek(0)
-    return moved
+    result.seek(0)
+    return result
+
+
+def _with_tuples(match: re.Match[bytes]) -> bytes:
+    """Replace the classes that hold a call's arguments or results, such as Hugging Face's `ModelOutput`.
+
+    torch refuses a class that nobody has imported yet. The graph itself takes and gives flat lists.
+    """
+
+    def plain(spec: dict[str, Any]) -> dict[str, Any]:
+        kind = {} if spec["type"] in _BUILT_IN else {"type": "builtins.tuple", "context": "null"}
+        return spec | kind | {"children_spec": [plain(child) for child in spec["children_spec"]]}
+
+    protocol, spec = json.loads(json.loads(match[2]))
+    if plain(spec) == spec:
+        return match[0]
+    return match[1] + json.dumps(json.dumps([protocol, plain(spec)])).encode()
 
 
 class _Recorder(torch.fx.Interpreter):  # type: ignore[misc]

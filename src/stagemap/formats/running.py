@@ -1,0 +1,59 @@
+"""What a tool's `running.py` says about running its models, and what a run yields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stagemap.formats import registry
+from stagemap.formats.weights import Handle
+from stagemap.ir.graph import Graph
+
+Array = NDArray[Any]
+Run = dict[str, Array]  # by tensor name
+
+
+@dataclass
+class Values:
+    tensors: dict[str, Array]
+    # Intermediate values inside one operation, such as attention's scores, by the name of its result.
+    steps: dict[str, list[Array]] = field(default_factory=dict)
+
+
+Runner = Callable[[Run], Values]
+
+
+@dataclass(frozen=True)
+class Running:
+    """The value of `RUNNING` in a tool's `running.py`."""
+
+    package: str = ""  # the runtime to install
+    start: Callable[[], object] = lambda: None  # called before the package is imported
+    # Why this model must not be run, given whether the user trusts it: a sentence without its subject.
+    obstacle: Callable[[Handle, bool], str | None] = lambda handle, trust: None
+    load: Callable[[Graph, bytes], Runner] | None = None  # takes the content of the graph's file
+    # For a tool whose values are saved elsewhere: how its runs' names begin, and the command to save them.
+    saved_as: tuple[str, ...] = ()
+    how_to_save: str = ""
+
+
+def running(tool: str) -> Running:
+    module = registry.part(tool, "running")
+    return module.RUNNING if module else Running()
+
+
+def to_array(value: Any) -> Array:
+    """A copy of an array, a torch tensor on any device, or nested lists."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        narrow = (
+            value.is_floating_point()
+            and "float16" not in str(value.dtype).split(".")
+            and value.element_size() < 4
+        )
+        value = (value.float() if narrow else value).numpy()  # NumPy has no bfloat16 and no float8
+    return np.array(value)
