@@ -11,13 +11,24 @@ from typing import TYPE_CHECKING, Any
 from stagemap.errors import StagemapError, StagemapWarning
 
 if TYPE_CHECKING:
+    from stagemap.capture.profiling import profile
     from stagemap.examples import example
     from stagemap.view.widget import StageView
     from stagemap.workspace.stage import Stage
     from stagemap.workspace.workspace import Workspace, load, open
 
 __version__ = "0.1.0"
-__all__ = ["Stage", "StageView", "StagemapError", "StagemapWarning", "Workspace", "example", "load", "open"]
+__all__ = [
+    "Stage",
+    "StageView",
+    "StagemapError",
+    "StagemapWarning",
+    "Workspace",
+    "example",
+    "load",
+    "open",
+    "profile",
+]
 
 _HOMES = {
     "Stage": "workspace.stage",
@@ -26,6 +37,7 @@ _HOMES = {
     "example": "examples",
     "load": "workspace.workspace",
     "open": "workspace.workspace",
+    "profile": "capture.profiling",
 }
 
 

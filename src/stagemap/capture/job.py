@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from stagemap.capture import arrays
 
-STEP_FILE = "step.txt"
+STEP_FILE = "steps.txt"
 
 
 class Measured(NamedTuple):
@@ -34,6 +34,7 @@ class Result:
     version: str  # "torch 2.13.0"
     device: str | None = None  # the accelerator's name; None for this machine's CPU
     warnings: list[str] = field(default_factory=list)  # shown to the user
+    flags: list[str] | None = None  # the build's settings in the tool's spelling; None lists the job's
 
 
 @dataclass
@@ -51,12 +52,8 @@ class Job:
 
     def step(self, doing: str) -> None:
         """Say what takes the time now, as in "compiling". It is shown as progress, and after a failure."""
-        draft = self.scratch / f"{STEP_FILE}.tmp"
-        draft.write_text(doing, encoding="utf-8")
-        try:
-            os.replace(draft, self.scratch / STEP_FILE)
-        except PermissionError:  # on Windows, while the parent reads it
-            return
+        with open(self.scratch / STEP_FILE, "a", encoding="utf-8") as steps:
+            steps.write(f"{time.time()} {doing}\n")
 
     def feeds(self) -> dict[str, NDArray[Any]]:
         """The ONNX model's inputs."""

@@ -2,10 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import copy
+import sys
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from stagemap.capture.source_text import short_stack_trace
+from stagemap.errors import StagemapError
+
+
+def flattened(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
+    """The same graph and weights behind flat tuples, with buffers and example inputs of its own."""
+    import torch
+    from torch.export import ModuleCallEntry, ModuleCallSignature
+    from torch.utils import _pytree as pytree
+
+    def own(value: Any) -> Any:
+        return value.detach().clone() if type(value) is torch.Tensor else value
+
+    args = tuple(map(own, _flat_arguments(program, call)))
+    signature = ModuleCallSignature(
+        inputs=[],
+        outputs=[],
+        in_spec=pytree.tree_structure(((0,) * len(args), {})),
+        out_spec=pytree.tree_structure((0,) * program.call_spec.out_spec.num_leaves),
+    )
+    flat = copy.copy(program)
+    inner = [ModuleCallEntry(entry.fqn) for entry in program.module_call_graph[1:]]
+    flat._module_call_graph = [ModuleCallEntry("", signature), *inner]
+    flat._example_inputs, flat._guards_code = (args, {}), []  # the guards name the old arguments
+    flat._state_dict = {name: own(value) for name, value in program.state_dict.items()}
+    flat._constants = {name: own(value) for name, value in program.constants.items()}
+    return flat
+
+
+def _flat_arguments(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> list[Any]:
+    from torch.utils import _pytree as pytree
+
+    args, kwargs = call
+    names = program.module_call_graph[0].signature.forward_arg_names or ()
+    order = {name: position for position, name in enumerate(names)}
+    leaves = pytree.tree_leaves((args, dict(sorted(kwargs.items(), key=lambda item: order.get(item[0], 0)))))
+    if len(leaves) != program.call_spec.in_spec.num_leaves or (order and kwargs.keys() - order.keys()):
+        wanted = names or program.graph_signature.user_inputs
+        raise StagemapError(
+            f"The inputs do not fit the program, which takes {', '.join(map(str, wanted))}. "
+            "Pass them as they were passed to torch.export, or leave them out."
+        )
+    return list(leaves)
+
+
+def save(program: Any, path: Path) -> None:
+    import torch
+
+    traced = [
+        (node.meta, node.meta["stack_trace"]) for node in nodes(program) if node.meta.get("stack_trace")
+    ]
+    try:
+        for meta, trace in traced:
+            meta["stack_trace"] = short_stack_trace(trace)
+        torch.export.save(program, path)
+    finally:
+        for meta, trace in traced:
+            meta["stack_trace"] = trace
+
+
+def nodes(program: Any) -> Iterator[Any]:
+    """Those of the subgraphs too."""
+    for module in program.graph_module.modules():
+        yield from module.graph.nodes if hasattr(module, "graph") else ()
+
+
+def operator_modules(program: Any) -> list[str]:
+    """The modules that a child must import, because they register operators that the program calls."""
+    import torch
+
+    defined = getattr(getattr(torch._library, "custom_ops", None), "OPDEFS", {})
+    found = set()
+    for node in nodes(program):
+        if (namespace := getattr(node.target, "namespace", "aten")) != "aten":
+            function = getattr(defined.get(node.target.name()), "_init_fn", None)
+            found.add(getattr(function, "__module__", namespace))  # torchvision::nms is torchvision's
+    return sorted(name for name in found if name in sys.modules and name != "__main__")
 
 
 def load(path: Path, device: str, threads: int | None, imports: Iterable[str]) -> tuple[Any, tuple[Any, ...]]:
