@@ -18,6 +18,7 @@ class Steps(NamedTuple):
     before: Primitives  # the views and quantisations ahead of the first computing step
     after: Primitives  # those behind it, or all of them where nothing computes
     ordered: Primitives = ()  # `computes` as the node lists them
+    listed: Primitives = ()  # all of them, as the node lists them
 
 
 @lru_cache(maxsize=4096)
@@ -27,7 +28,7 @@ def describe(operators: tuple[str, ...]) -> Steps:
     first = next((i for i, primitive in enumerate(listed) if primitive not in moving), 0)
     computes = tuple(primitive for primitive in listed if primitive not in moving)
     after = tuple(primitive for primitive in listed[first:] if primitive in moving)
-    return Steps(tuple(sorted(computes)), tuple(listed[:first]), after, computes)
+    return Steps(tuple(sorted(computes)), tuple(listed[:first]), after, computes, tuple(listed))
 
 
 @lru_cache(maxsize=65536)

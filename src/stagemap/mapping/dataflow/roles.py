@@ -45,7 +45,7 @@ def classify(flow: Dataflow, i: int) -> tuple[Role, Steps]:
     if kernel:
         return Role.COMPUTE, steps
     if steps.computes == ("gather",) and _takes_one_index(flow, i):
-        return Role.VIEW, Steps((), (), ("slice",))
+        return Role.VIEW, describe(("slice",))
     return Role.COMPUTE, _by_operands(flow, i, steps)
 
 
@@ -103,7 +103,7 @@ def _by_operands(flow: Dataflow, i: int, steps: Steps) -> Steps:
             producer = flow.feeds[producer][0][0]
         varying = [size for size in weights[0].shape or () if size != 1]
         if len(varying) == 1 and flow.steps[producer].computes in (("conv",), ("matmul",)):
-            return Steps(("bias",), (), (), ("bias",))
+            return Steps(("bias",), (), (), ("bias",), ("bias",))
     product = ops.HEAVY.intersection(computes) and "exp" not in computes and "bias" not in computes
     if product and any(len(t.shape or ()) == 1 and t.dtype != "int64" for t in weights[1:]):
         return steps._replace(computes=tuple(sorted((*computes, "bias"))))

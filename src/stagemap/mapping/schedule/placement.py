@@ -1,0 +1,130 @@
+"""Placing what no step of a schedule lists, between the steps that made its operands and that need it."""
+
+from __future__ import annotations
+
+from stagemap.ir import ops
+from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.primitives import UNLISTED
+from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.rule import Needs, Proposals, rule
+from stagemap.mapping.state import Side, State
+
+_EPILOGUES = frozenset({"activation", "elementwise"})
+
+
+@rule(Needs.SCHEDULE)
+def unlisted_computation(state: State) -> Proposals:
+    """Give a light node to the step that is likeliest to have done it without saying so.
+
+    MatMul -> Add -> Gelu -> MatMul   ->   "first product", "second product"      both go to the first
+    """
+    a, target = state.a, state.b.flow
+    due = _due(a)
+    for i in a.unlinked(Role.COMPUTE):
+        if a.flow.heavy[i] or any(a.flow.heavy[p] and not a.partners[p] for p in a.flow.up[i]):
+            continue
+        made, used = _made(a, i), due[i]
+        pointwise = a.flow.category(i) in _EPILOGUES or a.flow.steps[i].computes == ("affine",)
+        if made is not None and made == used:
+            yield from a.pair(i, [made], "order", enclosed=True)
+        elif a.flow.steps[i].computes == ("concat",) and not _is_open(target, made):
+            if target.compiled:
+                yield a.excuse(i, "written in place")
+        elif _scales_operand(a, i, used):
+            yield from a.pair(i, [used or 0], "folded")
+        elif made is not None and pointwise and _takes_epilogue(target, made):
+            yield from a.pair(i, [made], "order", epilogue=True)
+        elif hosts := [j for j in _between(made, used) if _is_open(target, j)]:
+            yield from a.pair(i, hosts[:1], "order", unlisted=True, rivals=len(hosts) - 1)
+        elif used is not None and (pointwise or a.flow.steps[i].computes == ("pad",)):
+            later = made is None or not pointwise or target.category(used) == "attention"
+            yield from a.pair(i, [used if later or made is None else made], "order")
+
+
+@rule(Needs.SCHEDULE)
+def unlisted_movement(state: State) -> Proposals:
+    """A Quantize goes to the step before it, a Dequantize to each that reads it, and a view to its like.
+
+    Conv -> Q -> DQ -> Conv   ->   "first convolution" with Q, "second convolution" with DQ
+    """
+    a, target, flow = state.a, state.b.flow, state.a.flow
+    due = _due(a)
+    for i in flow.order:
+        after = flow.steps[i].after
+        if flow.role[i] is Role.QUANTIZE and "quantize" not in after:
+            readers = [j for n in a.linked_after(i) for j in _reading_steps(a, n)]
+            yield from a.pair(i, readers if not a.partners[i] or target.compiled else (), "quantized")
+        elif flow.role[i] in (Role.QUANTIZE, Role.VIEW) and not a.partners[i]:
+            made, used = _made(a, i), due[i]
+            if made is None and used is None:
+                continue
+            if after == ("cast",) and not target.compiled:
+                yield a.excuse(i, "cast")
+                continue
+            onward = made is None or (flow.role[i] is Role.VIEW and _goes_onward(a, i, made, used))
+            host = used if onward and used is not None else made
+            evidence = "quantized" if flow.role[i] is Role.QUANTIZE else "order"
+            yield from a.pair(i, [host or 0], evidence, enclosed=made == used)
+
+
+def _made(side: Side, i: int) -> int | None:
+    """The last step that made an operand."""
+    steps = side.counterparts(side.linked_before(i))
+    return max((j for j in steps if j < side.other.flow.count), default=None)
+
+
+def _due(side: Side) -> list[int | None]:
+    """For each node, the first step that needs its result."""
+    flow, count = side.flow, side.other.flow.count
+    due: list[int | None] = [None] * len(flow.order)
+    for i in reversed(flow.order):
+        for c in flow.consumers[i]:
+            step = min(side.partners[c]) if side.partners[c] else None if flow.heavy[c] else due[c]
+            if step is not None and step < count and step < (count if (known := due[i]) is None else known):
+                due[i] = step
+    return due
+
+
+def _between(made: int | None, used: int | None) -> range:
+    """The steps that may hold a node, but no more than a few, so that the work stays linear."""
+    if made is None:
+        return range(0) if used is None else range(used, max(used - 16, -1), -1)
+    return range(made, min(made + 16, made + 16 if used is None else used + 1))
+
+
+def _is_open(target: Dataflow, j: int | None) -> bool:
+    """Whether the step admits to doing more than it lists."""
+    return j is not None and j < target.count and UNLISTED in target.steps[j].computes
+
+
+def _takes_epilogue(target: Dataflow, j: int) -> bool:
+    return target.category(j) in ops.HEAVY or _is_open(target, j)
+
+
+def _scales_operand(side: Side, i: int, used: int | None) -> bool:
+    """A factor on a query or a key is applied by the product that reads it."""
+    flow = side.flow
+    if used is None or flow.steps[i].computes != ("mul",) or len(flow.feeds[i]) != 1:
+        return False
+    products = [n for n in flow.down[i] if flow.heavy[n] and len(flow.feeds[n]) > 1]
+    return len(products) == len(flow.down[i]) == 1 and used in side.partners[products[0]]
+
+
+def _reading_steps(side: Side, consumer: int) -> list[int]:
+    """Where a consumer's work begins, and for a product also the kernel that scales its result."""
+    target = side.other.flow
+    steps = [j for j in side.counterparts([consumer]) if j < target.count]
+    if not side.flow.heavy[consumer]:
+        return steps[:1]
+    return [j for j in steps if j == steps[0] or target.steps[j].ordered[:1] != ("add",)]
+
+
+def _goes_onward(side: Side, i: int, made: int, used: int | None) -> bool:
+    """Whether a view belongs with what follows: with the next view, or a step that lists its kind."""
+    flow, target = side.flow, side.other.flow
+    if used is None:
+        return False
+    if flow.role[flow.feeds[i][0][0]] is Role.VIEW and not target.heavy[made]:
+        return False
+    kind = flow.steps[i].after[0]
+    return target.heavy[made] or kind not in target.steps[made].after
