@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
+from stagemap.analysis.sizes import Given, as_timed, differ, with_sizes
 from stagemap.analysis.timings import last_timed
+from stagemap.errors import warn
 from stagemap.ir import ops, work
 from stagemap.ir.graph import ROOT
 
@@ -29,18 +31,27 @@ _COLUMNS = {
 }
 
 
-def work_table(lineage: Lineage, stage: str | None) -> pd.DataFrame:
+def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) -> pd.DataFrame:
     """One row a node. Without a stage, the last that has a profile, or else the last."""
     if not lineage.names:
         return table(_COLUMNS, ())
     stage = stage or last_timed(lineage) or lineage.names[-1]
-    graph, origins = lineage.graphs[stage], lineage.origins(stage)
+    graph, origins = as_timed(lineage, stage), lineage.origins(stage)
+    times = graph.times
+    if given is not None:
+        timed, graph = graph, with_sizes(lineage.graphs[stage], given)
+        if times and differ(timed, graph):
+            warn(f"{stage!r} was timed with other sizes than these, so its times and rates are left out.")
+            times = {}
+    # The time of a launch or a wait is not that of the node's work.
+    idle = {row.name for row in graph.profile.rows if row.measures != "work"} if graph.profile else ()
     rows = []
     for i, node in enumerate(graph.nodes):
-        flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), graph.times.get(i)
+        flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
         module = origins[i].module
         about = node.name, node.op, ops.node_category(node), ROOT if module == "" else module, node.precision
-        rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
+        busy_ms = None if node.name in idle else time_ms
+        rates = _ratio(flops, busy_ms, 1e-9), _ratio(moved, busy_ms, 1e-6)
         rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
     return table(_COLUMNS, rows)
 

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from stagemap.formats.format import Format
+from stagemap.ir import meter
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
 
@@ -53,3 +54,6 @@ def format_of(graph: Graph) -> Format:
 def profiler_of(profile: Profile) -> Format:
     tool = profile.facts.get("tool")
     return next((each for each in all_formats() if tool in each.profilers), _NEUTRAL)
+
+
+meter.find_meters_with(lambda tool: getattr(part(tool, "work"), "METER", None))

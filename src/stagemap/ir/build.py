@@ -178,11 +178,3 @@ def tally(items: Iterable[object], most: int = 3) -> str:
     # After "9 × a", a bare "b" would read as if the 9 counted it too.
     shown = [item if counts[0][1] == 1 else f"{count} × {item}" for item, count in counts[:most]]
     return ", ".join(shown) + (f" and {len(counts) - most} more" if len(counts) > most else "")
-
-
-def is_quantized(dtype: str | None) -> bool:
-    return dtype != "bool" and (work.bits(dtype) or 32) <= 8
-
-
-def is_float(dtype: str | None) -> bool:
-    return dtype in ("float16", "bfloat16", "float32", "float64")

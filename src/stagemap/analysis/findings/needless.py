@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from stagemap.ir import ops, work
 from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, is_float, is_quantized, tally
+from stagemap.ir.build import Build, tally
+from stagemap.ir.work import is_float, is_quantized
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
 # What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from stagemap.ir import ops
 from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, is_float, is_quantized, tally
+from stagemap.ir.build import Build, tally
 from stagemap.ir.graph import Graph, Node
+from stagemap.ir.work import is_float, is_quantized
 
 
 def quantization_not_applied(build: Build) -> Diagnosis:

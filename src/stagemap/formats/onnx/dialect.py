@@ -19,6 +19,7 @@ _OPERATORS = {
         "maxpool": "globalmaxpool",
         "sum": "globalaveragepool",
     },
+    "reduce": {"abs sum": "reducel1", "exp sum log": "reducelogsumexp", "mul sum": "reducesumsquare"},
     "index": {
         "gather": "gathernd gatherelements",
         "scatter": "scatternd scatterelements",

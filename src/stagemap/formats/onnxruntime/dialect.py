@@ -6,10 +6,15 @@ from stagemap.ir import ops
 from stagemap.mapping.dialect import Dialect
 
 _OPERATORS = {
-    "attention": {f"matmul {ops.SOFTMAX} matmul": "multiheadattention groupqueryattention"},
+    "attention": {
+        f"matmul {ops.SOFTMAX} matmul": """multiheadattention groupqueryattention qattention packedattention
+            packedmultiheadattention decodermaskedmultiheadattention decodermaskedselfattention
+            pagedattention""",
+    },
     "conv": {"conv": "fusedconv nhwcconv nhwcfusedconv"},
     "matmul": {
-        "matmul": "fusedgemm fusedmatmul qgemm matmulintegertofloat dynamicquantizematmul matmulnbits",
+        "matmul": """fusedgemm fusedmatmul qgemm matmulintegertofloat dynamicquantizematmul matmulnbits
+            matmulbnb4 matmulfpq4 gemmfloat8""",
     },
     "norm": {
         f"add {ops.NORMALIZE} mul add": "skiplayernormalization",
@@ -17,19 +22,23 @@ _OPERATORS = {
         ops.RMS: "simplifiedlayernormalization",
         f"add {ops.RMS}": "skipsimplifiedlayernormalization",
     },
-    "pool": {"sum": "qlinearglobalaveragepool qlinearaveragepool"},
+    "pool": {"sum": "qlinearglobalaveragepool qlinearaveragepool", "maxpool": "nhwcmaxpool"},
+    "reduce": {"sum": "qlinearreducemean"},
     "activation": {
+        "leaky": "qlinearleakyrelu",
         "sigmoid": "qlinearsigmoid",
         "sigmoid mul": "quickgelu",
         f"bias {ops.GELU}": "biasgelu",
         ops.GELU_TANH: "fastgelu",
         ops.SOFTMAX: "qlinearsoftmax",
     },
-    "index": {"concat": "qlinearconcat"},
+    "index": {"concat": "qlinearconcat", "gather": "gatherblockquantized"},
     "elementwise": {
         "add": "qlinearadd",
         "mul": "qlinearmul",
+        "select": "qlinearwhere",
     },
+    "control": {"recurrent": "dynamicquantizelstm"},
     "reformat": {"identity": "reorderinput reorderoutput memcpyfromhost memcpytohost"},
 }
 

@@ -11,8 +11,8 @@ _OPERATORS = {
             scaleddotproductefficientattention scaleddotproductcudnnattention flexattention""",
     },
     "matmul": {
-        "matmul": "mm bmm intmm scaledmm mv",
-        "matmul bias": "addmm baddbmm",
+        "matmul": "mm bmm intmm scaledmm mv linalgmatmul",
+        "matmul bias": "addmm baddbmm addbmm addmv",
     },
     "norm": {
         "affine": "batchnormlegit batchnormlegitnotraining batchnormlegitfunctional cudnnbatchnorm",

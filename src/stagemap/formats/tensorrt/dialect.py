@@ -9,6 +9,7 @@ from stagemap.mapping.dialect import Dialect
 
 # The clipped words are those of kernel names, which a version 1 bundle holds as they stood.
 _OPERATORS = {
+    "attention": {f"matmul {ops.SOFTMAX} matmul": "trtattention"},
     "conv": {"conv": "correlation corr"},
     "matmul": {"matmul": "matrixmultiply"},
     "norm": {
@@ -30,8 +31,10 @@ _OPERATORS = {
         "round": "roun",
     },
     "quantize": {
-        "quantize": "trtfp8quantizelinear trtfp4dynamicquantize",
-        "dequantize": "trtfp8dequantizelinear",
+        "quantize": """trtfp8quantizelinear trtint4quantizelinear trtfp4dynamicquantize
+            trtmxfp8dynamicquantize""",
+        "dequantize": "trtfp8dequantizelinear trtint4dequantizelinear trtmxfp8dequantizelinear",
+        "quantize dequantize": "trtfp4qdq",
     },
     "view": {
         "reshape": "resh",
@@ -40,7 +43,7 @@ _OPERATORS = {
         "expand": "repl",
     },
     "reformat": {"identity": "myelinreformat"},
-    "bookkeeping": {"check": "signal wait shapecall trainstation devicetoshapehost"},
+    "bookkeeping": {"check": "signal wait signalandwait shapecall trainstation devicetoshapehost"},
 }
 
 
