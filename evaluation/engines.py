@@ -83,6 +83,13 @@ def from_log(architecture: str, variant: str, model: Path, log: Path) -> Engine:
     return Engine(architecture, name, model, log_layers(log), [], None, group=name)
 
 
+def from_synthetic(path: Path) -> Engine:
+    """`<variant>.<version>.synthetic.json`, made from `<variant>.onnx`."""
+    document, folder = json.loads(path.read_text(encoding="utf-8")), path.parent
+    model, name = folder / f"{path.name.split('.')[0]}.onnx", f"{folder.name}/{path.stem}"
+    return Engine(folder.name, name, model, document["Layers"], document["Bindings"], None, group=name)
+
+
 def from_layer_files(folder: Path) -> Iterator[Engine]:
     """`model*.onnx` with `*layers.json` and `*profile.json`, or with a `report.json` that holds both."""
     model = next(folder.glob("model*.onnx"), None)

@@ -64,6 +64,8 @@ def engines_in(suite: str, folder: Path) -> Iterator[engines.Engine]:
         for log in sorted(folder.glob("*.rtx.log")):
             variant = log.name.removesuffix(".rtx.log")
             yield engines.from_log(folder.name, variant, folder / f"{variant}.onnx", log)
+    elif suite == "synthetic":
+        yield from map(engines.from_synthetic, sorted(folder.glob("*.synthetic.json")))
 
 
 def link_cases(

@@ -17,8 +17,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from torch import nn
 
 from evaluation.generate.models.example import Example
-
-Feed = dict[str, Any]
+from evaluation.generate.running import Feed
 
 
 def without_folders(trace: str) -> str:
@@ -81,18 +80,23 @@ def quantized_after_training(source: Path, target: Path, feed: Feed) -> None:
 
 
 class FakeQuantizer(nn.Module):
-    def __init__(self, channels: int | None = None) -> None:
+    """Takes its range from the first tensor that it sees, so the readers of one tensor share a scale."""
+
+    def __init__(self, per_channel: bool) -> None:
         super().__init__()
-        self.step, self.channels = 0.02 + 0.02 * torch.rand(channels or 1), channels
+        self.per_channel, self.step = per_channel, None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if self.channels is None:
-            return torch.fake_quantize_per_tensor_affine(x, float(self.step), 0, -128, 127)
-        zeros = torch.zeros(self.channels, dtype=torch.int32)
-        return torch.fake_quantize_per_channel_affine(x, self.step / 16, zeros, 0, -128, 127)
+        if self.step is None:
+            size = x.detach().abs()
+            self.step = size.flatten(1).amax(1) / 127 if self.per_channel else float(size.max()) / 127
+        if not self.per_channel:
+            return torch.fake_quantize_per_tensor_affine(x, self.step, 0, -128, 127)
+        zeros = torch.zeros_like(self.step, dtype=torch.int32)
+        return torch.fake_quantize_per_channel_affine(x, self.step, zeros, 0, -128, 127)
 
 
-def with_fake_quantizers(model: nn.Module) -> nn.Module:
+def with_fake_quantizers(model: nn.Module, inputs: Feed) -> nn.Module:
     """A copy as quantisation-aware training leaves it: each layer has its own input and weight quantiser."""
 
     def forward(layer: nn.Module, x: torch.Tensor) -> torch.Tensor:
@@ -104,9 +108,7 @@ def with_fake_quantizers(model: nn.Module) -> nn.Module:
     model = copy.deepcopy(model)
     for layer in list(model.modules()):
         if type(layer) in (nn.Conv1d, nn.Conv2d, nn.Linear):
-            layer._input_quantizer, layer._weight_quantizer = (
-                FakeQuantizer(),
-                FakeQuantizer(len(layer.weight)),
-            )
+            layer._input_quantizer, layer._weight_quantizer = FakeQuantizer(False), FakeQuantizer(True)
             layer.forward = forward.__get__(layer)
+    model(*inputs.values())
     return model

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import torch
 
-from evaluation.generate.models import convnets, detectors, library
+from evaluation.generate.models import convnets, detectors, encoders, library
 from evaluation.generate.models.example import Example
 
-MODELS = {**detectors.MODELS, **convnets.MODELS, **library.MODELS}
+MODELS = {**detectors.MODELS, **convnets.MODELS, **encoders.MODELS, **library.MODELS}
 
 
 def build(name: str) -> Example:

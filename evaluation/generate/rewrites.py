@@ -1,0 +1,79 @@
+"""What ONNX Runtime's own tools make of a transformer, with the truth.
+
+Quantisation changes every value a little, so equal values cannot be the anchors. These tools keep the name of
+a tensor that survives, so an anchor is a tensor of one name and shape whose values still correlate.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.optimizer import optimize_model
+
+from evaluation.case import Pair
+from evaluation.generate import running
+from evaluation.generate.values import Run
+
+MIN_CORRELATION = 0.8
+
+
+def write(model: Path, heads: int, width: int) -> list[Path]:
+    dynamic, optimised, nbits, fused = (
+        model.with_stem(f"{model.stem}-{kind}") for kind in ("dynamic", "dynamic-ort", "nbits", "fused")
+    )
+    quantize_dynamic(model, dynamic, op_types_to_quantize=["MatMul", "Gather"], weight_type=QuantType.QInt8)
+    running.optimise(dynamic, optimised)
+    quantizer = MatMulNBitsQuantizer(onnx.load(model), block_size=32, is_symmetric=True)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(nbits))
+    optimize_model(str(model), "bert", heads, width, opt_level=0).save_model_to_file(str(fused))
+    return [dynamic, optimised, nbits, fused]
+
+
+def _main_stream(run: Run) -> set[str]:
+    """The tensors that depend on the first input. A mask is rebuilt freely, so it has no truth."""
+    reached = set(run.inputs[:1])
+    for node in run.nodes:
+        if run.roles[node.name] in ("data", "noop") and not reached.isdisjoint(node.inputs):
+            reached.update(node.outputs)
+    return reached
+
+
+def _group(run: Run, stream: set[str], anchor: str, anchors: set[str]) -> tuple[set[str], set[str]]:
+    """The nodes between an anchor and the anchors before it, and those anchors."""
+    writer = {name: node for node in run.nodes for name in node.outputs}
+    waiting, seen, members, start = [anchor], set(), set(), set()
+    while waiting:
+        node = writer[waiting.pop()]
+        # Whom a quantiser of an activation belongs to is a matter of convention.
+        if run.roles[node.name] == "data" and node.op != "DynamicQuantizeLinear":
+            members.add(node.name)
+        read = stream.intersection(node.inputs)
+        start |= read & anchors
+        waiting += read - anchors - seen
+        seen |= read
+    return members, start
+
+
+def match_tensors(a: Run, b: Run) -> set[Pair]:
+    def agree(name: str) -> bool:
+        x, y = a.values[name][0], b.values[name][0]
+        return x.shape == y.shape and bool(np.corrcoef(x.ravel(), y.ravel())[0, 1] > MIN_CORRELATION)
+
+    left, right = _main_stream(a), _main_stream(b)
+    anchors = {name for name in left & right & set(a.values) & set(b.values) if agree(name)}
+    pairs = set()
+    for anchor in anchors - set(a.inputs):
+        (ours, our_start), (theirs, their_start) = (
+            _group(a, left, anchor, anchors),
+            _group(b, right, anchor, anchors),
+        )
+        if our_start == their_start and (
+            min(len(ours), len(theirs)) == 1 or max(len(ours), len(theirs)) <= 4
+        ):
+            pairs |= {(x, y) for x in ours for y in theirs}
+    return pairs
