@@ -159,10 +159,8 @@ def test_source_lines_can_be_left_out(run, tmp_path):
     ("line", "complaint"),
     [
         ("map resnet/modle.onnx", "Did you mean 'model.onnx'"),
-        ("map resnet", "folder"),
         ("map resnet/model.onnx", "only stage"),
         ("diff resnet/model.onnx", "only stage"),
-        ("timings synthetic.profile.json", "synthetic.profile.json"),
         (f"map {RESNET} -b tensort", "Did you mean 'tensorrt'"),
         (f"timings {RESNET}", "no timings for model.pt2, model.onnx, build.log"),
         (f"timings {TIMED} --stage qdq", "no timings for qdq.onnx"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zipfile
@@ -14,6 +15,7 @@ from stagemap.bundle import schema
 from stagemap.bundle.codecs import Malformed
 from stagemap.errors import StagemapError
 from stagemap.formats import limits
+from stagemap.formats.reading import Upload
 
 MANIFEST = "stagemap.json"
 _NAME_OFFSET = 30  # of the first member's name in a zip file
@@ -21,6 +23,7 @@ _NAME_OFFSET = 30  # of the first member's name in a zip file
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 PathLike = str | os.PathLike[str]
+Packed = PathLike | bytes | Upload
 
 
 def write(file: BinaryIO, members: Iterable[tuple[str, Any]]) -> None:
@@ -40,19 +43,31 @@ def write(file: BinaryIO, members: Iterable[tuple[str, Any]]) -> None:
             archive.writestr(member, text, zipfile.ZIP_DEFLATED)
 
 
-def is_bundle(path: PathLike) -> bool:
+def is_bundle(source: Packed) -> bool:
     """Whether the file is meant as a bundle, be it whole, cut off or repacked."""
-    path = os.path.expanduser(path)
-    if not os.path.isfile(path):  # looking into a pipe would use up its content
+    # Looking into a pipe would use up its content.
+    if isinstance(source, str | os.PathLike) and not os.path.isfile(os.path.expanduser(source)):
         return False
     try:
-        with open(path, "rb") as file:
+        with _stream(source) as file:
             head = file.read(_NAME_OFFSET + len(MANIFEST))
             if not head.startswith(b"PK"):
                 return False
             return head[_NAME_OFFSET:] == MANIFEST.encode() or MANIFEST in zipfile.ZipFile(file).namelist()
     except _DAMAGE:
         return False
+
+
+def name_of(source: Packed) -> str:
+    if isinstance(source, Upload):
+        return source.name
+    return "<bytes>" if isinstance(source, bytes) else os.fspath(source)
+
+
+def _stream(source: Packed) -> BinaryIO:
+    if isinstance(source, bytes | Upload):
+        return io.BytesIO(source if isinstance(source, bytes) else source.data)
+    return open(os.path.expanduser(source), "rb")
 
 
 class Members:
@@ -115,22 +130,22 @@ class Members:
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[Members]:
-    name = os.fspath(path)
+def opened(source: Packed) -> Iterator[Members]:
+    name = name_of(source)
     try:
-        open(os.path.expanduser(path), "rb").close()
+        file = _stream(source)
     except OSError as error:
         raise StagemapError(f"Cannot open {name}: {error.strerror}. Check the bundle's path.") from None
-    if not is_bundle(path):
-        raise StagemapError(
-            f"{name} is not a stagemap bundle, which is a zip file holding {MANIFEST}. "
-            "Write one with Workspace.save, or give a model's own files to Workspace([...])."
-        )
-    try:
-        archive = zipfile.ZipFile(os.path.expanduser(path))
-    except _DAMAGE:
-        raise _damaged(name, "it is cut off, or its zip directory is broken") from None
-    with archive:
+    with file:
+        if not is_bundle(source):
+            raise StagemapError(
+                f"{name} is not a stagemap bundle, which is a zip file holding {MANIFEST}. "
+                "Write one with Workspace.save, or give a model's own files to Workspace([...])."
+            )
+        try:
+            archive = zipfile.ZipFile(file)
+        except _DAMAGE:
+            raise _damaged(name, "it is cut off, or its zip directory is broken") from None
         yield Members(archive, name)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +55,10 @@ class Format:
     def read_json(self, document: Any, file: File) -> Reading | None:
         """A parsed JSON file, or a dict or list that the user passed."""
         return None
+
+    def is_document(self, container: Mapping[Any, Any] | list[Any]) -> bool:
+        """Whether a dict or list that stands where several sources may is this tool's parsed JSON."""
+        return False
 
     def read_object(self, source: object, file: File) -> Reading | None:
         """A live object. `class_names` tells its kind without importing its package."""

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stagemap.errors import StagemapError, StagemapWarning
-from stagemap.formats import files, refusals, text
+from stagemap.errors import StagemapError, StagemapWarning, held_warnings
+from stagemap.formats import dialects, files, limits, refusals, text  # noqa: F401 (dialects: for `ops`)
 from stagemap.formats.files import Content
 from stagemap.formats.profiles import documents, tables
 from stagemap.formats.reading import Reading, Upload
@@ -25,8 +25,12 @@ def read_one(source: object) -> Reading:
     """Read a path, a file's content or a live object."""
     content = _content_of(source)
     file = content.file if content else File(f"<{type(source).__name__}>")
-    with guard(file.name):
-        return _read_bytes(content) if content else _read_object(source, file)
+    with guard(file.name), held_warnings() as messages:
+        reading = _read_bytes(content) if content else _read_object(source, file)
+    if reading.graph:
+        limits.check_edges(reading.graph, file.name)
+    reading.warnings = messages
+    return reading
 
 
 @contextmanager

@@ -7,19 +7,18 @@ from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.formats.format import Refusal
+from stagemap.formats.reading import NotOursError
 from stagemap.formats.registry import all_formats
 from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
 from stagemap.ir.file import File
 
 __all__ = ["EXPORT_LAYERS", "EXPORT_PROFILE", "NSYS_STATS"]
 
+_LFS_POINTER = re.compile(rb"(?:\xef\xbb\xbf)?version https://(?:git-lfs|hawser)")
 _OF_NO_TOOL = (
     Refusal(
-        rb"(?:\xef\xbb\xbf)?version https://(?:git-lfs|hawser)",
-        "a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.",
-    ),
-    Refusal(
-        rb"PK\x03\x04.{26}stagemap\.json", "a saved workspace, not one stage. Open it with stagemap.open."
+        rb"PK\x03\x04.{26}stagemap\.json",
+        "a saved workspace, not one stage. Open it with stagemap.open.",
     ),
     Refusal(rb"PK\x03\x04.*xl/work", "a spreadsheet. Save it as CSV, or pass pandas.read_excel(path)."),
     Refusal(
@@ -31,6 +30,10 @@ _OF_NO_TOOL = (
 
 def check_start(head: bytes, name: str) -> None:
     """Refuse a file whose first bytes show it to be one that people bring by mistake."""
+    if _LFS_POINTER.match(head):  # it stands for a file that may well be ours, so a folder warns of it
+        raise StagemapError(
+            f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository."
+        )
     for start, what in (*_OF_NO_TOOL, *(refusal for tool in all_formats() for refusal in tool.refused)):
         if re.match(start, head, re.S):
             raise _is(name, what)
@@ -71,19 +74,10 @@ def end_to_end_times(name: str) -> StagemapError:
     )
 
 
-def profile_alone(name: str) -> StagemapError:
-    return _is(
-        name,
-        "a profile: it has timings but no graph. Pass it after the graph that it times, as in "
-        f"['layers.json', {name!r}] or load('layers.json', profile={name!r}). "
-        f"trtexec writes an engine's layers with {EXPORT_LAYERS}.",
-    )
-
-
 def _supported() -> str:
     kinds = "".join(f"{tool.reads}, " for tool in all_formats() if tool.reads)
     return f"stagemap reads {kinds}and per-layer timings (JSON, a log or CSV)."
 
 
 def _is(name: str, what: str) -> StagemapError:
-    return StagemapError(f"{name} is {what.replace('{name}', name)}")
+    return NotOursError(f"{name} is {what.replace('{name}', name)}")

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from stagemap.workspace.lineage import Lineage
 
 Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
+
+
+class InputFile(NamedTuple):
+    path: str
+    is_bundle: bool = False
 
 
 @dataclass
@@ -16,12 +21,18 @@ class Document:
     notes: str = ""
     annotations: dict[str, Annotation] = field(default_factory=dict)  # by column name
     view: dict[str, Any] = field(default_factory=dict)  # the front end's saved state
+    # Every file that was read, also for a stage or a profile that is gone. They are guarded, and never saved.
+    files: frozenset[InputFile] = frozenset()
 
     def without_source_lines(self) -> Document:
-        """A copy with no stack traces, which hold the author's paths and code."""
+        """A copy with no stack traces or source text, which hold the author's paths and code."""
         old = self.lineage
         graphs = {
-            name: replace(graph, nodes=[replace(node, stack=()) for node in graph.nodes])
+            name: replace(
+                graph,
+                nodes=[replace(node, stack=()) for node in graph.nodes],
+                facts={key: value for key, value in graph.facts.items() if key != "sources"},
+            )
             for name, graph in old.graphs.items()
         }
         # Stacks are evidence, so the links are made before they go.

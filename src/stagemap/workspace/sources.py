@@ -1,63 +1,60 @@
-"""From what the user passes to a Workspace, to named graphs."""
+"""The forms in which a user gives sources, and the names that stages get."""
 
 from __future__ import annotations
 
 import io
 import os
-from collections.abc import Container, Iterator, Mapping, ValuesView
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence, ValuesView
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from stagemap import formats
 from stagemap.errors import StagemapError
-from stagemap.formats.tensorrt.inspector import find_engines
-from stagemap.ir.graph import Graph
+from stagemap.formats.registry import all_formats
 from stagemap.workspace.stage import Stage
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def read_stages(sources: Any) -> dict[str, Graph]:
-    """The stages of a list, of a dict that names them, or of one source alone."""
-    if isinstance(sources, Mapping) and not _is_document(sources):
-        given: list[str | None] = [checked_name(name) for name in sources]
-        items = list(sources.values())
+# A path, a file's content, parsed JSON, a table of times, a Stage or a (graph, profile) pair. `object`
+# stands for the live objects of packages that need not be installed, such as an ExportedProgram.
+Source: TypeAlias = (
+    "str | os.PathLike[str] | bytes | IO[Any] | Mapping[str, Any] | Sequence[Any] | pd.DataFrame | Stage"
+    " | object"
+)
+
+
+class Given(NamedTuple):
+    source: object
+    name: str | None = None
+
+
+def listed(sources: object) -> list[Given]:
+    """The sources in a list, in a dict that names them, or one source alone."""
+    if isinstance(sources, Mapping) and not _is_one_document(sources):
+        items = [Given(source, checked_name(name)) for name, source in sources.items()]
+    # An open file is an iterator too, but over its lines.
+    elif isinstance(sources, list | tuple | Iterator | ValuesView) and not isinstance(sources, io.IOBase):
+        sources = list(sources)
+        items = [Given(sources)] if _is_one_document(sources) else list(map(Given, sources))
     else:
-        items = list(sources) if _is_several(sources) else [sources]
-        given = [given_name(item) for item in items]
+        items = [Given(sources)]
     if not items:
         raise StagemapError('There are no sources. Pass a list such as ["model.onnx", "layers.json"].')
-    read = formats.read_all([plain(item) for item in items])
-    # Names that the user gave are reserved first, so that no default takes one.
-    taken = {name for name in given if name}
-    graphs: dict[str, Graph] = {}
-    for position, graph in read:
-        wanted = None if position is None else given[position]
-        name = wanted if wanted and wanted not in graphs else unused_name(wanted or graph.format, taken)
-        taken.add(name)
-        graphs[name] = graph
-    return graphs
+    return items
 
 
-def plain(source: Any) -> Any:
+def plain(source: object) -> object:
     """The source as readers take it: they know graphs, but not stages."""
     if isinstance(source, list) and source and _is_file(source[0]):
         source = tuple(source)  # a pair in square brackets, which would pass for a list of layer names
-    if isinstance(source, tuple) and source and isinstance(source[0], Stage):
-        return (source[0]._graph, *map(plain, source[1:]))
+    if isinstance(source, tuple):
+        return tuple(each._graph if isinstance(each, Stage) else each for each in source)
     return source._graph if isinstance(source, Stage) else source
 
 
-def given_name(source: Any) -> str | None:
-    """The name that a Stage was loaded with, if any."""
-    stage = source[0] if isinstance(source, tuple | list) and source else source
-    return stage._name if isinstance(stage, Stage) else None
-
-
-def new_name(wanted: str | None, graph: Graph, taken: Container[str]) -> str:
-    """The name for a stage that joins others."""
-    if wanted is None:
-        return unused_name(graph.format, taken)
-    if checked_name(wanted) in taken:
-        raise StagemapError(f"There is a stage {wanted!r} already. Choose another name, or remove it first.")
-    return wanted
+def stage_in(source: object) -> Stage | None:
+    """The Stage that a source is, or that a pair begins with."""
+    first = source[0] if isinstance(source, tuple | list) and source else source
+    return first if isinstance(first, Stage) else None
 
 
 def unused_name(base: str, taken: Container[str]) -> str:
@@ -68,22 +65,19 @@ def unused_name(base: str, taken: Container[str]) -> str:
     return name
 
 
-def checked_name(name: Any) -> str:
+def checked_name(name: object) -> str:
     if not isinstance(name, str) or not name:
         raise StagemapError(f"{name!r} cannot name a stage. Use text that is not empty.")
     return name
 
 
-def _is_several(sources: Any) -> bool:
-    """An open file is an iterator too, but over its lines."""
-    return isinstance(sources, list | tuple | Iterator | ValuesView) and not isinstance(sources, io.IOBase)
+def name_taken(name: str) -> StagemapError:
+    return StagemapError(f"There is a stage {name!r} already. Choose another name, or remove it first.")
 
 
-def _is_file(item: Any) -> bool:
+def _is_file(item: object) -> bool:
     return isinstance(item, Stage | os.PathLike) or (isinstance(item, str) and os.path.isfile(item))
 
 
-def _is_document(sources: Mapping[Any, Any]) -> bool:
-    """Whether a dict is parsed JSON with an engine inside. No source of a stage is a number."""
-    scalars = any(isinstance(value, int | float) for value in sources.values())
-    return "Layers" in sources or (scalars and bool(find_engines(sources, "<dict>")))
+def _is_one_document(sources: Mapping[Any, Any] | list[Any]) -> bool:
+    return any(tool.is_document(sources) for tool in all_formats())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
+    from stagemap.workspace.document import InputFile
+
 _NODES = {
     **dict.fromkeys(("node", "op", "category", "module", "location", "precision"), "text"),
     **dict.fromkeys(("inputs", "outputs", "attributes"), "object"),
     "is_fallback": "bool",
+    "provider": "text",
 }
 _TENSORS = {"tensor": "text", "role": "text", "dtype": "text", "shape": "object", "layout": "text"}
 _EDGES = dict.fromkeys(("source", "target", "tensor"), "text")
@@ -32,24 +35,39 @@ class Stage:
     """
 
     def __init__(
-        self, graph: Graph, name: str | None = None, origins: Sequence[Origin] | None = None
+        self,
+        graph: Graph,
+        name: str | None = None,
+        origins: Sequence[Origin] | None = None,
+        files: frozenset[InputFile] = frozenset(),
     ) -> None:
         self._graph = graph
         self._name = name
         self._origins = origins
+        self._files = files
 
     @property
     def name(self) -> str:
+        """Its name in the workspace, which is by default its format."""
         return self._name or self._graph.format
 
     @property
     def format(self) -> str:
-        """`pytorch`, `onnx`, `tensorrt` or `max`."""
+        """The kind of file that it was read from, such as `pytorch`, `onnx` or `tensorrt`."""
         return self._graph.format
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """One row per operation in the file."""
+        """One row per operation in the file.
+
+        Returns:
+            `node`, `op`, `category`, `module`, `location` (file and line), `precision`, `inputs`, `outputs`,
+            `attributes`, `is_fallback` (it is handed back to the framework or the CPU) and `provider` (what
+            ran it, where a file says). In a workspace, modules and lines are carried over from the parents.
+
+        Example:
+            >>> ws["onnx"].nodes.query("category == 'conv'")[["node", "location"]]
+        """
         origins = self._origins or own_origins(self._graph)
         rows = (
             (
@@ -63,6 +81,7 @@ class Stage:
                 list(node.outputs),
                 copy.deepcopy(node.attributes) if node.attributes else {},
                 node.hints.fallback,
+                node.provider,
             )
             for node, origin in zip(self._graph.nodes, origins, strict=True)
         )
@@ -70,19 +89,41 @@ class Stage:
 
     @property
     def tensors(self) -> pd.DataFrame:
-        """One row per input, output, weight and activation."""
+        """One row per input, output, weight and activation.
+
+        Returns:
+            `tensor`, `role`, `dtype`, `shape` (a tuple of sizes, symbols and None) and `layout`.
+
+        Example:
+            >>> ws["onnx"].tensors.query("role == 'input'")
+        """
         tensors = self._graph.tensors.values()
         return table(_TENSORS, ((t.name, t.role, t.dtype, t.shape, t.layout) for t in tensors))
 
     @property
     def edges(self) -> pd.DataFrame:
-        """One row per producer, consumer and tensor."""
+        """One row per producer, consumer and tensor. A stage that is only a schedule has none.
+
+        Returns:
+            `source` and `target`, which are nodes, and the `tensor` between them.
+
+        Example:
+            >>> ws["onnx"].edges.groupby("source").size().nlargest(3)
+        """
         nodes = self._graph.nodes
         return table(_EDGES, ((nodes[a].name, nodes[b].name, name) for a, b, name in self._graph.edges))
 
     @property
     def profile(self) -> pd.DataFrame:
-        """One row per timed node. `matched` is False on a row of the profile that names no node."""
+        """One row per timed node. It is empty if the stage has no profile.
+
+        Returns:
+            `node`, `time_ms` (the mean per inference), `median_ms`, `percent`, and `matched`, which is False
+            on a row of the profile that names no node.
+
+        Example:
+            >>> ws[-1].profile.nlargest(5, "time_ms")
+        """
         profile = self._graph.profile
         if profile is None:
             return table(_PROFILE, ())
@@ -95,7 +136,11 @@ class Stage:
         return table(_PROFILE, rows)
 
     def to_networkx(self) -> nx.DiGraph[str]:
-        """The graph, with the columns of `nodes` on its nodes and a `tensors` list on each edge."""
+        """The graph, with the columns of `nodes` on its nodes and a `tensors` list on each edge.
+
+        Example:
+            >>> networkx.ancestors(ws["pytorch"].to_networkx(), "conv2d_3")
+        """
         import networkx as nx
 
         graph: nx.DiGraph[str] = nx.DiGraph(name=self.name)
@@ -106,6 +151,13 @@ class Stage:
             graph.add_edge(nodes[source].name, nodes[target].name)
             graph[nodes[source].name][nodes[target].name].setdefault("tensors", []).append(tensor)
         return graph
+
+    def _name_among(self, graphs: Mapping[str, Graph]) -> str | None:
+        """Its name in a workspace with these graphs. It stays itself when renamed or given a profile."""
+        names = [name for name, graph in graphs.items() if graph.file is self._graph.file]
+        names = [name for name in names if graphs[name].format == self._graph.format]  # a log gives two
+        exact = [name for name in names if graphs[name] is self._graph]
+        return self.name if self.name in (exact or names) else next(iter(exact or names), None)
 
     def __repr__(self) -> str:
         graph = self._graph

@@ -6,65 +6,95 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stagemap import formats
 from stagemap._helpers.garbage_collection import collector_paused
-from stagemap.errors import StagemapError, warn
-from stagemap.formats.profiles.join import matching_share
-from stagemap.ir.graph import Graph
-from stagemap.ir.profile import Profile
+from stagemap.errors import StagemapError
 from stagemap.workspace.accuracy_methods import AccuracyMethods
 from stagemap.workspace.annotations import checked_values
+from stagemap.workspace.assembly import Assembly
 from stagemap.workspace.base import StageKey
 from stagemap.workspace.document import Document
 from stagemap.workspace.finding_methods import FindingMethods
-from stagemap.workspace.lineage import Lineage, resolve
 from stagemap.workspace.link_methods import LinkMethods
-from stagemap.workspace.output import checked_path
-from stagemap.workspace.sources import checked_name, given_name, new_name, plain, read_stages
+from stagemap.workspace.output import checked_path, files_of
+from stagemap.workspace.sources import Given, Source, checked_name, listed, plain, stage_in
 from stagemap.workspace.stage import Stage
+from stagemap.workspace.stage_methods import StageMethods
 from stagemap.workspace.timing_methods import TimingMethods
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PathLike = str | os.PathLike[str]
 
 
 @collector_paused()
-def load(source: Any, *, profile: Any = None, name: str | None = None) -> Stage:
-    """Read one stage from a path or a live object. The content tells the format, not the extension."""
-    name = given_name(source) if name is None else checked_name(name)
-    return Stage(formats.load_graph(plain(source), plain(profile)), name)
+def load(source: Source, *, profile: Source | None = None, name: str | None = None) -> Stage:
+    """Read one stage. The content tells the format, not the extension.
+
+    Args:
+        source: A path, a file's content, a live object, or a profile, whose rows are then the nodes.
+        profile: Timings that name the source's nodes.
+        name: By default the format, such as "onnx".
+
+    Example:
+        >>> stagemap.load("layers.json", profile="profile.json").profile
+    """
+    loaded = stage_in(source)
+    name = checked_name(name) if name is not None else loaded._name if loaded else None
+    entries = formats.entries_of(plain(source), plain(profile))
+    files = frozenset(file for entry in entries for file in files_of(entry.reading))
+    return Stage(formats.only_graph(entries), name, files=files.union(loaded._files if loaded else ()))
 
 
 @collector_paused()
 def open(path: PathLike) -> Workspace:
-    """Open a bundle that `Workspace.save` wrote. The original files are not needed."""
+    """Open a bundle that `Workspace.save` wrote. The original files are not needed.
+
+    Example:
+        >>> stagemap.open("run.stagemap").timings()
+    """
     from stagemap import bundle
 
     return Workspace._from_document(bundle.load(checked_path(path)))
 
 
-class Workspace(LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
+class Workspace(StageMethods, LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
     """Stages of one model, mapped to each other.
 
-    `sources` is a list, in which a profile attaches to the stage before it, or a dict that names
-    the stages. `parents` overrides the guess of what was made from what: `{"int8": "qdq"}`.
-    Wherever a stage is asked for, its name or its position will do.
+    Wherever a stage is asked for, its name, its position or the `Stage` itself will do.
+
+    Args:
+        sources: A list of sources, a dict that names them, or one alone. A source is a file, a live object,
+            a (graph, profile) pair, a folder, a bundle or another workspace. A profile goes to the stage
+            that it times, and is a stage itself if there is none.
+        parents: What was made from what, where the guess is wrong: `{"int8": "qdq"}`.
+
+    Example:
+        >>> ws = stagemap.Workspace(["model.pt2", "model.onnx", "layers.json", "profile.json"])
+        >>> ws = stagemap.Workspace({"onnx": "model.onnx", "fp16": "fp16.log", "int8": "int8.log"})
     """
 
-    @collector_paused()
-    def __init__(self, sources: Any, *, parents: Mapping[Any, StageKey | None] | None = None) -> None:
+    def __init__(
+        self,
+        sources: Source | Iterable[Source] | Mapping[str, Source],
+        *,
+        parents: Mapping[Any, StageKey | None] | None = None,
+    ) -> None:
         if not isinstance(parents, Mapping | None):
             raise StagemapError(f"parents is {parents!r}. Give a dict such as {{'int8': 'qdq'}}.")
-        graphs = read_stages(sources.stages if isinstance(sources, Workspace) else sources)
-        names = list(graphs)
-        chosen = {
-            resolve(names, child): None if parent is None else resolve(names, parent)
-            for child, parent in (parents or {}).items()
-        }
-        self._document = Document(Lineage({}, {}))
-        self._listeners: list[Callable[[], None]] = []
-        self._revise(graphs, chosen)
+        self._read(listed(sources), parents or {})
+
+    @collector_paused()
+    def _read(self, sources: list[Given], parents: Mapping[Any, StageKey | None]) -> list[list[str]]:
+        """Start from these sources, and return the stages that each of them made."""
+        assembly = Assembly()
+        entries = [assembly.add(source, name) for source, name in sources]
+        self._document, self._listeners = assembly.finish(), []
+        self._choose_parents({self._name(child): self._optional(parent) for child, parent in parents.items()})
+        return [[assembly.names[entry] for entry in each if entry in assembly.names] for each in entries]
 
     @classmethod
     def _from_document(cls, document: Document) -> Workspace:
@@ -90,8 +120,7 @@ class Workspace(LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
     # Stages
 
     def __getitem__(self, stage: StageKey) -> Stage:
-        name = self._lineage.resolve(stage)
-        return Stage(self._lineage.graphs[name], name, self._lineage.origins(name))
+        return self._stage(self._name(stage))
 
     def __len__(self) -> int:
         return len(self._lineage.names)
@@ -99,7 +128,8 @@ class Workspace(LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
     def __iter__(self) -> Iterator[Stage]:
         return iter(self.stages)
 
-    def __contains__(self, name: object) -> bool:
+    def __contains__(self, stage: object) -> bool:
+        name = stage._name_among(self._lineage.graphs) if isinstance(stage, Stage) else stage
         return name in self._lineage.names
 
     def __repr__(self) -> str:
@@ -117,56 +147,26 @@ class Workspace(LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
         """What each stage was made from. The root has None."""
         return {name: self._lineage.parents[name] for name in self._lineage.names}
 
-    # Changing
+    # Annotating
 
-    @collector_paused()
-    def add(self, source: Any, *, name: str | None = None, parent: StageKey | None = None) -> Stage:
-        """Add a stage and return it. A profile, or a log of an untimed engine, attaches to its stage."""
-        lineage = self._lineage
-        graphs, chosen = dict(lineage.graphs), dict(lineage.chosen)
-        unplaced = name is None and parent is None
-        timed, reading = formats.read_timings_of(plain(source), graphs if unplaced else {})
-        if reading.graph is None:
-            assert reading.profile is not None
-            return self._attach(reading.profile, name if parent is None else parent)
-        graph = reading.graph
-        name = timed or new_name(name or given_name(source), graph, graphs)
-        if parent is not None:
-            chosen[name] = lineage.resolve(parent)
-        elif reading.described and all(other.format != "onnx" for other in graphs.values()):
-            graphs[new_name(None, reading.described, {*graphs, name})] = reading.described
-        self._revise({**graphs, name: graph}, chosen)
-        return self[name]
+    def annotate(
+        self,
+        stage: StageKey,
+        values: pd.Series[Any] | Mapping[str, float | str | bool | None],
+        *,
+        name: str | None = None,
+    ) -> None:
+        """Put values of your own on a stage's nodes. The view colours by them, and a bundle keeps them.
 
-    def remove(self, stage: StageKey) -> None:
-        """Remove a stage. Its children are mapped anew to the stages that remain."""
-        lineage = self._lineage
-        name = lineage.resolve(stage)
-        if len(lineage.names) == 1:
-            raise StagemapError(f"{name!r} is the only stage. Add another before you remove it.")
-        for annotation in self._document.annotations.values():
-            annotation.pop(name, None)
-        self._document.annotations = {k: v for k, v in self._document.annotations.items() if v}
-        graphs = {other: graph for other, graph in lineage.graphs.items() if other != name}
-        self._revise(graphs, {c: p for c, p in lineage.chosen.items() if name not in (c, p)})
+        Args:
+            stage: The stage whose nodes these are.
+            values: Numbers, text or booleans, keyed by node name. Missing values are left out.
+            name: What `color_by` calls them. By default the Series' name.
 
-    def reorder(self, names: Iterable[StageKey]) -> None:
-        """Put the panes in this order. The parents stay as they are."""
-        order = list(self._names(*([names] if isinstance(names, str) else names)))
-        if sorted(order) != sorted(self._lineage.names):
-            raise StagemapError(f"reorder got {order}, but needs each of {self._lineage.names} once.")
-        self._lineage.names = order
-        self._changed()
-
-    def set_parent(self, stage: StageKey, parent: StageKey | None) -> None:
-        """Say which stage another was made from. With None it becomes the root."""
-        chosen = {c: p for c, p in self._lineage.chosen.items() if parent is not None or p is not None}
-        chosen[self._lineage.resolve(stage)] = self._optional(parent)
-        self._revise(self._lineage.graphs, chosen)
-
-    def annotate(self, stage: StageKey, values: Any, *, name: str | None = None) -> None:
-        """Put a Series or dict, keyed by node name, on the graph. `color_by=name` shows it."""
-        stage = self._lineage.resolve(stage)
+        Example:
+            >>> ws.annotate("onnx", ws.work("onnx").set_index("node").flops)
+        """
+        stage = self._name(stage)
         name = str(name or getattr(values, "name", None) or "annotation")
         checked = checked_values(self._lineage.graphs[stage], stage, values)
         self._document.annotations.setdefault(name, {})[stage] = checked
@@ -187,40 +187,35 @@ class Workspace(LinkMethods, TimingMethods, FindingMethods, AccuracyMethods):
     # Keeping
 
     def save(self, path: PathLike, *, source_lines: bool = True) -> None:
-        """Write a bundle. `source_lines=False` leaves out stack traces, which hold paths and code."""
+        """Write a bundle: one small file with the graphs, links, timings and notes, and no weights.
+
+        Args:
+            path: Where to. A file that the workspace was read from is refused, unless it is a bundle.
+            source_lines: False leaves out stack traces and source text, which hold paths and code.
+
+        Example:
+            >>> ws.save("run.stagemap")
+        """
         from stagemap import bundle
 
         bundle.save(self._document, path, source_lines=source_lines)
 
     @collector_paused()
     def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
-        """Write the view as one page that works offline."""
+        """Write the view as one page that works offline.
+
+        Args:
+            path: Where to. A file that the workspace was read from is refused.
+            source_lines: As in `save`.
+
+        Example:
+            >>> ws.to_html("run.html")
+        """
         from stagemap.view import page
 
         page.write_html(self._document, path, source_lines=source_lines)
 
     # Private
-
-    def _revise(self, graphs: dict[str, Graph], chosen: dict[str, str | None]) -> None:
-        """Map everything first, so that a failure leaves the workspace as it was."""
-        old = self._lineage
-        lineage = old.revised(graphs, chosen)
-        for child in list(lineage.steps):  # a log may have told more about an engine's layers
-            if any(graphs[name].nodes is not old.graphs[name].nodes for name in old.ancestors(child)[:2]):
-                del lineage.steps[child]
-        fresh = [name for name, parent in lineage.parents.items() if parent and name not in lineage.steps]
-        for name in fresh:
-            for message in lineage.step(name).warnings:
-                warn(message)
-        self._document.lineage = lineage
-        self._changed()
-
-    def _attach(self, profile: Profile, stage: StageKey | None) -> Stage:
-        graphs = self._lineage.graphs
-        best = max(reversed(graphs), key=lambda name: matching_share(graphs[name], profile))
-        name = self._optional(stage) or best
-        self._revise({**graphs, name: formats.attach(graphs[name], profile)}, self._lineage.chosen)
-        return self[name]
 
     def _subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call back after every change, until the returned function is called."""

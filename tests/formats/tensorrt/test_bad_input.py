@@ -41,7 +41,6 @@ NOISE = bytes(range(256)) * 4
             '[{"startComputeMs": 1, "computeMs": 2, "latencyMs": 3}]',
             "timing file.*--exportProfile",
         ),
-        ("profile.json", json.dumps(profile_rows()), "timings but no graph"),
         ("profile.json", '[{"count": 0}]', "no layer in it"),
         ("model.pt", pickle.dumps({"weight": [1.0]}, 2), "checkpoint.*torch.export.save"),
         ("model.safetensors", b'\x10\0\0\0\0\0\0\0{"w":{}}', "weights but no graph"),
@@ -61,7 +60,7 @@ NOISE = bytes(range(256)) * 4
         ("deep.json", "[" * 200 + "]" * 200, "nested deeper than the limit"),
         ("deep.json", "[" * 1_000_000, "nested deeper than the limit"),
     ],
-    ids=range(23),
+    ids=range(22),
 )
 def test_a_wrong_file_is_named_with_its_remedy(tmp_path, name, content, message):
     with pytest.raises(StagemapError, match=message) as caught:

@@ -62,8 +62,8 @@ def test_a_log_with_only_a_profile_is_a_profile(version):
     stage = Workspace([ENGINE, log])[0]
     assert times(stage) == TIMES
     assert stage.profile.median_ms.isna().all() == (version == "8.2")
-    with pytest.raises(StagemapError, match="timings but no graph"):
-        stagemap.load(log)
+    with pytest.warns(StagemapWarning, match="without its layer file"):
+        assert times(stagemap.load(log)) == TIMES
 
 
 def test_timings_that_a_script_prints_after_its_engine_are_read():
@@ -180,7 +180,7 @@ def test_a_log_that_is_cut_off_says_so():
 def test_a_real_log_gives_what_it_holds(real, name, layers, total_ms, onnx_nodes):
     warnings.filterwarnings("ignore", ".*(opaque ForeignNode|3 engines|build that failed)")
     reading = readers.read(real(name))
-    profile = reading.graph.profile if reading.graph else reading.profile
+    profile = reading.logged or reading.profile
     assert (len(reading.graph.nodes) if reading.graph else 0) == layers
     assert (profile.total_ms if profile else 0) == pytest.approx(total_ms, abs=1e-3)
     assert (len(reading.described.nodes) if reading.described else 0) == onnx_nodes

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.formats.format import Format, Match, Refusal, class_names
 from stagemap.formats.profiles import documents
 from stagemap.formats.profiles.join import attach
-from stagemap.formats.reading import Reading
-from stagemap.formats.tensorrt import join, nsight
+from stagemap.formats.profiles.schedule import FROM_PROFILE
+from stagemap.formats.reading import FailedBuildError, Reading
+from stagemap.formats.tensorrt import inspector, join, nsight
 from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
@@ -22,6 +25,11 @@ _ENGINE = (
     "For full detail the engine must also have been built with --profilingVerbosity=detailed."
 )
 _REBUILD = "Rebuild the engine with --profilingVerbosity=detailed (in Python, ProfilingVerbosity.DETAILED)."
+# How the ONNX parser names the node that it rejects: by its name, by its first output, or in a dump of it.
+_REJECTED_NODE = re.compile(
+    r"In node -?\d+ with name: (.{1,2000}?) and operator: "
+    r'|While parsing node number \d+ \[[\w.]+ -> "([^"\n]+)"\]'
+)
 
 
 class TensorRT(Format):
@@ -42,16 +50,26 @@ class TensorRT(Format):
     def read_text(self, text: str, file: File) -> Reading | None:
         from stagemap.formats.tensorrt import log
 
-        return log.read(text, file)
+        try:
+            reading = log.read(text, file)
+        except StagemapError as error:
+            if nodes := [name for found in _REJECTED_NODE.findall(text) for name in found if name]:
+                raise FailedBuildError(str(error), nodes) from None
+            raise
+        return reading and replace(reading, is_log=True)
 
     def read_json(self, document: Any, file: File) -> Reading | None:
-        from stagemap.formats.tensorrt import inspector
-
         graph = inspector.read(document, file)
         if graph is None:
             return None
         profile = documents.read(document, file, beside_layers=True)
         return Reading(attach(graph, profile) if profile else graph)
+
+    def is_document(self, container: Mapping[Any, Any] | list[Any]) -> bool:
+        if isinstance(container, list):
+            return bool(container) and all(map(inspector.is_layer, container))
+        has_numbers = any(isinstance(value, int | float) for value in container.values())  # no source is one
+        return "Layers" in container or (has_numbers and bool(inspector.find_engines(container, "<dict>")))
 
     def read_object(self, source: object, file: File) -> None:
         if "ICudaEngine" in class_names(source):
@@ -71,7 +89,12 @@ class TensorRT(Format):
 
     def doubts(self, graph: Graph) -> Iterator[str]:
         name = graph.file.name
-        if graph.facts.get("names_only"):
+        if graph.facts.get(FROM_PROFILE):
+            yield (
+                f"{name} is a profile without its layer file, so its layers have no precisions, shapes or "
+                f"edges, and are mapped by name and order. trtexec writes one with {EXPORT_LAYERS}."
+            )
+        elif graph.facts.get("names_only"):
             yield f"{name} gives layer names only, with no precisions, shapes or edges. {_REBUILD}"
         elif graph.facts.get("closed_regions"):
             yield f"{name} shows each compiled region as one opaque ForeignNode layer. {_REBUILD}"
@@ -81,6 +104,12 @@ class TensorRT(Format):
 
     def join_doubts(self, graph: Graph) -> Iterator[str]:
         return join.doubts(graph)
+
+    def schedule(self, profile: Profile, source: Graph | None) -> Graph | None:
+        from stagemap.formats.tensorrt import schedule
+
+        is_own = profile.facts.get("tool") in self.profilers or schedule.names_layers(profile)
+        return schedule.build(profile) if is_own else None
 
 
 FORMAT = TensorRT()

@@ -1,0 +1,96 @@
+"""The sources in a folder of someone's build files, among whatever else lies there."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from stagemap.errors import StagemapError, held_warnings, warn
+from stagemap.formats.entries import Entry
+from stagemap.formats.reading import NotOursError, Reading
+from stagemap.formats.recognise import guard, read_one
+from stagemap.formats.registry import all_formats
+
+MAX_FILES = 2000  # more than this is a home folder or a data set, and would take minutes to look through
+MAX_DEPTH = 4  # levels of folders
+
+_OTHER_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
+# Only in a folder does a name count: it saves opening weights, data and code, which are most of the bytes.
+_OTHER_SUFFIXES = frozenset(
+    ".bin .data .onnx_data .safetensors .gguf .pt .pth .ckpt .pkl .npy .npz .h5 .parquet .cache .stagemap "  # noqa: SIM905
+    ".py .pyc .ipynb .sh .c .cc .cpp .cu .h .o .so .dll .md .rst .html .pdf .yaml .yml .toml .whl .tar "
+    ".png .jpg .jpeg .gif .svg .bmp .webp .mp3 .mp4 .wav".split()
+)
+
+
+def read_folder(folder: Path) -> list[Entry]:
+    """An entry for each file that holds a graph or timings: models first, and else by path."""
+    paths = _paths(folder)
+    readings, used = [], set[Path]()
+    for tool in all_formats():
+        with guard(str(folder)), held_warnings() as messages:
+            for reading, files in tool.read_files([path for path in paths if path not in used]):
+                reading.warnings, messages[:] = list(messages), []
+                reading.paths = tuple(map(os.path.abspath, files))
+                readings.append(reading)
+                used.update(files)
+    readings += _readings([p for p in paths if p not in used and p.suffix.lower() not in _OTHER_SUFFIXES])
+    readings.sort(key=lambda reading: reading.graph.level if reading.graph else 4)
+    return [Entry(reading, is_listed=False, folder=str(folder)) for reading in readings]
+
+
+def nothing_in(folder: str) -> StagemapError:
+    return StagemapError(
+        f"{folder} is a folder with no model, layer file or profile in it, down to {MAX_DEPTH} levels. "
+        "Pass a file itself to learn why it is not read."
+    )
+
+
+def stage_names(stages: Sequence[Entry]) -> dict[Entry, str]:
+    """Names for stages that share a folder and a format: the words that tell their paths apart."""
+    names = {}
+    for kind, count in Counter(stage.graph.format for stage in stages).items():
+        group = [stage for stage in stages if stage.graph.format == kind]
+        shared = {"model"}.union(set.intersection(*(set(stage.words) for stage in group)))
+        for stage in group if count > 1 else ():
+            if name := "_".join(dict.fromkeys(word for word in stage.words if word not in shared)):
+                names[stage] = name
+    counts = Counter(names.values())
+    return {s: name if counts[name] == 1 else f"{name}_{s.graph.format}" for s, name in names.items()}
+
+
+def _paths(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    for root, folders, files in os.walk(folder):
+        here = Path(root)
+        if "pyvenv.cfg" in files and here != folder:
+            folders.clear()
+            continue
+        is_last = len(here.relative_to(folder).parts) + 1 >= MAX_DEPTH
+        folders[:] = sorted(
+            name for name in folders if not (is_last or name.startswith(".") or name in _OTHER_FOLDERS)
+        )
+        # A pipe or a device is no file: opening it could wait for ever.
+        found += [here / name for name in sorted(files) if name[0] != "." and (here / name).is_file()]
+        if sum(path.suffix.lower() not in _OTHER_SUFFIXES for path in found) > MAX_FILES:
+            raise StagemapError(
+                f"{folder} holds more than {MAX_FILES:,} files to look through. "
+                "Pass the folder of the build alone, or its files."
+            )
+    return found
+
+
+def _readings(paths: Sequence[Path]) -> Iterator[Reading]:
+    seen = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            continue
+        seen.add(real)
+        try:
+            yield read_one(path)
+        except NotOursError:
+            continue
+        except StagemapError as error:
+            warn(f"Left out of its folder: {error}")
