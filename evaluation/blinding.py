@@ -34,8 +34,8 @@ def anonymize(path: Path, target: Path) -> dict[str, str]:
     def rename(name: str) -> str:
         return name if name in kept else tensors.setdefault(name, f"t~{len(tensors)}")
 
-    for node in graph.node:
-        node.name = nodes[node.name]
+    for i, node in enumerate(graph.node):
+        node.name = f"n~{i}"
         node.input[:] = map(rename, node.input)
         node.output[:] = map(rename, node.output)
     for value in [*graph.initializer, *graph.value_info]:

@@ -84,7 +84,8 @@ class FakeQuantizer(nn.Module):
 
     def __init__(self, per_channel: bool) -> None:
         super().__init__()
-        self.per_channel, self.step = per_channel, None
+        self.per_channel = per_channel
+        self.step: Any = None
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if self.step is None:

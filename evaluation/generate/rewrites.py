@@ -46,7 +46,7 @@ def _main_stream(run: Run) -> set[str]:
 def _group(run: Run, stream: set[str], anchor: str, anchors: set[str]) -> tuple[set[str], set[str]]:
     """The nodes between an anchor and the anchors before it, and those anchors."""
     writer = {name: node for node in run.nodes for name in node.outputs}
-    waiting, seen, members, start = [anchor], set(), set(), set()
+    waiting, seen, members, start = [anchor], set[str](), set(), set()
     while waiting:
         node = writer[waiting.pop()]
         # Whom a quantiser of an activation belongs to is a matter of convention.

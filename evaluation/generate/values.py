@@ -1,8 +1,8 @@
 """Truth from tensor values. It matches no names of nodes, so it shares no method with the mapper.
 
-Both graphs run on two random inputs. A tensor is an anchor if it depends on the input, and exactly one node on
-each side computes its values. The nodes between an anchor and the anchors before it form a group, provided
-that both sides start from the same anchors.
+Both graphs run on two random inputs. A tensor is an anchor if it depends on the input, and exactly one node
+on each side computes its values. The nodes between an anchor and the anchors before it form a group,
+provided that both sides start from the same anchors.
 """
 
 from __future__ import annotations
@@ -68,7 +68,9 @@ def _classified(nodes: list[Node], inputs: list[str], values: dict[str, list[Arr
             read = [values[name] for name in node.inputs if depends.get(name) == DATA and name in values]
             if any(same(arrays, values[node.outputs[0]]) for arrays in read):
                 roles[node.name] = "noop"
-    assert len(roles) == len(nodes) and "" not in roles, "node names are not unique"
+    names = [node.name for node in nodes if node.name]
+    assert len(set(names)) == len(names), "node names are not unique"
+    roles[""] = "noop"  # a node without a name cannot stand in the truth
     return Run(
         nodes, inputs, {name: each for name, each in values.items() if depends.get(name) == DATA}, roles
     )

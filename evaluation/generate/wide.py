@@ -15,7 +15,7 @@ from evaluation.generate import classic, exporting, models, rewrites, running, t
 
 ENGINES = ("legacy", "dynamo-fp16", "legacy-int8", "dynamo-int8")
 SYNTHETIC = (("legacy", 8), ("legacy-int8", 8), ("legacy", 10), ("legacy-int8", 10), ("dynamo-int8", 10))
-REWRITTEN = ("bert-plain", "encoder-plain", "bert-wide", "roberta", "distilbert", "vit", "gpt2-wide", "opt")
+REWRITTEN = ("bert-plain", "bert-unmasked", "encoder-plain", "bert-wide", "distilbert", "vit", "opt")
 COMPARED = (
     ("model.pt2", "dynamo.onnx"),
     ("model.pt2", "legacy.onnx"),

@@ -107,6 +107,9 @@ class Inspector:
         if layer.kind in SHUFFLES:
             moves = any(node.op_type == "Transpose" for node in layer.nodes)
             return ("Shuffle", {"ParameterType": "Shuffle"}) if moves else ("NoOp", {})
+        if layer.kind == "PointWise" and not layer.name.startswith("PWN("):
+            operation = {"Add": "SUM", "Mul": "PROD"}.get(op := layer.nodes[0].op_type, op.upper())
+            return "ElementWise", {"ParameterType": "ElementWise", "ElementWiseOperation": operation}
         if layer.kind == "PointWise":
             steps = [step for node in layer.nodes for step in POINTWISE.get(node.op_type, "").split()]
             lines = [f"auto const var{i} = pwgen::i{step}(arg0);" for i, step in enumerate(steps)]

@@ -97,7 +97,7 @@ class Network:
         return name
 
     def schedule(self, breadth_first: bool = False) -> list[Layer]:
-        """An order of execution: as near to the file's as the edges allow, or each layer as soon as it can."""
+        """An order of execution: near to the file's, or each layer as soon as it can run."""
         waiting, order = sorted(self.layers, key=lambda layer: layer.position), list[Layer]()
         while waiting:
             unwritten = {name for layer in waiting for name in layer.outputs}

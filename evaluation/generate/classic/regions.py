@@ -44,7 +44,7 @@ def gather(network: Network, compile_: Callable[[Path], str | None]) -> None:
 
 
 def _backend_layers(network: Network) -> set[Layer]:
-    """What has no classic kernel, and all that is connected to it without a convolution or pooling between."""
+    """What has no classic kernel, and all that is connected to it, up to a convolution or pooling."""
     also = ALSO_IN_VERSION_10 if network.version >= 10 else ()
     waiting = [layer for layer in network.layers if layer.kind not in CLASSIC or layer.kind in also]
     found = set()

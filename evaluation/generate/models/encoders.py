@@ -19,7 +19,7 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         def heads(projected: Tensor) -> Tensor:
             return projected.view(*x.shape[:2], HEADS, WIDTH // HEADS).permute(0, 2, 1, 3)
 
@@ -27,7 +27,7 @@ class SelfAttention(nn.Module):
         key = heads(self.key(x))
         value = heads(self.value(x))
         scores = query @ key.transpose(-1, -2) / (WIDTH // HEADS) ** 0.5
-        context = (scores + mask).softmax(-1) @ value
+        context = (scores if mask is None else scores + mask).softmax(-1) @ value
         return context.permute(0, 2, 1, 3).reshape(*x.shape[:2], WIDTH)
 
 
@@ -38,7 +38,7 @@ class Block(nn.Module):
         self.up, self.down = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(2 * WIDTH, WIDTH)
         self.norm1, self.norm2 = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         if self.norm_first:
             x = self.norm1(x)
             x = self.project(self.attention(x, mask)) + x
@@ -54,15 +54,21 @@ class Encoder(nn.Module):
         self.norm = nn.LayerNorm(WIDTH)
         self.blocks = nn.ModuleList(Block(norm_first) for _ in range(depth))
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         x = self.norm(self.words(input_ids) + self.positions(torch.arange(input_ids.shape[1])[None]))
-        mask = (1.0 - attention_mask[:, None, None, :].float()) * -10000.0
+        mask = None if attention_mask is None else (1.0 - attention_mask[:, None, None].float()) * -10000.0
         for block in self.blocks:
             x = block(x, mask)
         return x
 
 
+def unmasked(probe: int) -> dict[str, Tensor]:
+    """The optimiser fuses the attention of a dynamo export only where it has no mask."""
+    return {"input_ids": torch.randint(2, 128, (2, 32))}
+
+
 MODELS: dict[str, Callable[[], Example]] = {
     "bert-plain": lambda: Example(Encoder(2, norm_first=False), tokens(1, 64)),
-    "encoder-plain": lambda: Example(Encoder(3, norm_first=True), tokens(2, 32)),
+    "encoder-plain": lambda: Example(Encoder(3, norm_first=True), unmasked),
+    "bert-unmasked": lambda: Example(Encoder(2, norm_first=False), unmasked),
 }
