@@ -64,6 +64,10 @@ class Format:
         """A live object. `class_names` tells its kind without importing its package."""
         return None
 
+    def read_table(self, columns: dict[str, list[Any]], file: File, runs: int | None) -> Profile | None:
+        """A table of times in this tool's own layout, from a CSV file, a DataFrame or a list of objects."""
+        return None
+
     def read_files(self, paths: Sequence[Path]) -> Iterator[tuple[Reading, Sequence[Path]]]:
         """Stages that are spread over several of a folder's files, each with the files that it used."""
         return iter(())
@@ -83,6 +87,13 @@ class Format:
     def match(self, graph: Graph, profile: Profile) -> Match | None:
         """The join of a graph and a profile, either of which is this tool's. None joins them by name."""
         return None
+
+    def after_join(self, graph: Graph, profile: Profile, found: Match) -> Graph:
+        """Add to a graph what else this tool's profile tells of it. `profile` is as it was read."""
+        return graph
+
+    def remedy(self, profile: Profile) -> str:
+        return self.profile_remedy
 
     def join_doubts(self, graph: Graph) -> Iterator[str]:
         """Warnings about a graph that this tool's profile was just joined to, with every row matched."""

@@ -14,6 +14,8 @@ Stat = Literal["mean", "median"]
 # "launch" of a node's work, and later a "wait" for the work of other nodes. Neither is the node's own cost.
 Measures = Literal["work", "launch", "wait"]
 
+ALL_SHAPES = "all"  # among `Profile.other_shapes`, the mean over every kind of run
+
 _IQR_PER_SIGMA = 1.349  # of a normal distribution
 _FEWEST_FOR_SPREAD = 3
 
@@ -62,7 +64,8 @@ class Profile:
     runs: int | None = None
     # JSON values only. `ir/measurement.py` lists the keys that every tool shares.
     facts: dict[str, Any] = field(default_factory=dict)
-    # The same file's runs with other input shapes, such as prefill beside decode. They are not joined.
+    # Where the file's runs differ in their input shapes, as prefill and decode do: a profile for each kind,
+    # not joined, with its name in `facts["shapes"]`.
     other_shapes: list[Profile] = field(default_factory=list)
 
     @property

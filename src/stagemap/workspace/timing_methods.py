@@ -108,3 +108,21 @@ class TimingMethods(WorkspaceBase):
         from stagemap.analysis.timings import compare_all
 
         return compare_all(self._lineage, by=by, on=self._optional(on), depth=depth, stat=stat)
+
+    def pick_shapes(self, stage: StageKey, shapes: str | int) -> None:
+        """Use only one kind of run from a profile whose runs had different input shapes.
+
+        Every table and the view follow. The other runs are kept, so you can pick again.
+
+        Args:
+            stage: The timed stage.
+            shapes: A name from the warning that reading the profile gave, or its position there.
+                "all" goes back to the mean of every kind.
+
+        Example:
+            >>> ws.pick_shapes("onnxruntime", "1x1")  # decode, without prefill
+        """
+        from stagemap.formats.profiles.shapes import with_shapes
+
+        name = self._name(stage)
+        self._replace_graph(name, with_shapes(self._lineage.graphs[name], shapes))

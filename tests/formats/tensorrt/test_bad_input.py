@@ -39,7 +39,7 @@ NOISE = bytes(range(256)) * 4
         (
             "times.json",
             '[{"startComputeMs": 1, "computeMs": 2, "latencyMs": 3}]',
-            "timing file.*--exportProfile",
+            "whole inferences.*after the layers",
         ),
         ("profile.json", '[{"count": 0}]', "no layer in it"),
         ("model.pt", pickle.dumps({"weight": [1.0]}, 2), "checkpoint.*torch.export.save"),
@@ -95,11 +95,6 @@ def test_a_wrong_path_or_object(tmp_path):
 def test_a_real_failed_build(cases):
     with pytest.raises(StagemapError, match=r"failed build.*Turing"):
         stagemap.load(cases / "tensorrt-rtx/resnet/build.failed.log")
-
-
-def test_a_real_timing_file_is_no_profile(corpus):
-    with pytest.raises(StagemapError, match="timing file"):
-        stagemap.load(ENGINE, profile=corpus / "tensorrt/trex-resnet18/fp32.timing.json")
 
 
 def test_the_limits_hold(tmp_path, monkeypatch):

@@ -202,9 +202,9 @@ def test_a_loop_a_branch_and_bookkeeping_layers_load_and_keep_their_time():
 def test_time_on_a_dla_transfer_goes_to_the_region():
     region = "{ForeignNode[/net/a/Conv.../net/b/Relu]}"
     timed = {"x to nvm": 1.0, region: 0.5, "y from nvm": 8.0, "x copy finish": 0.5}
-    with pytest.warns(StagemapWarning, match="names only"):
+    with pytest.warns(StagemapWarning, match="names only|waits for the DLA"):
         table = stagemap.Workspace([list(timed), profile_rows(timed)]).timings()
-    assert table[["module", "time_ms", "overhead_ms"]].values.tolist() == [["net", 10.0, 9.5]]
+    assert table[["module", "time_ms", "overhead_ms"]].values.tolist() == [["net", 10.0, 1.5]]
 
 
 def test_metadata_of_any_length_and_nan_are_kept():

@@ -60,8 +60,7 @@ def has_unit(cell: Any) -> bool:
 
 def column(values: Sequence[Any], title: str, name: str, unit: float = 1.0) -> list[float | None]:
     """A column's numbers, None where one is missing. Times come out in milliseconds."""
-    texts = [_SPACING.sub("", cell) for cell in values if isinstance(cell, str) and is_number(cell)]
-    point = _decimal_mark([match[1] for text in texts if (match := _CELL.fullmatch(text))], title, name)
+    point = _decimal_mark(values, title, name)
     found: list[float | None] = []
     for row, cell in enumerate(values, 1):
         value = None if is_missing(cell) else _number(cell, point, unit)
@@ -82,6 +81,35 @@ def warn_of_gaps(untimed: Sequence[str], name: str) -> None:
         )
 
 
+def warn_of_lost_rows(found_ms: float, total_ms: float, name: str) -> None:
+    warn(
+        f"The rows of {name} add up to {found_ms:.4g} ms, but by its own account they total "
+        f"{total_ms:.4g} ms. Some are lost, and every sum leaves them out. Pass the whole file."
+    )
+
+
+def may_be_thousands(cell: Any) -> bool:
+    """Whether the dots in a number could separate thousands, as in 28.849."""
+    return any(_GROUPED["."].fullmatch(digits) for digits in _digits([cell]))
+
+
+def decimal_marks(values: Sequence[Any]) -> dict[str, str]:
+    """The marks that some value proves to be decimal, since it can be read only one way, with that value."""
+    proofs: dict[str, str] = {}
+    for text in _digits(values):
+        marks = re.findall("[.,]", text)
+        if len(set(marks)) == 2 or (marks and not _GROUPED[marks[0]].fullmatch(text)):
+            proofs.setdefault(marks[-1], text)
+        elif len(marks) > 1:
+            proofs.setdefault("." if marks[0] == "," else ",", text)
+    return proofs
+
+
+def _digits(values: Sequence[Any]) -> list[str]:
+    texts = (_SPACING.sub("", cell) for cell in values if isinstance(cell, str) and is_number(cell))
+    return [match[1] for text in texts if (match := _CELL.fullmatch(text))]
+
+
 def _number(cell: Any, point: str, unit: float) -> float:
     if not is_number(cell):
         return math.nan
@@ -97,16 +125,10 @@ def _number(cell: Any, point: str, unit: float) -> float:
         return math.nan
 
 
-def _decimal_mark(texts: list[str], title: str, name: str) -> str:
-    """One mark for the whole column, from the values that can be read only one way."""
-    proofs: dict[str, str] = {}
-    for text in texts:
-        marks = re.findall("[.,]", text)
-        if len(set(marks)) == 2 or (marks and not _GROUPED[marks[0]].fullmatch(text)):
-            proofs.setdefault(marks[-1], text)
-        elif len(marks) > 1:
-            proofs.setdefault("." if marks[0] == "," else ",", text)
-    doubtful = next((text for text in texts if "," in text), None)
+def _decimal_mark(values: Sequence[Any], title: str, name: str) -> str:
+    """One mark for the whole column."""
+    proofs = decimal_marks(values)
+    doubtful = next((text for text in _digits(values) if "," in text), None)
     if len(proofs) == 2 or (doubtful and not proofs):
         found = " and ".join(map(repr, proofs.values())) or repr(doubtful)
         raise StagemapError(

@@ -1,4 +1,4 @@
-"""Timings in JSON or plain objects: trtexec's rows, Chrome traces, names with times, and wrappers."""
+"""Timings in JSON or plain objects: rows, Chrome traces, names with times, latencies, and wrappers."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import statistics
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.formats import limits, refusals
+from stagemap.formats import limits
 from stagemap.formats.profiles import cells, tables, traces
 from stagemap.ir.file import File
+from stagemap.ir.measurement import latency_facts
 from stagemap.ir.profile import Profile, Timing
 
 _MOST_COLUMNS = 64  # rows with keys of their own would make a table of quadratic size
@@ -19,6 +20,8 @@ _PRINTED = re.compile(r"^(.+): (\d+(?:\.\d+)?(?:e[-+]\d\d)?) ?ms[ \t]*$", re.M)
 
 def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
     """The timings in a document, or None. Beside an engine's layers, only rows with names and times count."""
+    if isinstance(document, dict) and "latencies_ms" in document and not beside_layers:
+        return _benchmark(document, file)
     if isinstance(document, dict) and tables.has_names_and_times(list(document)) and not beside_layers:
         if columns := _columns(document):
             return tables.read_columns(columns, file)
@@ -46,9 +49,23 @@ def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
 
 
 def read_printed(content: str, file: File) -> Profile | None:
-    """The lines `name: 0.12ms` that `tensorrt.Profiler()` prints for every layer in every run."""
+    """The lines `name: 0.12ms` that a profiler prints for every layer in every run."""
     pairs = [list(pair) for pair in _PRINTED.findall(content)]
     return read(pairs, file, beside_layers=False) if len(pairs) > 1 else None
+
+
+def _benchmark(document: dict[str, Any], file: File) -> Profile:
+    """`{"latencies_ms": [...]}`: whole inferences, timed by the user's own loop around any runtime."""
+    times = cells.column(_as_list(document["latencies_ms"]), "latencies_ms", file.name)
+    known = [time for time in times if time is not None]
+    if not known:
+        raise StagemapError(f"{file.name} has no time in 'latencies_ms'. Time at least one run.")
+    facts: dict[str, Any] = {
+        key: str(document[key]) for key in ("device", "version", "shapes") if document.get(key)
+    }
+    if document.get("flags"):
+        facts["flags"] = [str(flag) for flag in _as_list(document["flags"])]
+    return Profile([], file, facts=facts | latency_facts(known))
 
 
 def _columns(document: dict[Any, Any]) -> tables.Columns | None:
@@ -79,13 +96,6 @@ def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bo
     if "ph" in titles:
         return traces.read(records, file)
     if not tables.has_names_and_times(titles):
-        if not beside_layers and {"latencyMs", "computeMs", "startComputeMs"} & set(titles):
-            raise refusals.end_to_end_times(file.name)
-        if not beside_layers and titles == ["count"]:
-            raise StagemapError(
-                f"{file.name} is a profile with no layer in it. Run trtexec with {refusals.EXPORT_PROFILE}, "
-                "and without --skipInference."
-            )
         return None
     heads = [record for record in records if record.keys() == {"count"}]
     counts = [str(source.get(key)).removesuffix(".0") for source in (*heads, holder) for key in _RUN_COUNTS]
@@ -101,10 +111,10 @@ def _has_rows(items: list[Any]) -> bool:
 
 
 def _by_name(document: Any, file: File) -> Profile | None:
-    """`{name: [ms, ms, ...]}` or `{name: ms}`, which is what a script's IProfiler usually collects."""
+    """`{name: [ms, ms, ...]}` or `{name: ms}`, which is what a script's own profiler usually collects."""
     if not isinstance(document, dict) or not document:
         return None
-    series = {str(name): _as_list(value) for name, value in document.items()}
+    series = {str(name): list(map(_without_timestamp, _as_list(value))) for name, value in document.items()}
     values = [value for times in series.values() for value in times]
     if not any(map(cells.is_number, values)) or not all(
         cells.is_number(v) or cells.is_missing(v) for v in values
@@ -114,9 +124,7 @@ def _by_name(document: Any, file: File) -> Profile | None:
     rows, lengths = [], []
     for name, times in series.items():
         if known := [time for time in cells.column(times, name[:80], file.name) if time is not None]:
-            rows.append(
-                Timing(name, statistics.fmean(known), statistics.median(known) if len(known) > 1 else None)
-            )
+            rows.append(Timing.of_runs(name, known))
             lengths.append(len(known))
     if not rows:
         return None
@@ -127,6 +135,15 @@ def _by_name(document: Any, file: File) -> Profile | None:
         for row, length in zip(rows, lengths, strict=True)
     ]
     return Profile(rows, file, runs=runs if runs > 1 else None, facts={"tool": "table"})
+
+
+def _without_timestamp(sample: Any) -> Any:
+    """The time in `[ms, when]`, where `when` is a date or the seconds since 1970."""
+    if not isinstance(sample, list | tuple) or len(sample) != 2:
+        return sample
+    time, when = sample
+    is_date = when > 1e9 if isinstance(when, int | float) else not cells.is_number(when)
+    return time if is_date else sample
 
 
 def _as_list(value: Any) -> list[Any]:

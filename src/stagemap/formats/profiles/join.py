@@ -10,7 +10,7 @@ from dataclasses import replace
 from stagemap.errors import StagemapError, warn
 from stagemap.formats.format import Match
 from stagemap.formats.registry import format_of, profiler_of
-from stagemap.ir.graph import Graph
+from stagemap.ir.graph import Graph, Node
 from stagemap.ir.profile import Profile, Timing
 
 _NUMBERED = re.compile(r"#\d+$")
@@ -18,12 +18,12 @@ _NUMBERED = re.compile(r"#\d+$")
 
 def attach(graph: Graph, profile: Profile) -> Graph:
     """The graph with this profile. Rows that name no node are kept, as unattributed time."""
-    timed, unmatched = match(graph, profile)
+    timed, unmatched = found = match(graph, profile)
     profiler = profiler_of(profile)
     if not timed:
         raise StagemapError(
             f"No row of {profile.file.name} names a node of {graph.file.name}: it has "
-            f"{profile.rows[0].name[:80]!r}, for example. {profiler.profile_remedy}"
+            f"{profile.rows[0].name[:80]!r}, for example. {profiler.remedy(profile)}"
         )
     rows = [timed[i]._replace(name=graph.nodes[i].name) for i in sorted(timed)]
     facts = {key: value for key, value in profile.facts.items() if key not in profiler.join_facts}
@@ -34,9 +34,10 @@ def attach(graph: Graph, profile: Profile) -> Graph:
         warn(
             f"Only {len(rows)} of {len(rows) + len(unmatched)} rows of {profile.file.name} match nodes of "
             f"{graph.file.name}. The others, such as {slowest.name[:80]!r}, hold {lost:.1%} of the time "
-            f"and count as (unattributed). {profiler.profile_remedy}"
+            f"and count as (unattributed). {profiler.remedy(profile)}"
         )
-    result = replace(graph, profile=joined)
+    result = replace(graph, nodes=_with_providers(graph.nodes, timed), profile=joined)
+    result = profiler.after_join(result, profile, found)
     for doubt in () if unmatched else profiler.join_doubts(result):
         warn(doubt)
     return result
@@ -92,6 +93,12 @@ def match_by_name(
     return Match(timed, unmatched)
 
 
+def _with_providers(nodes: list[Node], timed: dict[int, Timing]) -> list[Node]:
+    """The same list if nothing changes, since a new one has the stage mapped again."""
+    told = {i: row.provider for i, row in timed.items() if row.provider not in (None, nodes[i].provider)}
+    return [replace(n, provider=told[i]) if i in told else n for i, n in enumerate(nodes)] if told else nodes
+
+
 def _loosely(name: str) -> str:
     """Tables trim names, spreadsheets guard them with a quote, and tools drop control characters."""
     return re.sub(r"[\x00-\x20\xa0]+", "", name).removeprefix("'")
@@ -104,7 +111,7 @@ def _mean_of_runs(rows: list[Timing], runs: int, nodes: int) -> list[Timing]:
         times = [row.time_ms for row in rows[first::nodes]]
         # A row more or less is a recording that stops within a run. Otherwise it is a loop or a branch.
         if abs(len(times) - runs) <= 1:
-            means.append(Timing(rows[0].name, statistics.fmean(times), statistics.median(times)))
+            means.append(Timing.of_runs(rows[0].name, times))
         else:
             means.append(Timing(rows[0].name, sum(times) / runs))
     return means

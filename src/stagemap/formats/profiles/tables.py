@@ -12,7 +12,7 @@ from typing import Any
 from stagemap.errors import StagemapError, warn
 from stagemap.formats import limits
 from stagemap.formats.profiles import cells
-from stagemap.formats.tensorrt import nsight
+from stagemap.formats.registry import all_formats
 from stagemap.ir.file import File
 from stagemap.ir.profile import Profile, Timing
 
@@ -42,9 +42,10 @@ def read_csv(content: str, file: File) -> Profile | None:
                 header[0], _rows("\n".join(lines[start + 1 : start + 6]), delimiter)
             ):
                 continue
-            return read_columns(
-                _columns(header[0], "\n".join(lines[start + 1 :]), delimiter, file.name), file
-            )
+            columns = _columns(header[0], "\n".join(lines[start + 1 :]), delimiter, file.name)
+            if delimiter != ",":  # the mark of a spreadsheet that may write 1.000,5
+                _settle_dots(columns, delimiter, file.name)
+            return read_columns(columns, file)
     rows = _rows("\n".join(lines[:5]), ",") if len(content) < 1 << 24 else []
     if rows and all(len(row) == 2 and cells.is_number(row[1]) for row in rows[1:] or rows):
         raise _no_columns(file.name, rows[0])
@@ -69,10 +70,14 @@ def has_names_and_times(titles: Sequence[Any]) -> bool:
 
 
 def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profile:
+    """A table in some tool's own layout, or else a plain one."""
+    limits.check_nodes(max(map(len, columns.values()), default=0), file.name)
+    own = (tool.read_table(columns, file, runs) for tool in all_formats())
+    return next(filter(None, own), None) or read_plain(columns, file, runs)
+
+
+def read_plain(columns: Columns, file: File, runs: int | None = None) -> Profile:
     count = max(map(len, columns.values()), default=0)
-    limits.check_nodes(count, file.name)
-    if nsight.recognise(columns):
-        return nsight.read(columns, file)
     texts = [title for title, values in columns.items() if _is_text(values) and not _time_rank(title)]
     name_title = _name_title(texts) or _name_title(columns) or (texts[0] if len(texts) == 1 else None)
     time_title = _time_title([title for title in columns if title != name_title], file.name)
@@ -80,8 +85,7 @@ def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profi
         raise _no_columns(file.name, list(columns))
 
     times = _times(columns, time_title, file.name)
-    is_trtexec = "averageMs" in columns
-    if _time_rank(time_title) == 2 or (time_title == "timeMs" and runs):
+    if _time_rank(time_title) == 2:
         times = _per_run(times, columns, time_title, runs, file.name)
     median_title = next((title for title in columns if _time_rank(title) == 1), None)
     medians = _times(columns, median_title, file.name, time_title) if median_title else [None] * count
@@ -97,9 +101,24 @@ def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profi
             f"{file.name} has no row with a time in {time_title!r}. Profile at least one run."
         )
     cells.warn_of_gaps(untimed, file.name)
-    return Profile(
-        _without_total(rows), file, runs=runs, facts={"tool": "trtexec" if is_trtexec else "table"}
-    )
+    return Profile(_without_total(rows, file.name), file, runs=runs, facts={"tool": "table"})
+
+
+def _settle_dots(columns: Columns, delimiter: str, name: str) -> None:
+    """Decide whether a time such as 8.004 is eight or eight thousand, by the table's other numbers."""
+    marks = {mark for values in columns.values() for mark in cells.decimal_marks(values)}
+    for title, values in columns.items():
+        example = next(filter(cells.may_be_thousands, values), None)
+        if example is None or not _time_rank(title) or "." in marks:
+            continue
+        if "," in marks:
+            columns[title] = [v.replace(".", "") if cells.may_be_thousands(v) else v for v in values]
+        elif delimiter == ";":
+            # With three decimals in some rows and none in others, thousands are the likelier reading.
+            problem = f"{name}: column {title!r} holds {example!r}, so its decimal mark is unclear."
+            if any(cells.is_number(v) and "." not in v for v in values) or cells.unit_of(title) == 1e-6:
+                raise StagemapError(f"{problem} Write the numbers with no thousands separator.")
+            warn(f"{problem} The dot is read as a decimal point; if it marks thousands, remove it.")
 
 
 def _rows(content: str, delimiter: str) -> list[list[str]]:
@@ -209,8 +228,8 @@ def _per_run(
     ]
 
 
-def _without_total(rows: list[Timing]) -> list[Timing]:
-    """Drop a row that only adds the others up."""
+def _without_total(rows: list[Timing], name: str) -> list[Timing]:
+    """Drop a row that only adds the others up. If it says more than they do, some are missing."""
     everything = sum(row.time_ms for row in rows)
     for row in (rows[0], rows[-1]):
         if (
@@ -219,6 +238,10 @@ def _without_total(rows: list[Timing]) -> list[Timing]:
             and math.isclose(2 * row.time_ms, everything, rel_tol=0.02)
         ):
             return [other for other in rows if other is not row]
+    last, others = rows[-1], everything - rows[-1].time_ms
+    if len(rows) > 2 and "total" in last.name.lower() and cells.is_total(last.name) and last.time_ms > others:
+        cells.warn_of_lost_rows(others, last.time_ms, name)
+        return rows[:-1]
     return rows
 
 

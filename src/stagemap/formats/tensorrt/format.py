@@ -13,7 +13,7 @@ from stagemap.formats.profiles import documents
 from stagemap.formats.profiles.join import attach
 from stagemap.formats.profiles.schedule import FROM_PROFILE
 from stagemap.formats.reading import FailedBuildError, Reading
-from stagemap.formats.tensorrt import inspector, join, nsight
+from stagemap.formats.tensorrt import inspector, join, nsight, trtexec_json
 from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
@@ -50,6 +50,8 @@ class TensorRT(Format):
     def read_text(self, text: str, file: File) -> Reading | None:
         from stagemap.formats.tensorrt import log
 
+        if columns := nsight.aligned_columns(text):
+            return Reading(profile=nsight.read(columns, file))
         try:
             reading = log.read(text, file)
         except StagemapError as error:
@@ -61,9 +63,15 @@ class TensorRT(Format):
     def read_json(self, document: Any, file: File) -> Reading | None:
         graph = inspector.read(document, file)
         if graph is None:
-            return None
+            benchmark = trtexec_json.read_times(document, file)
+            return Reading(profile=benchmark) if benchmark else None
         profile = documents.read(document, file, beside_layers=True)
         return Reading(attach(graph, profile) if profile else graph)
+
+    def read_table(self, columns: dict[str, list[Any]], file: File, runs: int | None) -> Profile | None:
+        if nsight.recognise(columns):
+            return nsight.read(columns, file)
+        return trtexec_json.read_profile(columns, file, runs)
 
     def is_document(self, container: Mapping[Any, Any] | list[Any]) -> bool:
         if isinstance(container, list):
@@ -101,6 +109,13 @@ class TensorRT(Format):
 
     def match(self, graph: Graph, profile: Profile) -> Match:
         return join.match(graph, profile)
+
+    def remedy(self, profile: Profile) -> str:
+        return nsight.remedy(profile) or join.REMEDY
+
+    def after_join(self, graph: Graph, profile: Profile, found: Match) -> Graph:
+        join.warn_of_waits(graph)
+        return graph
 
     def join_doubts(self, graph: Graph) -> Iterator[str]:
         return join.doubts(graph)

@@ -7,27 +7,27 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stagemap.errors import StagemapError, warn
-from stagemap.formats import refusals, text
+from stagemap.formats import text
 from stagemap.formats.profiles import documents
 from stagemap.formats.reading import Reading
-from stagemap.formats.tensorrt import engine, inspector, oneline, tensors, trtexec_table
+from stagemap.formats.tensorrt import (
+    engine,
+    inspector,
+    log_lines,
+    oneline,
+    tensors,
+    trtexec_facts,
+    trtexec_table,
+)
+from stagemap.formats.tensorrt.flags import EXPORT_LAYERS
 from stagemap.formats.tensorrt.parsed_onnx import ParsedOnnx
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-# What TensorRT's loggers, Python's and a CI system put before a message.
-_PREFIX = re.compile(
-    r"(?:(?:\[\d[\d/:.,TZ +-]{6,}\]|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*Z?(?: -)?"
-    r"|\[(?:[VIWEFX!]|TRT|TensorRT|TRT-LLM)\]"
-    r"|(?:VERBOSE|DEBUG|INFO|WARNING|ERROR):(?:[\w.]+:)?)(?: |$|(?<=:)))*"
-)
 _IS_LOG = re.compile(r"&&&& \w+ TensorRT|\[TRT\]|\[TensorRT\]|\d\] \[[VIWE]\] ")
 _MARKERS = re.compile(r"Layers\"?:|, LayerType: |Layer\(\w+\): |Time ?\(ms\)")
 _JSON_LAYERS = re.compile(r'\{\s*"Layers"\s*:')
-_END_TO_END = {"GPU Compute Time": "compute_ms", "Enqueue Time": "enqueue_ms", "Latency": "latency_ms"}
-_MEAN = re.compile(r"mean = (\d+(?:\.\d+)?(?:e-\d+)?) ms")
 
 Style = Literal["detailed", "summary", "names"]
 
@@ -40,7 +40,9 @@ class _Build:
     onnx: ParsedOnnx | None = None
     lists: dict[Style, list[engine.Layer]] = field(default_factory=dict)
     bindings: list[engine.Layer] = field(default_factory=list)
-    profile: Profile | None = None
+    profile: Profile | None = None  # the last of its tables
+    tables: int = 0
+    has_heading: bool = True  # its list of layers begins with one
     facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -49,14 +51,15 @@ def read(content: str, file: File) -> Reading | None:
     is_log = _IS_LOG.search(content) is not None
     if not is_log and not _MARKERS.search(content):
         return None
-    scan = _Scan(_COLOUR.sub("", content), file)
+    scan = _Scan(content, file)
     built = _distinct(scan.builds)
     if not built:
-        if profile := scan.builds[-1].profile:
-            profile.facts.update(scan.builds[-1].facts)
+        if profile := _last_profile(scan.builds[-1], file):
             return Reading(profile=profile)
         if is_log and not scan.errors and (profile := _printed(scan, file)):
             return Reading(profile=profile)
+        if "latency_ms" in scan.builds[-1].facts:
+            return Reading(profile=Profile([], file, facts={"tool": "trtexec"} | scan.builds[-1].facts))
         if is_log:
             raise _no_engine(file.name, scan.errors, cut=scan.running)
         return None
@@ -71,11 +74,34 @@ def read(content: str, file: File) -> Reading | None:
             f"{file.name} goes on to a build that failed ({failure[:200]}). "
             "This is the engine built before it."
         )
-    if last.profile:
-        last.profile.facts.update(last.facts)
     graph = _graph(last, file)
-    logged = last.profile or _printed(scan, file, graph)
+    if not last.has_heading and _may_lack_head(graph, last, is_log=is_log):
+        warn(
+            f"{file.name} begins within its list of layers: there is no 'Layers:' line above them, so the "
+            "first ones may be cut off. Pass the whole log."
+        )
+    logged = _last_profile(last, file) or _printed(scan, file, graph)
     return Reading(graph, described=last.onnx.graph(file) if last.onnx else None, logged=logged)
+
+
+def _last_profile(build: _Build, file: File) -> Profile | None:
+    if build.tables > 1:
+        warn(
+            f"{file.name} holds {build.tables} profiles, and this is the last. "
+            "For another, cut the log after it."
+        )
+    if build.profile:
+        build.profile.facts.update(build.facts)
+    return build.profile
+
+
+def _may_lack_head(graph: Graph, build: _Build, *, is_log: bool) -> bool:
+    """A tensor that is read and never written is an input, unless its writer was cut off."""
+    unwritten = [name for name in graph.readers if name not in graph.writers]
+    if bindings := set(_names(build.bindings)):
+        return not bindings.issuperset(unwritten)
+    # Layers on their own were cut out on purpose. Layers with the rest of a log below them are its tail.
+    return is_log or any(map(tensors.is_internal, unwritten))
 
 
 def _printed(scan: _Scan, file: File, graph: Graph | None = None) -> Profile | None:
@@ -97,6 +123,8 @@ def _distinct(builds: list[_Build]) -> list[_Build]:
             earlier.facts |= build.facts
             earlier.bindings = build.bindings or earlier.bindings
             earlier.profile = build.profile or earlier.profile
+            earlier.tables += build.tables
+            earlier.has_heading |= build.has_heading
         elif build.lists:
             found.append(build)
     return found
@@ -131,7 +159,7 @@ def _no_engine(name: str, errors: list[str], *, cut: bool) -> StagemapError:
     return StagemapError(
         f"{name} is a TensorRT log {'that is cut off, ' if cut else ''}with neither layers nor timings. "
         "Run trtexec with --profilingVerbosity=detailed --dumpLayerInfo --dumpProfile and keep the whole "
-        f"log, or with {refusals.EXPORT_LAYERS}."
+        f"log, or with {EXPORT_LAYERS}."
     )
 
 
@@ -147,8 +175,11 @@ class _Scan:
         self.onnx: ParsedOnnx | None = None
         self.rebuilt = False  # a build has begun since the last list of layers
         self.layers: list[engine.Layer] | None = None  # the list being read
-        self.raw = content.split("\n")
-        self.lines = [_PREFIX.sub("", line, count=1).strip(" \t") for line in self.raw]
+        self.headed = (
+            False  # a heading or a logger's message has come, so the log did not begin within a list
+        )
+        self.raw = log_lines.lines_of(content)
+        self.lines = [log_lines.LEVEL.sub("", line, count=1).strip(" \t") for line in self.raw]
         self.at = 0
         while self.at < len(self.lines):
             self.at += 1
@@ -161,7 +192,7 @@ class _Scan:
         elif oneline.is_summary(line):
             self._layer("summary", oneline.summary(line))
         elif line in ("Layers:", "Engine Layer Information:"):
-            self.layers = None
+            self.layers, self.headed = None, True
             if line == "Layers:" and not next(filter(None, self.lines[self.at : self.at + 2]), "").startswith(
                 "Name: "
             ):
@@ -175,21 +206,24 @@ class _Scan:
         elif line.startswith("Name: ") and self.layers is not None:
             self._layer("detailed", None)
         elif self._starts_json(self.at - 1):
+            self.headed = True
             self._json()
         elif trtexec_table.is_header(line):
             profile, self.at = trtexec_table.read(self.lines, self.at - 1, self.file)
             self.builds[-1].profile = profile
+            self.builds[-1].tables += 1
             self.builds[-1].facts.update(self.facts)
         else:
             self._message(line)
 
     def _message(self, line: str) -> None:
-        key, _, value = line.partition(":")
+        key = line.partition(":")[0]
         raw = self.raw[self.at - 1]
+        self.headed |= _IS_LOG.search(raw) is not None
         if line.startswith("&&&& "):
             self.running = line.startswith("&&&& RUNNING")
             if self.running:
-                self.facts, self.layers = _command_facts(line), None
+                self.facts, self.layers = trtexec_facts.of_command(line), None
             elif line.startswith("&&&& FAILED"):
                 self.errors.append("trtexec FAILED")
         elif "[E] " in raw[: len(raw) - len(line)] or raw.startswith(("[TensorRT] ERROR", "ERROR:")):
@@ -198,12 +232,10 @@ class _Scan:
             self.onnx, self.rebuilt, self.layers = ParsedOnnx(), True, None
         elif line.startswith("Engine generation completed"):
             self.rebuilt, self.layers = True, None
-        elif key in _END_TO_END and (mean := _MEAN.search(value)):
-            self.builds[-1].facts[_END_TO_END[key]] = float(mean[1])
-        elif key == "Throughput" and (rate := re.match(r" (\d+(?:\.\d+)?) qps", value)):
-            self.builds[-1].facts["throughput_qps"] = float(rate[1])
-        elif key in ("Selected Device", "Precision") and value.strip():
-            self.facts["device" if key == "Selected Device" else "allowed_precisions"] = value.strip()
+        elif facts := trtexec_facts.of_summary(line, self.facts):
+            self.builds[-1].facts.update(self.facts | facts)
+        elif facts := trtexec_facts.of_setup(line, self.facts):
+            self.facts.update(facts)
         else:
             if key == "Adding network input" and (self.onnx is None or self.onnx.outputs):
                 self.onnx, self.rebuilt = ParsedOnnx(), True
@@ -212,13 +244,17 @@ class _Scan:
 
     def _block(self) -> list[str]:
         """The lines of a message that goes on below its heading."""
-        start = self.at
+        block = []
         while self.at < len(self.lines) and (line := self.lines[self.at]):
-            logged = re.search(r"\[[VIWE]\] ", self.raw[self.at][: -len(line)])
-            if logged or line in ("Bindings:", "I/O Tensors:") or line.startswith(("&&&& ", "=== ")):
+            logged = re.search(r"\[([VIWE])\] ", self.raw[self.at][: -len(line)])
+            if logged and logged[1] in "WE":  # from stderr, which may come at any moment
+                self.errors += [line] * (logged[1] == "E")
+            elif logged or line in ("Bindings:", "I/O Tensors:") or line.startswith(("&&&& ", "=== ")):
                 break
+            else:
+                block.append(line)
             self.at += 1
-        return self.lines[start : self.at]
+        return block
 
     def _layer(self, style: Style, layer: engine.Layer | None) -> None:
         if layer is None:
@@ -232,6 +268,7 @@ class _Scan:
                 self.builds.append(build := _Build(self.rebuilt))
             self.layers = build.lists[style] = []
             build.onnx = self.onnx or build.onnx
+            build.has_heading = self.headed
             build.facts.update(self.facts)
             self.onnx, self.rebuilt, self.errors = None, False, []
         self.layers.append(layer)
@@ -263,13 +300,3 @@ class _Scan:
                 f"{self.file.name} ends within its list of layers, after {len(self.layers)} of them, "
                 "so it may be cut off. Pass the whole log."
             )
-
-
-def _command_facts(line: str) -> dict[str, Any]:
-    # Without its folders: bundles and pages show the command, and must not give away the author's paths.
-    facts: dict[str, Any] = {"command": re.sub(r"(?<![^\s=,:])[^\s=,:]*[/\\]", "", line.partition("# ")[2])}
-    if match := re.search(r"TensorRT(?:-RTX)? v(\d{4,6})\b", line):
-        digits = match[1]  # 8502 is 8.5.2 and 101601 is 10.16.1
-        major, minor = (digits[0], digits[1]) if len(digits) == 4 else (digits[:-4], digits[-4:-2])
-        facts["version"] = f"{int(major)}.{int(minor)}.{int(digits[-2:])}"
-    return facts

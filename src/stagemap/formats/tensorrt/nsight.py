@@ -9,12 +9,15 @@ from __future__ import annotations
 import re
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.formats.profiles import cells
-from stagemap.formats.refusals import NSYS_STATS
+from stagemap.formats.tensorrt.flags import NSYS_STATS
+from stagemap.formats.tensorrt.grammar import region_of
 from stagemap.ir.file import File
+from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Timing
 
 RANGES = "nvtx_ranges"  # the key in Profile.facts of each range's instances and nesting, until the join
@@ -22,6 +25,8 @@ RANGES = "nvtx_ranges"  # the key in Profile.facts of each range's instances and
 Columns = dict[str, list[Any]]
 _Report = tuple[list[Timing], dict[str, dict[str, Any]]]
 
+_REGION = "{ForeignNode["
+_RULE = re.compile(r"^ *-{3,}(?: +-{2,}){3,} *$", re.M)  # under the titles of a report laid out for reading
 _TENSORRT_OWN = re.compile(r"ExecutionContext::|(?:^|:)(?:enqueue(?:V\d)?$|myelin[-A-Z])")
 
 
@@ -29,6 +34,28 @@ def recognise(columns: Columns) -> bool:
     keys = ("range instances", "nvtx inst", "instances")
     is_summary = any(_title(columns, key) for key in keys) and _title(columns, "range", "nvtx range")
     return bool(is_summary or _title(columns, "projected duration"))
+
+
+def aligned_columns(text: str) -> Columns | None:
+    """The report that `nsys stats` prints by default, in which a rule of dashes shows each column's place."""
+    if " PushPop " not in text:
+        return None
+    for rule in _RULE.finditer(text):
+        starts = [dashes.start() for dashes in re.finditer("-+", rule[0])]
+        header = text[text.rfind("\n", 0, rule.start() - 1) + 1 : rule.start()]
+        end = text.find("\n\n", rule.end())
+        lines = text[rule.end() : end if end >= 0 else None].strip("\n").split("\n")
+        columns = {
+            header[start:stop].strip(): [_ungrouped(line[start:stop].strip()) for line in lines]
+            for start, stop in zip(starts, [*starts[1:], None], strict=True)
+        }
+        if _title(columns, "total proj time", "projected duration", "kern inst"):
+            return columns
+    return None
+
+
+def _ungrouped(cell: str) -> str:
+    return cell.replace(",", "") if re.fullmatch(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?", cell) else cell
 
 
 def read(columns: Columns, file: File) -> Profile:
@@ -50,9 +77,28 @@ def read(columns: Columns, file: File) -> Profile:
     return Profile(rows, file, facts={"tool": "nsight", RANGES: ranges})
 
 
-def spellings(name: str) -> tuple[str, ...]:
-    """A range's name may have its domain and a colon before it."""
-    return name, name.partition(":")[2]
+def speller(graph: Graph) -> Callable[[str], list[str]]:
+    """A range's name may have its domain and a colon before it, and an aligned report cuts a long one."""
+
+    def spell(name: str) -> list[str]:
+        spellings = [name, name.partition(":")[2]]
+        if not name.endswith("…"):
+            return spellings
+        starts = tuple(each[:-1] for each in spellings if each[:-1])
+        fitting = [node.name for node in graph.nodes if node.name.startswith(starts)]
+        return fitting if len(fitting) == 1 else spellings
+
+    return spell
+
+
+def remedy(profile: Profile) -> str | None:
+    """For a report that times regions as wholes, when the graph may list their kernels instead."""
+    if RANGES not in profile.facts or not any(_REGION in row.name for row in profile.rows):
+        return None
+    return (
+        "A ForeignNode range times a whole region, and cannot be divided among its kernels. "
+        "Leave out the layer file, and the region is mapped as one; or profile with trtexec."
+    )
 
 
 def settle(
@@ -70,8 +116,14 @@ def settle(
     for layer in layers:
         launched.update(layer.get("kernels", {}))
 
+    has_kernels = any(region_of(row.name) is not None for row in timed.values())
+    has_regions = any(_REGION in row.name for row in timed.values())
+
     def repeats(name: str) -> bool:
         entry = ranges[name]
+        # A region's range encloses those of its kernels, which are in another domain and so not its children.
+        if (_REGION in name and has_kernels) or (region_of(name) is not None and has_regions):
+            return True
         if "kernels" not in entry:
             return bool(entry["children"] or entry["level"] > inside)
         # A kernel is listed under every range around it, so an outer range has all the layers' launches.
@@ -82,7 +134,7 @@ def settle(
         times = ranges[row.name]["instances"] / runs
         if round(times) and abs(times - round(times)) <= 0.1:  # a capture may begin or end within a run
             times = round(times)
-        return Timing(row.name, row.time_ms * times, row.median_ms if times == 1 else None)
+        return row if times == 1 else Timing(row.name, row.time_ms * times)
 
     kept = [
         row
@@ -141,7 +193,7 @@ def _projected_trace(table: _Table) -> _Report:
         if time is not None:
             series.setdefault(name, []).append(time)
             ranges[name] = {"instances": len(series[name]), "level": level or 0, "children": children or 0}
-    return [Timing(name, statistics.fmean(s), statistics.median(s)) for name, s in series.items()], ranges
+    return [Timing.of_runs(name, s) for name, s in series.items()], ranges
 
 
 def _kernel_summary(table: _Table) -> _Report:

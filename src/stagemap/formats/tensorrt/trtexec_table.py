@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from stagemap.errors import StagemapError, warn
+from stagemap.formats.profiles.cells import warn_of_lost_rows
 from stagemap.ir.file import File
 from stagemap.ir.profile import Profile, Timing
 
@@ -22,7 +23,7 @@ def read(lines: list[str], header: int, file: File) -> tuple[Profile, int]:
     columns = ["%" if "%" in unit else word for word, unit in _COLUMN.findall(lines[header])]
     name_first = lines[header].startswith("Layer")
     rows: list[Timing] = []
-    percent, complete, end = 0.0, False, header + 1
+    percent, complete, end, total = 0.0, False, header + 1, 0.0
     for position in range(header + 1, len(lines)):
         line = lines[position]
         if line.startswith(("&&&& ", "===")) or is_header(line):
@@ -36,6 +37,7 @@ def read(lines: list[str], header: int, file: File) -> tuple[Profile, int]:
         }
         end = position + 1
         if complete := name == "Total" and values.get("%", 100) == 100:
+            total = values.get("Avg.", 0)
             break
         if "Avg." in values:
             rows.append(Timing(name, values["Avg."], values.get("Median")))
@@ -48,5 +50,8 @@ def read(lines: list[str], header: int, file: File) -> tuple[Profile, int]:
             f"The profile table in {file.name} is cut off: its {len(rows)} rows hold only {percent:.0f}% "
             "of the time. Pass the whole log."
         )
+    found = sum(row.time_ms for row in rows)
+    if total - found > 0.0001 * (len(rows) + 1) + 0.001 * total:  # each time is rounded to four places
+        warn_of_lost_rows(found, total, f"the profile table in {file.name}")
     runs = _RUNS.match(lines[header - 1]) if header else None
     return Profile(rows, file, runs=int(runs[1]) if runs else None, facts={"tool": "trtexec"}), end

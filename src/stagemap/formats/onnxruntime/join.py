@@ -1,0 +1,125 @@
+"""Join an ONNX Runtime profile to a model, whose nodes need not have names, nor different ones.
+
+The profile calls an unnamed node `<op>_<index>`. The index is that of the session's graph, which no saved
+model records: optimising leaves gaps in it, and saving sorts the nodes into the order in which they run.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from stagemap.formats.format import Match
+from stagemap.formats.onnxruntime.providers import STEPS, is_fallback
+from stagemap.formats.profiles.schedule import FROM_PROFILE
+from stagemap.ir.graph import Graph, Node
+from stagemap.ir.profile import Profile
+
+Steps = dict[str, dict[str, Any]]  # by the row's name
+Key = tuple[str, str]  # an operator, and a name or "" for none
+
+_NUMBERED = re.compile(r"#\d+$")
+_BRANCH = re.compile(r"^.*/(?:then_branch|else_branch|body)/")  # the reader puts it before a repeated name
+
+
+def match(graph: Graph, profile: Profile) -> Match | None:
+    steps: Steps | None = profile.facts.get(STEPS)
+    if not steps:
+        return None
+    found = _Join(graph, steps).found
+    timed = {found[row.name]: row for row in profile.rows if row.name in found}
+    return Match(timed, [row for row in profile.rows if row.name not in found])
+
+
+def finish(graph: Graph, profile: Profile, timed: dict[int, str]) -> Graph:
+    """Mark the nodes that fell back to the CPU, and keep the shapes that the runs had."""
+    assert graph.profile is not None
+    steps, used = profile.facts.get(STEPS, {}), profile.facts.get("providers", ())
+    known = {graph.nodes[i].name: steps[row] for i, row in timed.items() if row in steps}
+    shapes = {
+        name: [[sizes for _, sizes in step[side]] for side in ("inputs", "outputs")]
+        for name, step in known.items()
+        if step["inputs"] or step["outputs"]
+    }
+    if shapes:
+        graph.profile.facts["node_shapes"] = shapes
+    changed = {
+        i for i in timed if graph.nodes[i].hints.fallback != is_fallback(graph.nodes[i].provider, used)
+    }
+    if not changed:
+        return graph
+    nodes = [
+        replace(node, hints=replace(node.hints, fallback=not node.hints.fallback)) if i in changed else node
+        for i, node in enumerate(graph.nodes)
+    ]
+    return replace(graph, nodes=nodes)
+
+
+class _Join:
+    def __init__(self, graph: Graph, steps: Steps) -> None:
+        self.graph, self.steps = graph, steps
+        self.found: dict[str, int] = {}  # row -> node
+        self.rows: dict[str | None, list[str]] = defaultdict(list)  # by owner, in the order of execution
+        self.nodes: dict[str | None, list[int]] = defaultdict(list)
+        for row, step in steps.items():
+            self.rows[step["owner"]].append(row)
+        for i, node in enumerate(graph.nodes):
+            if node.op != "Constant":  # loading turns these into weights
+                self.nodes[node.owner].append(i)
+        if graph.facts.get(FROM_PROFILE) and graph.index.keys() >= steps.keys():  # its own schedule
+            self.found = {row: graph.index[row] for row in steps}
+            return
+        self._join_scope(None, None)
+        # An optimiser may keep the name of a node that it has changed, or move it out of its subgraph.
+        taken = set(self.found.values())
+        for row in steps:
+            if row not in self.found and row in graph.index and graph.index[row] not in taken:
+                self.found[row] = graph.index[row]
+
+    def _join_scope(self, row_owner: str | None, node_owner: str | None) -> None:
+        rows, nodes = self.rows[row_owner], self.nodes[node_owner]
+        row_keys = list(map(self._row_key, rows))
+        node_keys = [_node_key(self.graph.nodes[i]) for i in nodes]
+        is_branch = node_owner is not None and self.graph.nodes[self.graph.index[node_owner]].op == "If"
+        if is_branch and _agreement(row_keys[::-1], node_keys[::-1]) > _agreement(row_keys, node_keys):
+            # An If holds one branch after the other, and it was the second that ran.
+            cut = max(len(nodes) - len(rows), 0)
+            nodes, node_keys = nodes[cut:] + nodes[:cut], node_keys[cut:] + node_keys[:cut]
+        waiting: dict[Key, list[int]] = defaultdict(list)
+        for i, key in zip(reversed(nodes), reversed(node_keys), strict=True):
+            waiting[key].append(i)
+        by_index = self._by_index(rows, nodes) if node_owner is None else {}
+        counts, offered = Counter(row_keys), Counter(node_keys)
+        for row, key in zip(rows, row_keys, strict=True):
+            if row in by_index:
+                self.found[row] = by_index[row]
+            # Order alone places an unnamed node, which holds only if none of its kind was added or removed.
+            elif waiting[key] and (key[1] or is_branch or counts[key] == offered[key]):
+                self.found[row] = waiting[key].pop()
+            if row in self.found and row in self.rows:
+                self._join_scope(row, self.graph.nodes[self.found[row]].name)
+
+    def _by_index(self, rows: list[str], nodes: list[int]) -> dict[str, int]:
+        """In the model that the session loaded, an index is the node's position, if optimising added none."""
+        if self.graph.dialect == "onnxruntime":
+            return {}
+        positions = {str(position): i for position, i in enumerate(nodes)}
+        found = {row: positions.get(self.steps[row]["position"], -1) for row in rows}
+        fits = all(i >= 0 and _node_key(self.graph.nodes[i]) == self._row_key(r) for r, i in found.items())
+        return found if fits and len(set(found.values())) == len(found) else {}
+
+    def _row_key(self, row: str) -> Key:
+        name, op, position = (self.steps[row][key] for key in ("name", "op", "position"))
+        # Older exporters really name their nodes in this way.
+        return op, "" if name == f"{op}_{position}" and name not in self.graph.index else name
+
+
+def _node_key(node: Node) -> Key:
+    name = _BRANCH.sub("", _NUMBERED.sub("", node.name)) if node.owner else _NUMBERED.sub("", node.name)
+    return node.op, "" if name.startswith("node_of_") else name
+
+
+def _agreement(rows: list[Key], nodes: list[Key]) -> int:
+    return sum(row == node for row, node in zip(rows, nodes, strict=False))
