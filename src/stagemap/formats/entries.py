@@ -6,8 +6,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from stagemap.formats.profiles.schedule import FROM_PROFILE
 from stagemap.formats.reading import Reading
@@ -35,6 +35,7 @@ class Entry:
     given_with: Entry | None = None  # for timings: the stage that the user paired them with
     must_join: bool = False  # they time that stage's own nodes, and never make a stage
     went_to: Entry | None = None  # the stage that took these timings, or this log, in
+    words: list[str] = field(default_factory=list)  # of its path, which may name a build: "fp16", "v2"
 
     @property
     def graph(self) -> Graph:
@@ -72,11 +73,15 @@ class Entry:
     def label(self) -> str:
         return f"{self.name!r} ({self.file.name})" if self.name else self.file.name
 
-    @cached_property
-    def words(self) -> list[str]:
-        """The words of the file's path that may name a build, such as `fp16` and `v2`."""
-        path = os.path.splitext(self.file.path or self.file.name)[0]
-        return [word for word in re.findall(r"[^\W_]+", path.lower()) if word not in _KINDS]
+
+def find_words(entries: Sequence[Entry]) -> None:
+    """Give each entry the words of its path, from below the folder that holds them all."""
+    paths = {entry: PurePath(entry.file.path).parts for entry in entries if entry.file.path}
+    shared = len(os.path.commonprefix([parts[:-1] for parts in paths.values()]))
+    for entry in entries:
+        path = "/".join(paths[entry][shared:]) if entry in paths else entry.file.name
+        found = re.findall(r"[^\W_]+", os.path.splitext(path)[0].lower())
+        entry.words = [word for word in found if word not in _KINDS]
 
 
 def named_alike(entry: Entry, stages: Sequence[Entry]) -> Entry | None:
@@ -89,4 +94,5 @@ def named_alike(entry: Entry, stages: Sequence[Entry]) -> Entry | None:
 
 def closeness(a: Entry, b: Entry) -> float:
     """The share of their paths' words that two files have in common."""
-    return len({*a.words} & {*b.words}) / (len({*a.words, *b.words}) or 1)
+    either = {*a.words, *b.words}
+    return len({*a.words} & {*b.words}) / len(either) if either else 1

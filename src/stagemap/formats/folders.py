@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stagemap.errors import StagemapError, held_warnings, warn
-from stagemap.formats.entries import Entry
+from stagemap.formats.entries import Entry, find_words
 from stagemap.formats.reading import NotOursError, Reading
 from stagemap.formats.recognise import guard, read_one
 from stagemap.formats.registry import all_formats
@@ -23,6 +24,7 @@ _OTHER_SUFFIXES = frozenset(
     ".py .pyc .ipynb .sh .c .cc .cpp .cu .h .o .so .dll .md .rst .html .pdf .yaml .yml .toml .whl .tar "
     ".png .jpg .jpeg .gif .svg .bmp .webp .mp3 .mp4 .wav".split()
 )
+_NAMED_AS_OURS = re.compile(r"(?:profile|layers|latency|trace)\.(?:json|csv)(?:\.gz)?$|\.(?:onnx|pt2)$", re.I)
 
 
 def read_folder(folder: Path) -> list[Entry]:
@@ -50,6 +52,7 @@ def nothing_in(folder: str) -> StagemapError:
 
 def stage_names(stages: Sequence[Entry]) -> dict[Entry, str]:
     """Names for stages that share a folder and a format: the words that tell their paths apart."""
+    find_words(stages)
     names = {}
     for kind, count in Counter(stage.graph.format for stage in stages).items():
         group = [stage for stage in stages if stage.graph.format == kind]
@@ -63,6 +66,7 @@ def stage_names(stages: Sequence[Entry]) -> dict[Entry, str]:
 
 def _paths(folder: Path) -> list[Path]:
     found: list[Path] = []
+    to_open = 0
     for root, folders, files in os.walk(folder):
         here = Path(root)
         if "pyvenv.cfg" in files and here != folder:
@@ -73,8 +77,10 @@ def _paths(folder: Path) -> list[Path]:
             name for name in folders if not (is_last or name.startswith(".") or name in _OTHER_FOLDERS)
         )
         # A pipe or a device is no file: opening it could wait for ever.
-        found += [here / name for name in sorted(files) if name[0] != "." and (here / name).is_file()]
-        if sum(path.suffix.lower() not in _OTHER_SUFFIXES for path in found) > MAX_FILES:
+        paths = [here / name for name in sorted(files) if name[0] != "." and (here / name).is_file()]
+        found += paths
+        to_open += sum(path.suffix.lower() not in _OTHER_SUFFIXES for path in paths)
+        if to_open > MAX_FILES:
             raise StagemapError(
                 f"{folder} holds more than {MAX_FILES:,} files to look through. "
                 "Pass the folder of the build alone, or its files."
@@ -90,7 +96,7 @@ def _readings(paths: Sequence[Path]) -> Iterator[Reading]:
         seen.add(real)
         try:
             yield read_one(path)
-        except NotOursError:
-            continue
         except StagemapError as error:
+            if isinstance(error, NotOursError) and not _NAMED_AS_OURS.search(path.name):
+                continue
             warn(f"Left out of its folder: {error}")

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from stagemap.errors import StagemapError, warn
 from stagemap.formats import logs
-from stagemap.formats.entries import Entry, closeness, named_alike
+from stagemap.formats.entries import Entry, closeness, find_words, named_alike
 from stagemap.formats.profiles import fit, schedule
 from stagemap.formats.profiles.fit import Fit, fit_of
 from stagemap.formats.reading import Reading
@@ -26,6 +26,7 @@ _OWN_STAGE = " To make it a stage of its own, give it a name: add(profile, name=
 def stages_of(entries: Sequence[Entry]) -> list[Entry]:
     """The entries that are stages, with their timings. Every other one has `went_to` set."""
     entries = list(entries)
+    find_words(entries)
     logs.merge_logs(entries)
     for entry in entries:
         if entry.is_stage and not entry.is_loaded:
@@ -53,7 +54,7 @@ def _finish_reading(entry: Entry) -> None:
 
 
 def _warn_of_doubts(graph: Graph) -> None:
-    doubts = [schedule.order_doubt(graph), *format_of(graph).doubts(graph)]
+    doubts = [schedule.order_doubt(graph), schedule.nesting_doubt(graph), *format_of(graph).doubts(graph)]
     if graph.facts.get(schedule.FROM_PROFILE):
         doubts = [" ".join(filter(None, doubts))]  # all have one remedy, which is better files
     graph.facts = fit.with_warnings(graph.facts, filter(None, doubts))
@@ -248,4 +249,7 @@ def _fits_worse(graph: Graph, found: Fit) -> bool:
 
 def _shares_names(rows: Graph, graph: Graph) -> bool:
     modules = {node.module for node in graph.nodes if node.module}
-    return any(n.name in graph.index or n.name in graph.tensors or n.module in modules for n in rows.nodes)
+    return any(
+        row.hints.cites or row.name in graph.index or row.name in graph.tensors or row.module in modules
+        for row in rows.nodes
+    )

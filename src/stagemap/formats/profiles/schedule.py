@@ -18,6 +18,7 @@ from stagemap.ir.profile import Profile
 FROM_PROFILE = "from_profile"  # a key of Graph.facts
 UNORDERED = "unordered"  # a key of Graph.facts: what the rows were sorted by is not the order of execution
 
+_PLAIN = "profile"  # the format of a schedule of no known tool
 # With fewer steps, a true schedule is too often sorted by chance.
 _FEWEST_STEPS_BY_TIME = 4
 _FEWEST_STEPS_BY_NAME = 7
@@ -35,20 +36,43 @@ def of_a_tool(profile: Profile, source: Graph | None) -> Graph | None:
 
 def of_plain_names(profile: Profile, source: Graph | None) -> Graph:
     """The schedule of a table of no known tool, whose rows may name a model's nodes or modules."""
-    modules = {node.module for node in source.nodes} if source else set()
     names = steps(profile)
+    members = _members(set(names), source) if source else {}
     namer = Namer(names)
     nodes = [
         Node(
             namer.unique(name),
             "Layer",
-            module=name if name in modules else module_of(name),
-            hints=Hints(mentions=((name,),), kernel=True),
+            module=name if name in members else module_of(name),
+            hints=Hints(cites=tuple(members.get(name, ())), mentions=((name,),), kernel=True),
         )
         for name in names
     ]
     facts = {FROM_PROFILE: True, **order_facts(profile)}
-    return Graph("profile", profile.file, nodes, {}, level=3, facts=facts)
+    return Graph(_PLAIN, profile.file, nodes, {}, level=3, facts=facts)
+
+
+def _members(names: set[str], source: Graph) -> dict[str, list[str]]:
+    """For the rows that name modules, as forward hooks give them: the nodes of which each is the innermost."""
+    members: dict[str, list[str]] = {}
+    for node in source.nodes:
+        module = node.module or ""
+        while module and (module not in names or module in source.index):
+            module = module.rpartition(".")[0]
+        if module:
+            members.setdefault(module, []).append(node.name)
+    return members
+
+
+def nesting_doubt(graph: Graph) -> str:
+    """A sentence for a table that times a module and also one within it, or else ''."""
+    for node in graph.nodes if graph.format == _PLAIN else ():
+        if node.name == node.module and (outer := node.name.rpartition(".")[0]) in graph.index:
+            return (
+                f"{graph.file.name} times both {outer!r} and {node.name!r} within it. If the outer time "
+                "includes the inner, totals count it twice: keep only the innermost modules."
+            )
+    return ""
 
 
 def steps(profile: Profile) -> list[str]:
