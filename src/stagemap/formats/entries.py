@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections import Counter
@@ -77,7 +78,8 @@ class Entry:
 def find_words(entries: Sequence[Entry]) -> None:
     """Give each entry the words of its path, from below the folder that holds them all."""
     paths = {entry: PurePath(entry.file.path).parts for entry in entries if entry.file.path}
-    shared = len(os.path.commonprefix([parts[:-1] for parts in paths.values()]))
+    levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
+    shared = len(list(itertools.takewhile(lambda folders: len(set(folders)) == 1, levels)))
     for entry in entries:
         path = "/".join(paths[entry][shared:]) if entry in paths else entry.file.name
         found = re.findall(r"[^\W_]+", os.path.splitext(path)[0].lower())

@@ -53,7 +53,7 @@ def of_plain_names(profile: Profile, source: Graph | None) -> Graph:
 
 
 def _members(names: set[str], source: Graph) -> dict[str, list[str]]:
-    """For the rows that name modules, as forward hooks give them: the nodes of which each is the innermost."""
+    """The nodes of each row that names a module, as forward hooks do. A node is in the innermost only."""
     members: dict[str, list[str]] = {}
     for node in source.nodes:
         module = node.module or ""
