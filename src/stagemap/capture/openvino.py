@@ -19,7 +19,7 @@ _GRAPH, _COUNTERS = "runtime.xml", "counters.json"
 
 
 def capture(job: Job) -> Result:
-    ov = _import()
+    ov = imported()
     core, feeds = ov.Core(), job.feeds()
     # OpenVINO has no CUDA. Its own devices are written in capitals: GPU, NPU.
     device = job.device if job.device[:1].isupper() else "CPU"
@@ -58,7 +58,7 @@ def capture(job: Job) -> Result:
     )
 
 
-def _import() -> Any:
+def imported() -> Any:
     # The package imports its model converter if it can, and that calls a telemetry client as it loads.
     for module in ("openvino.tools.ovc", "openvino.tools.mo", "openvino_telemetry"):
         sys.modules[module] = None  # type: ignore[assignment]

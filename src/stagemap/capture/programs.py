@@ -23,11 +23,13 @@ def flattened(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any
         return value.detach().clone() if type(value) is torch.Tensor else value
 
     args = tuple(map(own, _flat_arguments(program, call)))
+    specs = program.graph_signature.input_specs
     signature = ModuleCallSignature(
         inputs=[],
         outputs=[],
         in_spec=pytree.tree_structure(((0,) * len(args), {})),
         out_spec=pytree.tree_structure((0,) * program.call_spec.out_spec.num_leaves),
+        forward_arg_names=[spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"],
     )
     flat = copy.copy(program)
     inner = [ModuleCallEntry(entry.fqn) for entry in program.module_call_graph[1:]]

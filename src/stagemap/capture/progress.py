@@ -11,7 +11,7 @@ class Progress:
         self._shown, self._tasks = shown, tasks
         self._rewrites = shown and ("ipykernel" in sys.modules or sys.stderr.isatty())
         self._number, self._name, self._start = 0, "", 0.0
-        self._doing = self._line = ""
+        self._line, self._said = "", set[str]()
 
     def begin(self, name: str) -> None:
         self._number, self._name, self._start = self._number + 1, name, time.monotonic()
@@ -20,13 +20,13 @@ class Progress:
         """A log gets only the steps that can be long, and each once."""
         if self._rewrites:
             self._write(doing, end="")
-        elif doing != self._doing and doing.startswith(("export", "compil", "build")):
+        elif doing not in self._said and doing.startswith(("export", "compil", "build")):
             self._write(doing, end="\n")
-        self._doing = doing
+        self._said.add(doing)
 
     def end(self, outcome: str) -> None:
         self._write(outcome, end="\n")
-        self._doing = self._line = ""
+        self._line, self._said = "", set()
 
     def _write(self, text: str, end: str) -> None:
         line = f"[{self._number}/{self._tasks}] {self._name}: {text} ({time.monotonic() - self._start:.0f} s)"
