@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from evaluation.archives import pack, unpacked
-from evaluation.generate import openvino_models
+from evaluation.generate.models import for_openvino
 from stagemap import formats
 from stagemap.capture.onnx_source import fitted_inputs
 from stagemap.capture.openvino import imported
@@ -99,7 +99,7 @@ def main() -> None:
         convnet = cases / "export/convnet/dynamo.onnx"
         runtime_graph(ov, ov.Core().read_model(convnet), None, out / "convnet/never-run.runtime.xml")
         benchmark_reports(convnet, out / "convnet")
-        for name, (model, example) in openvino_models.models().items():
+        for name, (model, example) in for_openvino.models().items():
             (out / name).mkdir()
             program = torch.export.export(model, (example,))
             for node in program.graph.nodes:

@@ -138,7 +138,8 @@ def _stage(entry: Entry, manifest: Manifest, folder: Path) -> Graph:
     if entry.latencies_ms and all(0 <= ms < 1e100 for ms in entry.latencies_ms):
         own = {key: value for key, value in own.items() if not key.startswith("latency_")}
         run |= latency_facts(entry.latencies_ms)
-    return replace(graph, profile=replace(graph.profile, facts=own | run))
+    runs = graph.profile.runs or len(entry.latencies_ms) or None
+    return replace(graph, profile=replace(graph.profile, runs=runs, facts=own | run))
 
 
 def _stays_inside(name: str) -> bool:

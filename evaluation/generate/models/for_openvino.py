@@ -54,7 +54,10 @@ class Tagger(nn.Module):
 
 def models() -> dict[str, tuple[Any, Tensor]]:
     torch.manual_seed(0)
-    made = {"segmenter": (Segmenter(), torch.randn(1, 3, 64, 64)), "tagger": (Tagger(), torch.randn(2, 8, 48))}
+    made = {
+        "segmenter": (Segmenter(), torch.randn(1, 3, 64, 64)),
+        "tagger": (Tagger(), torch.randn(2, 8, 48)),
+    }
     for model, _ in made.values():
         for parameter in model.eval().parameters():
             nn.init.normal_(parameter, std=0.3)  # so that no scale is one, and no bias zero

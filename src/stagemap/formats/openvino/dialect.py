@@ -1,0 +1,21 @@
+"""What OpenVINO's layers mean."""
+
+from __future__ import annotations
+
+from stagemap.formats.openvino import names, operators, rules
+from stagemap.mapping.dialect import Dialect
+from stagemap.mapping.seeds import provenance
+
+DIALECT = Dialect(
+    operators=operators.VOCABULARY,
+    provenance="partial",
+    compiles=("onnx", "openvino_ir"),
+    rules={
+        "record": (rules.original_names, rules.product_before_its_bias),
+        "search": (rules.first_steps, rules.rest_of_pattern),
+        "finish": (rules.own_conversions,),
+    },
+    skips=(provenance.cited_names,),  # it would take the names of tensors and generated ones for faults
+    cited=lambda name: (names.operator_of(name), names.module_of(name)),
+    is_generated=names.is_generated,
+)
