@@ -3,98 +3,48 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
 
 from stagemap import __version__
-from stagemap.cli.terminal import printable
+from stagemap.cli.parser import Commands, Parser
 
 GROUPINGS = ("module", "location", "op", "category", "node", "class", "role", "precision")
 
 _ABOUT = """\
-See a model's PyTorch, ONNX and TensorRT graphs side by side, with their layers
-mapped, and follow a slow layer back to its source line."""
+See a model's stages side by side, from PyTorch to what a runtime ran, with their
+layers mapped, and follow a slow layer back to its source line."""
 
 _OVERVIEW = """\
 examples:
   stagemap view model.pt2 model.onnx layers.json profile.json
   stagemap timings model.pt2 model.onnx layers.json profile.json --by location
   stagemap compare model.onnx fp16=fp16.log int8=int8.log
+  stagemap compare main.stagemap pr.stagemap --fail-above 5% --format markdown
 
 A TensorRT engine's files come from:
   trtexec --onnx=model.onnx --profilingVerbosity=detailed --separateProfileRun \\
           --exportLayerInfo=layers.json --exportProfile=profile.json
 
-exit status: 0 done, 1 diff found a difference, 2 bad input, 3 a bug in stagemap
+exit status: 0 done, 1 diff found a difference or compare a slowdown, 2 bad input,
+3 a bug in stagemap
 Run "stagemap COMMAND --help" for a command's options."""
 
-_FILES = """\
-Each FILE is known by its content: a .pt2, an ONNX model, TensorRT's layer JSON
-or log, a MAX graph, a profile, or a bundle that "stagemap save" wrote. A profile
-belongs to the stage before it. Stages are called pytorch, onnx, tensorrt,
-tensorrt_2 and so on, unless you name them: NAME=FILE. A STAGE is such a name or
-a position, counted from 0."""
+
+def percentage(text: str) -> float:
+    number = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(%?)", text)
+    if number is None or (not number[2] and 0 < float(number[1]) < 1):  # 0.05 may mean 5% or 0.05%
+        raise argparse.ArgumentTypeError(f"{text!r} is no percentage such as 5%")
+    return float(number[1])
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # An abbreviation that works today would break with the next new flag.
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f'stagemap: error: {printable(message)}. See "{self.prog} --help".\n')
-
-    def stage(self, *flags: str, help: str, dest: str | None = None) -> None:
-        self.add_argument(*flags, metavar="STAGE", help=help, dest=dest)
-
-    def grouping(self, *choices: str) -> None:
-        self.add_argument(
-            "--by", choices=choices, default=choices[0], help="what a row is (default: %(default)s)"
-        )
-        self.stage("--on", help="the stage whose modules, operators or nodes these are (default: the source)")
-        self.add_argument("--depth", type=int, metavar="N", help="cut module paths to their first N parts")
-
-    def output(self, metavar: str, help: str, *, required: bool = False) -> None:
-        self.add_argument("-o", "--output", metavar=metavar, required=required, help=help)
-        self.add_argument(
-            "--no-source-lines",
-            dest="source_lines",
-            action="store_false",
-            help="leave out stack traces, which hold your paths and lines of your code",
-        )
-
-
-def parsers() -> tuple[_Parser, dict[str, _Parser]]:
+def parsers() -> tuple[Parser, dict[str, Parser]]:
     """The top parser, and that of each command."""
-    top = _Parser(prog="stagemap", description=_ABOUT, epilog=_OVERVIEW)
+    top = Parser(prog="stagemap", description=_ABOUT, epilog=_OVERVIEW)
     top.add_argument("--version", action="version", version=f"stagemap {__version__}")
-    commands = top.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
-
-    def command(name: str, purpose: str, example: str, *, table: bool = True) -> _Parser:
-        parser = commands.add_parser(
-            name,
-            help=purpose,
-            description=f"{purpose[0].upper()}{purpose[1:]}.\n\n{_FILES}",
-            epilog=f"example:\n  stagemap {name} {example}",
-        )
-        parser.set_defaults(command=name)
-        parser.add_argument("files", nargs="+", metavar="FILE", help="a stage, a profile or a bundle")
-        parser.add_argument(
-            "--parent",
-            action="append",
-            default=[],
-            metavar="CHILD=PARENT",
-            help="say which stage another was made from, if the guess is wrong; may be repeated",
-        )
-        if table:
-            parser.add_argument(
-                "--format",
-                choices=("table", "csv", "json"),
-                default="table",
-                help="table is for reading; csv and json have every column in full (default: table)",
-            )
-        return parser
+    commands = Commands(top)
+    command = commands.add
 
     files = "model.pt2 model.onnx layers.json profile.json"
     view = command(
@@ -128,6 +78,15 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     compare.stage("-a", help="the build to compare with (default: the last build but one)")
     compare.stage("-b", help="the build to judge (default: the last build)")
     compare.grouping("region", *GROUPINGS)
+    compare.add_argument(
+        "--all", action="store_true", help="give every timed stage a column, by module unless --by"
+    )
+    compare.add_argument(
+        "--fail-above",
+        type=percentage,
+        metavar="PERCENT",
+        help="exit with 1 if b is slower than a by more than this, such as 5%%, and by more than the noise",
+    )
 
     diff = command("diff", "align two models, and exit with 1 if they differ", "old.onnx new.onnx")
     diff.stage("-a", help="the left column (default: the first of two files)")
@@ -139,7 +98,12 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     save.output("RUN.stagemap", "the bundle to write", required=True)
     save.add_argument("--notes", metavar="TEXT", help="a note to keep in the bundle")
-    return top, dict(commands.choices)
+
+    for parser in (view, timings, findings, compare, save):
+        parser.shapes()
+
+    # A command with a file of its own adds itself here, and names its function with set_defaults(run=...).
+    return top, commands.parsers
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -9,23 +9,21 @@ import textwrap
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from stagemap import StagemapError, bundle
-from stagemap.cli import formats
-from stagemap.cli.formats import Record, cell, print_table
+from stagemap.cli import markdown
+from stagemap.cli.compare import compare
+from stagemap.cli.formats import Record, cell, print_rows, show, with_total
 from stagemap.cli.inputs import Inputs
-from stagemap.cli.terminal import printable, tell
+from stagemap.cli.terminal import tell
 from stagemap.errors import suggestion
-
-if TYPE_CHECKING:
-    import pandas as pd
+from stagemap.ir.graph import Graph
 
 _MARKS = {"same": "", "removed": "<", "inserted": ">", "unknown": "?"}  # as sdiff has them; else "|"
 
 
 def view(options: Namespace) -> None:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     if options.output is not None:
         inputs.protect(options.output)
         inputs.workspace.to_html(options.output, source_lines=options.source_lines)
@@ -43,7 +41,7 @@ def view(options: Namespace) -> None:
 
 
 def save(options: Namespace) -> None:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     if not bundle.is_bundle(options.output):
         inputs.protect(options.output)
     if options.notes is not None:
@@ -52,62 +50,56 @@ def save(options: Namespace) -> None:
 
 
 def summary(options: Namespace) -> None:
-    _show(_inputs(options).workspace.summary(), options)
+    show(Inputs.of(options).workspace.summary(), options.format)
 
 
 def mapping(options: Namespace) -> None:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     inputs.need_two_stages()
     a, b = inputs.stage(options.a or "0"), inputs.stage(options.b or "-1")
     columns = ["source", "target", "kind", "confidence", "source_module", "source_location"]
     header = [a, b, "kind", "confidence", "module", "location"]
-    _show(inputs.workspace.mapping(a, b), options, lambda rows: print_table(rows, columns, header))
+    show(
+        inputs.workspace.mapping(a, b),
+        options.format,
+        lambda rows: print_rows(options.format, rows, columns, header),
+    )
 
 
 def trace(options: Namespace) -> None:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     lineage = inputs.workspace._lineage
     stages = lineage.names if options.stage is None else [inputs.stage(options.stage)]
     for node in options.node:
-        holders = [name for name in stages if node in lineage.graphs[name].index]
+        holders = [name for name in stages if _has(lineage.graphs[name], node)]
         if not holders:
             near = suggestion(node, (known for name in stages for known in lineage.graphs[name].index))
             raise StagemapError(
                 f'There is no node {node!r} in {", ".join(stages)}.{near} "stagemap map" lists them.'
             )
         stages = holders
-    _show(inputs.workspace.trace(stages[-1], options.node), options)
+    show(inputs.workspace.trace(stages[-1], options.node), options.format)
 
 
 def timings(options: Namespace) -> None:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     stage, on = inputs.optional_stage(options.stage), inputs.optional_stage(options.on)
     inputs.need_profile(stage)
-    table = inputs.workspace.timings(stage, by=options.by, on=on, depth=options.depth)
-    _show(_with_total(table, ["time_ms", "overhead_ms", "percent"], options), options)
-
-
-def compare(options: Namespace) -> None:
-    inputs = _inputs(options)
-    a, b = inputs.pair(options.a, options.b, builds=True)
-    on = inputs.optional_stage(options.on)
-    table = inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth)
-    columns = [column for column in table.columns if column not in ("nodes_a", "nodes_b")]
-
-    def print_builds(rows: list[Record]) -> None:
-        print(printable(f"a: {a}   b: {b}"))
-        print_table(rows, columns)
-
-    _show(_with_total(table, ["time_ms_a", "time_ms_b", "delta_ms"], options), options, print_builds)
+    table = inputs.workspace.timings(stage, by=options.by, on=on, depth=options.depth, stat=options.stat)
+    show(
+        with_total(table, ["time_ms", "overhead_ms", "percent", "uncertain_ms"], options.format),
+        options.format,
+    )
 
 
 def findings(options: Namespace) -> None:
-    inputs = _inputs(options)
-    _show(inputs.workspace.findings(inputs.optional_stage(options.stage)), options, _print_findings)
+    inputs = Inputs.of(options)
+    table = inputs.workspace.findings(inputs.optional_stage(options.stage))
+    show(table, options.format, _list_findings if options.format == "markdown" else _print_findings)
 
 
 def diff(options: Namespace) -> int:
-    inputs = _inputs(options)
+    inputs = Inputs.of(options)
     a, b = inputs.pair(options.a, options.b, builds=False)
     table = inputs.workspace.diff(a, b)
     changed = table[table["kind"] != "same"]
@@ -118,11 +110,11 @@ def diff(options: Namespace) -> int:
             row["mark"], row["changes"] = _MARKS.get(row["kind"], "|"), row["changes"] or ""
             row["kind"] = row["kind"] if row["mark"] else ""
         columns = ["element", "a", "mark", "b", "kind", "changes"]
-        print_table(rows, columns, ["element", titles[0], "", titles[1], "kind", "changes"])
+        print_rows(options.format, rows, columns, ["element", titles[0], "", titles[1], "kind", "changes"])
         counts = ", ".join(f"{count} {kind}" for kind, count in changed["kind"].value_counts().items())
         print(f"\n{len(changed)} of {len(table)} rows differ: {counts}." if counts else "\nNo differences.")
 
-    _show(changed if options.changes else table, options, print_columns)
+    show(changed if options.changes else table, options.format, print_columns)
     return int(len(changed) > 0)
 
 
@@ -132,31 +124,18 @@ COMMANDS: dict[str, Callable[[Namespace], int | None]] = {
 }
 
 
-def _inputs(options: Namespace) -> Inputs:
-    return Inputs(options.files, options.parent)
+def _has(graph: Graph, name: str) -> bool:
+    """A node also goes by the tensor that it writes."""
+    return name in graph.index or name in graph.writers
 
 
-def _show(
-    table: pd.DataFrame, options: Namespace, to_read: Callable[[list[Record]], None] | None = None
-) -> None:
-    if options.format == "json":
-        formats.print_json(table)
-    elif options.format == "csv":
-        formats.print_csv(table)
-    elif to_read:
-        to_read(formats.records(table))
-    else:
-        print_table(formats.records(table), list(table.columns))
-
-
-def _with_total(table: pd.DataFrame, columns: list[str], options: Namespace) -> pd.DataFrame:
-    """A last row of sums, for a reader only: a program would count it twice."""
-    if options.format != "table" or table.empty:
-        return table
-    total = {table.columns[0]: "(total)"} | table[columns].sum(min_count=1).to_dict()
-    table = table.astype(object)
-    table.loc[len(table)] = [total.get(column, "") for column in table.columns]
-    return table
+def _list_findings(rows: list[Record]) -> None:
+    blocks = []
+    for row in rows:
+        time = "" if row["time_ms"] is None else f", {cell(row['time_ms'])} ms"
+        title = f"{markdown.code(row['rule'])} in {markdown.code(row['stage'])}{time}"
+        blocks.append(f"{title}\n\n{markdown.block(row['message'])}")
+    print("\n\n".join(blocks) or "No findings.")
 
 
 def _print_findings(rows: list[Record]) -> None:

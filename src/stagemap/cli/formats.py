@@ -5,12 +5,14 @@ from __future__ import annotations
 import csv
 import json
 import math
+import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
+from stagemap.cli import markdown
 from stagemap.cli.terminal import printable
 
 if TYPE_CHECKING:
@@ -22,7 +24,56 @@ _GAP = "  "
 _WIDEST = 60  # a longer cell pushes its own row aside, not every row
 _NARROWEST = 12
 _LISTED = 2  # names shown of a list
+_VOCABULARY = ("kind", "confidence", "verdict", "format", "element")  # columns of our own words, not names
 _NUMBERS = {"percent": "{:.1f}", "delta_ms": "{:+.4f}", "mapped": "{:.1%}", "share": "{:.2f}"}
+
+# A spreadsheet runs a cell that begins so as a formula, even from inside quotes. One that splits on
+# semicolons, as is usual where the comma is the decimal mark, also begins a cell after each of those.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@])")
+
+
+def show(table: pd.DataFrame, form: str, to_read: Callable[[list[Record]], None] | None = None) -> None:
+    """Print a table in the form that --format asked for. `to_read` lays out the two forms for people."""
+    if form == "json":
+        print_json(table)
+    elif form == "csv":
+        print_csv(table)
+    elif to_read:
+        to_read(records(table))
+    else:
+        print_rows(form, records(table), list(table.columns))
+
+
+def with_total(table: pd.DataFrame, columns: list[str], form: str) -> pd.DataFrame:
+    """A last row of sums, for a reader only: a program would count it twice."""
+    if form in ("csv", "json") or table.empty:
+        return table
+    total = {table.columns[0]: "(total)"} | table[columns].sum(min_count=1).to_dict()
+    table = table.astype(object)
+    table.loc[len(table)] = [total.get(column, "") for column in table.columns]
+    return table
+
+
+def print_rows(
+    form: str, rows: Sequence[Record], columns: Sequence[str], header: Sequence[str] | None = None
+) -> None:
+    if form != "markdown":
+        print_table(rows, columns, header)
+        return
+    numeric = _numeric(rows, columns)
+    lines = [[_markdown_cell(row[column], column) for column in columns] for row in rows]
+    print(markdown.table(list(map(markdown.word, header or columns)), lines, numeric))
+
+
+def _markdown_cell(value: Any, column: str) -> str:
+    text = cell(value, column)
+    if value is None or isinstance(value, int | float):
+        return text
+    return markdown.word(text) if column in _VOCABULARY else markdown.code(text)
+
+
+def _numeric(rows: Sequence[Record], columns: Sequence[str]) -> list[bool]:
+    return [any(isinstance(row[column], int | float) for row in rows) for column in columns]
 
 
 def records(frame: pd.DataFrame) -> list[Record]:
@@ -43,23 +94,21 @@ def print_json(frame: pd.DataFrame) -> None:
 
 def print_csv(frame: pd.DataFrame) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(frame.columns)
+    writer.writerow(map(_csv_cell, frame.columns))
     writer.writerows(map(_csv_cell, record.values()) for record in records(frame))
 
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | tuple | dict):
-        return json.dumps(value)
+        return json.dumps(value).replace(";", r"\u003b")
     if not isinstance(value, str):
         return value
-    text = printable(value)
-    # A spreadsheet would run this as a formula, even from inside quotes.
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return _FORMULA.sub(r"\1'", printable(value))
 
 
 def print_table(rows: Sequence[Record], columns: Sequence[str], header: Sequence[str] | None = None) -> None:
     """Aligned columns. On a terminal, long cells lose their middle so that a row fits on a line."""
-    numeric = [any(isinstance(row[column], int | float) for row in rows) for column in columns]
+    numeric = _numeric(rows, columns)
     lines = [[printable(title) for title in header or columns]]
     lines += [[cell(row[column], column) for column in columns] for row in rows]
     widths = [max(map(_width, cells)) for cells in zip(*lines, strict=True)]

@@ -1,0 +1,95 @@
+"""What changed between two versions of a build, whose source models may differ a little.
+
+Each is seen from its own source. Modules are joined by path, and lines by their text, because an edit
+shifts the numbers of all the lines below it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+
+from stagemap.analysis import attribution, builds, compare, findings, totals
+from stagemap.analysis.builds import Build
+from stagemap.ir import stacks
+from stagemap.ir.graph import UNATTRIBUTED, Node
+from stagemap.ir.profile import Stat
+
+if TYPE_CHECKING:
+    from stagemap.workspace.lineage import Lineage
+
+Line = tuple[str, str, int]  # a file's name, the function and code, and which of the equal lines it is
+
+
+class Version(NamedTuple):
+    stage: str
+    source: str  # the stage whose modules and lines these are
+
+
+class Regression:
+    def __init__(self, lineage: Lineage, old: Version, new: Version, stat: Stat = "mean") -> None:
+        self.lineage, self.old, self.new, self.stat = lineage, old, new, stat
+        self._builds = builds.pair(lineage, old.stage, new.stage)
+        self.totals = totals.totals(*self._builds, stat)
+        self.doubts = totals.doubts(*self._builds, stat)
+
+    def exceeds(self, percent: float) -> bool:
+        """Whether the new build is slower by more than this and than the noise. Latency decides, if known."""
+        change = self.totals.best
+        return (
+            change is not None
+            and change.verdict == "slower"
+            and change.delta_ms > change.a_ms * percent / 100
+        )
+
+    def changes(self, by: str, depth: int | None = None) -> list[compare.Change]:
+        attribution.check_grouping(by, depth)
+        old, new = (attribution.labeller(self.lineage, v.source, by, depth) for v in (self.old, self.new))
+        if by == "location" and self.old.source != self.new.source:
+            old = self._renumbered(old)
+        a, b = self._builds
+        return compare.by_labels([(a, self.old.source, old), (b, self.new.source, new)], self.stat)
+
+    def code(self) -> dict[str, str]:
+        """The text of each line in `changes("location")`."""
+        old, new = self._lines(self.old.source), self._lines(self.new.source)
+        return {_gone(place): code for place, code in old.values()} | dict(new.values())
+
+    def new_and_gone(self) -> tuple[list[findings.Finding], list[findings.Finding]]:
+        """Those of rules that fire only on the new build, and those of rules that fire only on the old."""
+        old, new = map(self._findings, self._builds)
+        before, after = ({finding.rule for finding in found} for found in (old, new))
+        return [f for f in new if f.rule not in before], [f for f in old if f.rule not in after]
+
+    def _findings(self, build: Build) -> list[findings.Finding]:
+        checked = [stage for stage in build.stages if stage in findings.default_stages(self.lineage)]
+        return [finding for stage in checked for finding in findings.diagnose(self.lineage, stage)]
+
+    def _renumbered(self, label: compare.Labeller) -> compare.Labeller:
+        """Call each of the old source's lines what it is called in the new."""
+        old, new = self._lines(self.old.source), self._lines(self.new.source)
+        now = {place: new[line][0] if line in new else _gone(place) for line, (place, _) in old.items()}
+
+        def renumbered(source: int | None, layer: Node) -> str:
+            return now.get(label(source, layer), UNATTRIBUTED)
+
+        return renumbered
+
+    def _lines(self, stage: str) -> dict[Line, tuple[str, str]]:
+        """Each line's `file:line` and code."""
+        found = {}
+        for origin in self.lineage.origins(stage):
+            if (frame := stacks.best_frame(origin.stack)) and (place := stacks.location(origin.stack)):
+                found[place] = frame, stacks.signature(origin.stack)
+        lines: dict[Line, tuple[str, str]] = {}
+        seen: Counter[tuple[str, str]] = Counter()
+        for place, (frame, signature) in sorted(found.items(), key=lambda item: item[1][0][:2]):
+            key = PurePosixPath(frame.file.replace("\\", "/")).name, signature
+            lines[(*key, seen[key])] = place, frame.code
+            seen[key] += 1
+        return lines
+
+
+def _gone(place: str) -> str:
+    return f"{place} (old)"
