@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
-from evaluation import scoring, suites
+from evaluation import published, scoring, suites, table
 from evaluation.case import SPLITS
 
 
@@ -36,9 +37,35 @@ def print_run(options: argparse.Namespace) -> None:
     print(line("mean", scoring.mean(results)))
 
 
+def print_tables(options: argparse.Namespace) -> None:
+    if options.write and published.folder() is None:
+        raise SystemExit(f"That would empty the page's last column. First {published.HOW_TO_GET}.")
+    lines = []
+    for text in table.lines():
+        print(text, flush=True)
+        lines.append(text)
+    if options.write:
+        table.write("\n".join(lines))
+
+
+def download(options: argparse.Namespace) -> None:
+    try:
+        for path in published.download(published.manifest(), options.folder):
+            print(path, flush=True)
+    except published.DownloadError as error:
+        raise SystemExit(str(error)) from None
+    print(f"Set {published.VARIABLE} to {options.folder.resolve()}. Each file keeps its own licence.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m evaluation", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    command = commands.add_parser("table", help="print the tables of docs/evaluation.md")
+    command.add_argument("--write", action="store_true", help="also put them into that page")
+    command.set_defaults(act=print_tables)
+    command = commands.add_parser("download", help="fetch the files that others published, from GitHub")
+    command.add_argument("folder", type=Path)
+    command.set_defaults(act=download)
     suite_help = "; ".join(f"{suite}: {text}" for suite, text in suites.SUITES.items())
     for run, text in suites.RUNS.items():
         command = commands.add_parser(run, help=f"score {text}")

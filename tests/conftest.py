@@ -1,13 +1,11 @@
 """Fixtures that all tests share."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
 from evaluation import archives, published
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
@@ -18,9 +16,20 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def cases():
-    """Real files of our own models, unpacked sys.path.append(str(Path(__file__).resolve().parents[1]))
-    from evaluation/cases. Do not write here."""
+    """Real files of our own models, unpacked     from evaluation/cases. Do not write here."""
     return archives.unpacked()
+
+
+class Corpus(type(Path())):
+    """`corpus / name` skips for a missing file that the downloader cannot fetch."""
+
+    def __truediv__(self, name):
+        path = super().__truediv__(name)
+        if not path.exists():
+            for each in published.manifest():
+                if not each.path and path.match(each.file):
+                    pytest.skip(f"needs {each.file}, which was made from a published file or to fit one")
+        return path
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +38,7 @@ def corpus():
     folder = published.folder()
     if folder is None:
         pytest.skip(f"needs files that others published; {published.HOW_TO_GET}")
-    return folder
+    return Corpus(folder)
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ class FakeQuantizer(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if self.step is None:
-            size = x.detach().abs()
+            size = x.detach().abs().clamp(min=1e-3)
             self.step = size.flatten(1).amax(1) / 127 if self.per_channel else float(size.max()) / 127
         if not self.per_channel:
             return torch.fake_quantize_per_tensor_affine(x, self.step, 0, -128, 127)

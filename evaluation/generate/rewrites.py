@@ -1,7 +1,8 @@
 """What ONNX Runtime's own tools make of a transformer, with the truth.
 
-Quantisation changes every value a little, so equal values cannot be the anchors. These tools keep the name of
-a tensor that survives, so an anchor is a tensor of one name and shape whose values still correlate.
+Quantisation changes every value a little, so equal values cannot be the anchors. These tools mostly keep the
+name of a tensor that survives, so an anchor is a tensor of one name and shape whose values still correlate,
+or else one of equal values.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 
 from evaluation.case import Pair
 from evaluation.generate import running
-from evaluation.generate.values import Run
+from evaluation.generate.values import Run, same
 
 MIN_CORRELATION = 0.8
 
@@ -39,7 +40,8 @@ def _main_stream(run: Run) -> set[str]:
     reached = set(run.inputs[:1])
     for node in run.nodes:
         if run.roles[node.name] in ("data", "noop") and not reached.isdisjoint(node.inputs):
-            reached.update(node.outputs)
+            # A fused embedding passes the mask on as its second output.
+            reached.update(node.outputs[:1] if node.op == "EmbedLayerNormalization" else node.outputs)
     return reached
 
 
@@ -59,21 +61,26 @@ def _group(run: Run, stream: set[str], anchor: str, anchors: set[str]) -> tuple[
     return members, start
 
 
-def match_tensors(a: Run, b: Run) -> set[Pair]:
-    def agree(name: str) -> bool:
-        x, y = a.values[name][0], b.values[name][0]
-        return x.shape == y.shape and bool(np.corrcoef(x.ravel(), y.ravel())[0, 1] > MIN_CORRELATION)
+def _anchors(a: Run, b: Run, left: set[str], right: set[str]) -> dict[str, str]:
+    """The name in `a` of each tensor of `b` that is an anchor."""
+    anchors, ours = {}, left & set(a.values)
+    for name in right & set(b.values):
+        if name in ours:
+            x, y = a.values[name][0], b.values[name][0]
+            if x.shape == y.shape and np.corrcoef(x.ravel(), y.ravel())[0, 1] > MIN_CORRELATION:
+                anchors[name] = name
+        elif len(equal := [x for x in ours - right if same(a.values[x], b.values[name])]) == 1:
+            anchors[name] = equal[0]
+    return anchors
 
+
+def match_tensors(a: Run, b: Run) -> set[Pair]:
     left, right = _main_stream(a), _main_stream(b)
-    anchors = {name for name in left & right & set(a.values) & set(b.values) if agree(name)}
-    pairs = set()
-    for anchor in anchors - set(a.inputs):
-        (ours, our_start), (theirs, their_start) = (
-            _group(a, left, anchor, anchors),
-            _group(b, right, anchor, anchors),
-        )
-        if our_start == their_start and (
-            min(len(ours), len(theirs)) == 1 or max(len(ours), len(theirs)) <= 4
-        ):
+    anchors, pairs = _anchors(a, b, left, right), set()
+    for name in anchors.keys() - set(b.inputs):
+        ours, our_start = _group(a, left, anchors[name], set(anchors.values()))
+        theirs, their_start = _group(b, right, name, set(anchors))
+        small = min(len(ours), len(theirs)) == 1 or max(len(ours), len(theirs)) <= 4
+        if small and our_start == {anchors[each] for each in their_start}:
             pairs |= {(x, y) for x in ours for y in theirs}
     return pairs

@@ -37,7 +37,7 @@ def compile_with_rtx(python: str, model: Path) -> str | None:
 
 
 def make(name: str, folder: Path, rtx_python: str) -> None:
-    example = models.build(name)
+    example = models.build(models.MODELS[name])
     probes = [example.inputs(0), example.inputs(1)]
     feeds = [{key: tensor.numpy() for key, tensor in probe.items()} for probe in probes]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 
 from evaluation.generate.models import convnets, detectors, encoders, library
@@ -10,9 +12,9 @@ from evaluation.generate.models.example import Example
 MODELS = {**detectors.MODELS, **convnets.MODELS, **encoders.MODELS, **library.MODELS}
 
 
-def build(name: str) -> Example:
+def build(make: Callable[[], Example]) -> Example:
     torch.manual_seed(0)
-    example = MODELS[name]()
+    example = make()
     randomize(example.model.eval())
     return example
 
