@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class Segmenter(nn.Module):
+class Segmenter(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Conv2d(3, 8, 3)
@@ -32,7 +32,7 @@ class Segmenter(nn.Module):
         return x.log_softmax(1)
 
 
-class Tagger(nn.Module):
+class Tagger(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.conv = nn.Conv1d(8, 16, 3, padding=1)
@@ -54,7 +54,7 @@ class Tagger(nn.Module):
 
 def models() -> dict[str, tuple[Any, Tensor]]:
     torch.manual_seed(0)
-    made = {
+    made: dict[str, tuple[Any, Tensor]] = {
         "segmenter": (Segmenter(), torch.randn(1, 3, 64, 64)),
         "tagger": (Tagger(), torch.randn(2, 8, 48)),
     }

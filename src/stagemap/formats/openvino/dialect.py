@@ -15,6 +15,7 @@ DIALECT = Dialect(
         "search": (rules.first_steps, rules.rest_of_pattern),
         "finish": (rules.own_conversions,),
     },
+    constraints=(rules.norm_matched_by_light_work,),
     skips=(provenance.cited_names,),  # it would take the names of tensors and generated ones for faults
     cited=lambda name: (names.operator_of(name), names.module_of(name)),
     is_generated=names.is_generated,

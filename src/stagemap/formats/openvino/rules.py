@@ -13,6 +13,7 @@ from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import Dataflow
 from stagemap.mapping.dataflow.primitives import overlap
 from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.matching.constraints import Pair
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.state import State
 
@@ -81,6 +82,12 @@ def _fits(state: State, i: int, j: int, name: str) -> bool:
 
 def _is_one_product(flow: Dataflow, j: int) -> bool:
     return flow.heavy[j] and flow.nodes[j].op != "Subgraph"
+
+
+def norm_matched_by_light_work(pair: Pair) -> bool:
+    """A norm's first link must be for its sum. An addition before it is never part of it."""
+    b, j = pair.b, pair.j
+    return b.flow.nodes[j].op in ("MVN", "RMS", "Softmax") and not b.partners[j] and "sum" not in pair.shared
 
 
 @rule()
