@@ -182,7 +182,7 @@ def looping(op, stops_early=False):
     return helper.make_model(helper.make_graph([owner], "g", inputs, [value("y", [2, 4])], weights))
 
 
-@pytest.mark.parametrize("op", ["Loop"])
+@pytest.mark.parametrize("op", ["Loop", "Scan"])
 def test_a_body_counts_once_for_each_trip(op):
     flops = flops_of(looping(op))
     assert (flops["product"], flops["owner"]) == (5 * 64, 0)

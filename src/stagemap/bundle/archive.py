@@ -28,15 +28,15 @@ Packed = PathLike | bytes | Upload
 
 def write(file: BinaryIO, members: Iterable[tuple[str, Any]]) -> None:
     """Write named JSON values. Equal content gives equal bytes: no member carries a date."""
-    size = 0
+    size = parsed = 0
     with zipfile.ZipFile(file, "w") as archive:
         for name, content in members:
             text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-            size += len(text)
-            if size > limits.MAX_UNPACKED_BYTES:
+            size, parsed = size + len(text), parsed + limits.parsed_size(text)
+            if size > limits.MAX_UNPACKED_BYTES or parsed > limits.MAX_PARSED_BYTES:
                 raise StagemapError(
-                    f"The bundle would unpack to more than {limits.MAX_UNPACKED_BYTES:,} bytes, "
-                    "so it could not be opened again. Save fewer stages."
+                    "The bundle would be too large for the limits on reading, so it could not be opened "
+                    "again. Save fewer stages."
                 )
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o644 << 16
@@ -75,6 +75,7 @@ class Members:
 
     def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
         self._archive, self._name = archive, name
+        self._parsed_sizes: dict[str, int] = {}
         if (size := sum(member.file_size for member in archive.infolist())) > limits.MAX_UNPACKED_BYTES:
             raise StagemapError(
                 f"{name} unpacks to {size:,} bytes, past the limit of {limits.MAX_UNPACKED_BYTES:,}. "
@@ -107,7 +108,11 @@ class Members:
             if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise Malformed("the compression is not deflate")
             with self._archive.open(info) as file:
-                return json.loads(file.read(info.file_size + 1))
+                content = file.read(info.file_size + 1)
+            # What is read from a member stays in memory, so the limit is on all of them together.
+            self._parsed_sizes[member] = limits.parsed_size(content)
+            limits.check_parsed_size(sum(self._parsed_sizes.values()), self._name)
+            return json.loads(content)
         except KeyError:
             raise _damaged(self._name, f"{member} is missing") from None
         except RecursionError:

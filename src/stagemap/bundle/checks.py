@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping
 from stagemap.bundle.codecs import Malformed
 from stagemap.bundle.schema import Manifest
 from stagemap.formats.limits import MAX_NESTING
-from stagemap.ir.graph import Graph
+from stagemap.ir.graph import Graph, element_count
 from stagemap.mapping.links import Alignment
 
 MAX_STAGES = 200
@@ -29,6 +29,9 @@ def check_manifest(manifest: Manifest) -> None:
 def check_graph(graph: Graph) -> None:
     _distinct([node.name for node in graph.nodes], "nodes")
     _known((*graph.inputs, *graph.outputs), graph.tensors, "tensor")
+    for tensor in graph.tensors.values():
+        if tensor.value is not None and element_count(tensor.shape) not in (None, len(tensor.value)):
+            raise Malformed(f"the {len(tensor.value)} values of {tensor.name[:80]!r} do not fill its shape")
     for node in graph.nodes:
         _known((*node.inputs, *node.outputs), graph.tensors, "tensor")
         _known((node.owner, node.hints.serves), graph.index, "node")

@@ -5,10 +5,18 @@ from __future__ import annotations
 from stagemap.errors import StagemapError
 from stagemap.ir.graph import Graph
 
-MAX_UNPACKED_BYTES = 1 << 30  # of one text file or archive member that is parsed; weights do not count
+MAX_UNPACKED_BYTES = 1 << 29  # of one text file or archive member that is parsed; weights do not count
+MAX_PARSED_BYTES = 1_500_000_000  # of memory for one file's JSON, as `parsed_size` overestimates it
+MAX_LINES = 5_000_000  # of a log or a table
 MAX_NESTING = 100  # levels of subgraphs, JSON containers or brackets
-MAX_NODES = 2_000_000  # in one graph, and rows in one profile
+MAX_NODES = 500_000  # in one graph
+MAX_ROWS = 2_000_000  # in one profile, which may have a row for each node in each run
+MAX_INLINED_NODES = 100_000  # that calls of functions add to those written in the file
+MAX_INLINED_BYTES = 1 << 26  # of those nodes' names and attributes
 MAX_SHARED_EDGES = 200_000  # through tensors that several nodes write, where they grow quadratically
+
+# What CPython spends at most on the value that each character of JSON starts, beside the text itself.
+_BYTES_PER_MARK = {"{": 170, "[": 70, ",": 40, ":": 30, '"': 25}
 
 
 def check_size(size: int, name: str) -> None:
@@ -17,6 +25,32 @@ def check_size(size: int, name: str) -> None:
         raise StagemapError(
             f"{name} holds {size:,} bytes to parse, past the limit of {MAX_UNPACKED_BYTES:,}. "
             "Cut a log down to the part with the layers, or export the file again."
+        )
+
+
+def parsed_size(text: str | bytes) -> int:
+    """An upper estimate of the memory that parsing this JSON takes. `{},` grows to 24 times its size."""
+    width = 1 if text.isascii() else 4  # one wide character makes Python store them all so
+    if isinstance(text, str):
+        marks = sum(text.count(mark) * size for mark, size in _BYTES_PER_MARK.items())
+    else:
+        marks = sum(text.count(mark.encode()) * size for mark, size in _BYTES_PER_MARK.items())
+    return (1 + width) * len(text) + marks
+
+
+def check_parsed_size(size: int, name: str) -> None:
+    if size > MAX_PARSED_BYTES:
+        raise StagemapError(
+            f"{name} holds so many values that parsing them could take {size / 1e9:.1f} GB of memory, past "
+            f"the limit of {MAX_PARSED_BYTES / 1e9:.1f} GB. Export a part of the model, or fewer runs."
+        )
+
+
+def check_lines(count: int, name: str) -> None:
+    if count > MAX_LINES:
+        raise StagemapError(
+            f"{name} has {count:,} lines, past the limit of {MAX_LINES:,}. "
+            "Cut a log down to the part with the layers and their times."
         )
 
 
@@ -32,6 +66,21 @@ def check_nodes(count: int, name: str) -> None:
     if count > MAX_NODES:
         raise StagemapError(
             f"{name} has more nodes than the limit of {MAX_NODES:,}. Export a part of the model."
+        )
+
+
+def check_rows(count: int, name: str) -> None:
+    if count > MAX_ROWS:
+        raise StagemapError(f"{name} has more rows than the limit of {MAX_ROWS:,}. Profile fewer runs.")
+
+
+def check_inlining(nodes: int, size: int, name: str) -> None:
+    """Refuse calls that add so many nodes, or bytes of them: a few nested functions can make billions."""
+    if nodes > MAX_INLINED_NODES or size > MAX_INLINED_BYTES:
+        raise StagemapError(
+            f"{name} calls its functions so often that they add more nodes than the limit of "
+            f"{MAX_INLINED_NODES:,}, or of {MAX_INLINED_BYTES:,} bytes of them. "
+            "Export a part of the model, or export it without functions."
         )
 
 

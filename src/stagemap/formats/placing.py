@@ -7,6 +7,7 @@ is asked about, and never guessed: times on the wrong build look just as right.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -109,7 +110,7 @@ class _Placing:
 
     def _takes(self, stage: Entry, entry: Entry) -> bool:
         found = self._fits[entry][stage]
-        if entry.folder and (stage.is_timed or not (found.is_same_build or _is_twin(stage, entry))):
+        if entry.folder and not (_is_free(stage, entry) and (found.is_same_build or _is_twin(stage, entry))):
             return False
         if stage.is_built or found.is_whole or entry.must_join:
             return found.is_mostly
@@ -234,6 +235,15 @@ def _is_of_its_tool(stage: Entry, entry: Entry) -> bool:
 
 def _may_time(entry: Entry, stage: Entry) -> bool:
     return _is_of_its_tool(stage, entry) or not profiler_of(entry.timings).profilers
+
+
+def _is_free(stage: Entry, entry: Entry) -> bool:
+    """Whether a stage has no timings, or only those of its own file, which a profile beside it refines."""
+    graph = stage.graph
+    if graph.profile is None:
+        return True
+    folders = {os.path.dirname(file.path or "") for file in (graph.file, entry.file)}
+    return graph.profile.file is graph.file and len(folders) == 1
 
 
 def _is_twin(stage: Entry, entry: Entry) -> bool:

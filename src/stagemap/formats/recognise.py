@@ -85,10 +85,12 @@ def _read_text(content: str, file: File) -> Reading:
     if not content or content.isspace():
         raise refusals.empty(file.name)
     if text.is_json(content):
+        limits.check_parsed_size(limits.parsed_size(content), file.name)
         document = text.parse_json(content, file.name)
         if isinstance(document, str):  # json.dump of a string that held JSON encodes it twice
             document = text.parse_json(document, file.name)
         return _read_json(document, file)
+    limits.check_lines(content.count("\n"), file.name)
     if reading := _first(tool.read_text(content, file) for tool in all_formats()):
         return reading
     if profile := tables.read_csv(content, file) or documents.read_printed(content, file):

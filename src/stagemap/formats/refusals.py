@@ -9,10 +9,7 @@ from stagemap.errors import StagemapError
 from stagemap.formats.format import Refusal
 from stagemap.formats.reading import NotOursError
 from stagemap.formats.registry import all_formats
-from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
 from stagemap.ir.file import File
-
-__all__ = ["EXPORT_LAYERS", "EXPORT_PROFILE", "NSYS_STATS"]
 
 _LFS_POINTER = re.compile(rb"(?:\xef\xbb\xbf)?version https://(?:git-lfs|hawser)")
 _OF_NO_TOOL = (
@@ -63,14 +60,6 @@ def unknown_object(source: object) -> StagemapError:
     return StagemapError(
         f"Cannot read an object of type {type(source).__name__}. Pass a path, an ExportedProgram, an "
         "ONNXProgram, a ModelProto, parsed JSON, a DataFrame of times, or a (graph, profile) tuple."
-    )
-
-
-def end_to_end_times(name: str) -> StagemapError:
-    return _is(
-        name,
-        "a timing file (--exportTimes), with one entry per inference and none per layer. "
-        f"For per-layer times run trtexec with {EXPORT_PROFILE}.",
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stagemap.analysis.diff.entry import dtype_change, shape_change
@@ -48,7 +49,8 @@ def _content(graph: Graph, tensor: Tensor) -> NDArray[Any] | None:
 
     array = read_weight(graph, tensor.name)
     if array is None and tensor.value is not None and tensor.shape is not None:
-        return np.array(tensor.value).reshape(tensor.shape)  # type: ignore[arg-type]
+        with suppress(TypeError, ValueError):  # a log or a bundle may give a shape that is not the value's
+            return np.array(tensor.value).reshape(tensor.shape)  # type: ignore[arg-type]
     return array
 
 

@@ -86,8 +86,10 @@ class _Builder:
         self._sizes: dict[str, int] = {}
 
     def add_main(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        written = sum(map(_statement_count, self._graphs.values()))
         for graph in self._graphs.values():
-            limits.check_nodes(self._size(graph, 0), self._name)
+            limits.check_nodes(size := self._size(graph, 0), self._name)
+            limits.check_inlining(size - written, 0, self._name)
         uncalled = [symbol for symbol in self._graphs if symbol not in self._sizes]
         if len(uncalled) > 1:
             warn(f"{self._name} holds {len(uncalled)} graphs, and only {uncalled[0]} is read.")
@@ -234,3 +236,7 @@ def _fill_constant(node: Node, tensor: Tensor, arguments: str) -> None:
         return
     if len(values) == element_count(tensor.shape) and all(isinstance(value, int | float) for value in values):
         weights.describe_values(tensor, len(values), values)
+
+
+def _statement_count(statement: Statement) -> int:
+    return 1 + sum(_statement_count(child) for region in statement.regions for child in region)

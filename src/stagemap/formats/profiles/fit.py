@@ -66,7 +66,7 @@ def timed(graph: Graph, profile: Profile) -> Graph:
     fit = fit_of(graph, profile)
     if not fit.is_mostly:
         raise misfit(graph, profile, fit)
-    if graph.profile:
+    if graph.profile and graph.profile.file is not graph.file:
         warn(
             f"{profile.file.name} replaces {graph.profile.file.name} as the profile of {graph.file.name}. "
             "To keep both, pass the graph twice, each time with one profile."
@@ -83,7 +83,7 @@ def misfit(graph: Graph, profile: Profile, fit: Fit, remedy: str = "") -> Stagem
         else f"No row of {name} names a node of {graph.file.name}: it has {profile.rows[0].name[:80]!r}, "
         "for example."
     )
-    return StagemapError(f"{found} {profiler_of(profile).profile_remedy}{remedy}")
+    return StagemapError(f"{found} {profiler_of(profile).remedy(profile)}{remedy}")
 
 
 def detached(graph: Graph) -> Profile:

@@ -123,8 +123,10 @@ class Archive:
             raise self._damaged(error) from error
 
     def _json(self, name: str) -> Any:
+        content = self._bytes(name)
+        limits.check_parsed_size(limits.parsed_size(content), self._file.name)
         try:
-            return json.loads(self._bytes(name))
+            return json.loads(content)
         except RecursionError:
             limits.check_nesting(limits.MAX_NESTING + 1, self._file.name)
         except ValueError as error:

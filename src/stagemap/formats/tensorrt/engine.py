@@ -38,6 +38,7 @@ def build(entries: Sequence[Layer], bindings: Sequence[Layer], file: File, facts
     facts = {
         "names_only": not any("LayerType" in entry for entry in entries),
         "bindings": bound,
+        "typed_bindings": any("IOMode" in binding for binding in bindings),
         "optimization_profiles": len({node.hints.variant for node in nodes}),
         **facts,
     }
