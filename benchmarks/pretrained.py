@@ -1,7 +1,7 @@
 """Two pretrained models as ONNX files, with real inputs that need no data set.
 
 The photographs ship in scikit-image, scikit-learn and Matplotlib. The sentences are from the descriptions
-of scikit-learn's data sets. The two halves of the inputs share no photograph and no document.
+of scikit-learn's data sets. The held-out inputs share no photograph and no sentence with the others.
 """
 
 from __future__ import annotations
@@ -79,9 +79,11 @@ def _crops(count: int, half: int) -> list[Sample]:
 def _sentences(count: int, half: int) -> list[Sample]:
     from transformers import AutoTokenizer
 
-    documents = sorted(_installed("sklearn/datasets/descr").glob("*.rst"))[half::2]
+    documents = sorted(_installed("sklearn/datasets/descr").glob("*.rst"))
     text = " ".join(" ".join(path.read_text(encoding="utf-8").split()) for path in documents)
-    sentences = sorted(set(re.findall(r"(?<=\. )[A-Z][a-z]*,?(?: [\w,'()-]+){6,40}\.", text)))
-    chosen = np.random.default_rng(half).permutation(sentences)[:count]
+    sentences = sorted(set(re.findall(r"\b[A-Z][a-z]*,?(?: [\w,'()%/-]+){5,60}\.", text)))
+    shuffled = np.random.default_rng(0).permutation(sentences)
+    chosen = (shuffled[::-1] if half else shuffled)[:count]
+    assert count <= len(sentences) * (1 + half) // 3, "the two sets of sentences would overlap"
     tokenizer = AutoTokenizer.from_pretrained(MODELS["minilm"])
     return [{"x": np.array([tokenizer(str(sentence))["input_ids"]], np.int64)} for sentence in chosen]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from stagemap.workspace.annotations import checked_values
 from stagemap.workspace.base import StageKey, WorkspaceBase
@@ -75,6 +75,51 @@ class AccuracyMethods(WorkspaceBase):
         result = accuracy(self._lineage, *names, inputs=inputs, outputs=outputs, trust=trust)
         sides = zip(names, ("source", "target"), strict=True)
         self._keep("accuracy", {name: result.groupby(side)["max_rel"].max() for name, side in sides})
+        return result
+
+    def sensitivity(
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        inputs: Inputs | None = None,
+        metric: Callable[[Any, Any], float] | None = None,
+    ) -> pd.DataFrame:
+        """Measure the harm that each quantised operation does to the model's outputs, on ONNX Runtime.
+
+        `error` is also kept as the annotation "sensitivity", which colours the view.
+
+        Args:
+            a: The float ONNX model.
+            b: Its quantised form: Q/DQ, the operator form, dynamic or weight-only.
+            inputs: A list of samples, as for `accuracy`. By default, eight seeded random ones.
+            metric: A function of the float output and the changed output of one sample, larger for worse.
+                Both are arrays, or tuples of them if the model has several outputs. By default, the norm of
+                their difference over that of the float output.
+
+        Returns:
+            One row for each operation that `b` quantises, the most harmful first. `attrs["error"]` is the
+            error of `b` as a whole.
+
+            - `node`, `op`, `target`: its name and operator in `a`, and its name in `b`
+            - `module`, `location`: where in the source
+            - `error`: the metric's mean over the samples, with this operation alone quantised
+            - `cost_ms`: its time in a float build less that in a quantised one; NA without both profiles
+            - `cost_estimated`: it shares a fused layer with other rows, among which the time is divided
+            - `cause`, `weights_share`: "weights" or "activations", and the weights' part of the noise
+            - `remedy`, `remedy_gain`: another way to quantise it, and the part of its error that this removes
+            - `exclude`: all the names that `nodes_to_exclude` needs to remove the cause
+
+        Example:
+            >>> table = ws.sensitivity("onnx", "qdq", inputs=samples)
+            >>> quantize_static("model.onnx", "better.onnx", reader, nodes_to_exclude=list(table.node[:6]))
+        """
+        from stagemap.analysis.sensitivity import sensitivity
+
+        first, second = self._names(a, b)
+        result = sensitivity(self._lineage, first, second, inputs, metric)
+        sides = ((first, "node"), (second, "target"))
+        self._keep("sensitivity", {name: result.groupby(side)["error"].max() for name, side in sides})
         return result
 
     def fp16_risks(

@@ -35,6 +35,7 @@ def session(model: Any, folder: str, *, optimise: bool = False, threads: int = 0
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimise else levels.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = False  # each session would keep the most that it ever needed
     # Several sessions take turns, and one that waits busily would slow down the next.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if folder and tuple(map(int, ort.__version__.split(".")[:2])) < (1, 21):

@@ -1,0 +1,167 @@
+"""What `Workspace.sensitivity` costs, and how much error its advice removes: the tables of docs/accuracy.md.
+
+Each model is quantised, then quantised again without six operations, chosen in four ways. The choice is made
+on 32 samples, and judged on 64 others. It downloads two models from Hugging Face. Linux only.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pretrained
+from pretrained import Sample
+
+import stagemap
+from stagemap.formats.onnx.running import runtime
+
+SAMPLES, HELD_OUT, LEFT_OUT, DRAWS = 32, 64, 6, 5
+CASES = {  # the model, and the operators to quantise statically: None for all, () for dynamic quantisation
+    "resnet-50": ("resnet-50", None),
+    "minilm-static": ("minilm", ("MatMul",)),
+    "minilm-dynamic": ("minilm", ()),
+}
+
+
+class Case:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.model, self._operators = CASES[name]
+        self.source, self.quantised = folder / f"{self.model}.onnx", folder / f"{name}.int8.onnx"
+        self.samples = pretrained.samples(self.model, SAMPLES, held_out=False)
+        self._ranges = folder / f"{name}.ranges.json"
+
+    def quantise(self, target: Path, exclude: Iterable[str] = (), *, per_channel: bool = False) -> Path:
+        """With ONNX Runtime's defaults, but unsigned activations, for which its CPU kernels are made."""
+        from onnxruntime import quantization
+
+        options: dict[str, Any] = {"nodes_to_exclude": list(exclude), "per_channel": per_channel}
+        if self._operators == ():
+            quantization.quantize_dynamic(self.source, target, **options)
+            return target
+        feeds = iter(self.samples)
+        reader = type("Reader", (), {"get_next": lambda _: next(feeds, None)})()
+        quantization.quantize_static(
+            self.source,
+            target,
+            reader,
+            op_types_to_quantize=self._operators and list(self._operators),
+            activation_type=quantization.QuantType.QUInt8,
+            calibration_cache_path=self._ranges,
+            **options,
+        )
+        return target
+
+
+def outputs(path: Path, samples: list[Sample]) -> Any:
+    options = runtime().SessionOptions()
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
+    session = runtime().InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return np.concatenate([session.run(None, sample)[0] for sample in samples])
+
+
+def measure(source: Path, quantised: Path, inputs: Path) -> None:
+    """Runs in a process of its own, whose peak memory is then that of this one call."""
+    with np.load(inputs) as arrays:
+        samples = list(arrays.values())
+    wall, cpu = time.perf_counter(), time.process_time()
+    table = stagemap.Workspace([source, quantised]).sensitivity(0, 1, inputs=samples)
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    assert peak
+    figures = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu, "kb": int(peak[1])}
+    print(json.dumps(figures | {"rows": json.loads(table.to_json(orient="records"))}))
+
+
+def largest_cosine_drops(case: Case, layers: list[str]) -> list[str]:
+    """The layers at which the cosine in `accuracy`'s table falls most from the layer before."""
+    table = stagemap.Workspace([case.source, case.quantised]).accuracy(0, 1, inputs=case.samples[:8])
+    nodes = stagemap.load(case.source).nodes
+    # A layer whose ReLU the quantiser dropped is compared at the ReLU's result.
+    writer = {name: row["node"] for row in nodes.to_dict("records") for name in row["outputs"]}
+    relus = nodes[nodes.op == "Relu"]
+    before = {node: writer[inputs[0]] for node, inputs in zip(relus.node, relus.inputs, strict=True)}
+    cosines = table.groupby(table.source.replace(before)).cosine.last().reindex(layers).dropna()
+    return list((cosines.shift(fill_value=1.0) - cosines).nlargest(LEFT_OUT).index)
+
+
+def report(name: str, folder: Path, *, cost_only: bool) -> None:
+    case = Case(name, folder)
+    with redirect_stdout(sys.stderr):
+        if not case.source.exists():
+            pretrained.export(case.model, case.source)
+        case.quantise(case.quantised)
+    np.savez(folder / "inputs.npz", *(sample["x"] for sample in case.samples))
+    command = [sys.executable, __file__, "--measure", case.source, case.quantised, folder / "inputs.npz"]
+    found = json.loads(subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout)
+    rows = found["rows"]
+    print(
+        f"\n{name}: {len(rows)} operations, {SAMPLES} samples: {found['wall']:.0f} s, {found['cpu']:.0f} s "
+        f"of CPU, {found['kb'] * 1024 / 1e9:.2f} GB at most, at a load of {os.getloadavg()[0]:.1f}."
+    )
+    for row in rows[:LEFT_OUT]:
+        print(f"- {row['module']} ({row['op']}): {row['error']:.4f}, {row['cause']}; remedy: {row['remedy']}")
+    if cost_only:
+        return
+
+    held_out = pretrained.samples(case.model, HELD_OUT, held_out=True)
+    reference = outputs(case.source, held_out)
+
+    def judged(exclude: Iterable[str] = (), **options: bool) -> tuple[float, float]:
+        result = outputs(case.quantise(folder / "again.onnx", exclude, **options), held_out)
+        errors = np.linalg.norm(result - reference, axis=1) / np.linalg.norm(reference, axis=1)
+        return float(errors.mean()), float((result.argmax(1) == reference.argmax(1)).sum())
+
+    quantised = {row["node"] for row in rows if row["op"] in ("Conv", "MatMul", "Gemm")}
+    layers = [node for node in stagemap.load(case.source).nodes.node if node in quantised]
+    draws = [np.random.default_rng(seed).choice(layers, LEFT_OUT, replace=False) for seed in range(DRAWS)]
+    at_random = [judged(map(str, draw)) for draw in draws]
+    results = {
+        "Nothing": judged(),
+        "The top six of `sensitivity`": judged(row["node"] for row in rows[:LEFT_OUT]),
+        "The first six": judged(layers[:LEFT_OUT]),
+        f"Six at random, mean of {DRAWS} draws": tuple(np.mean(at_random, axis=0)),
+        "Six at random, the best draw": min(at_random),
+        "The six where the cosine drops most": judged(largest_cosine_drops(case, layers)),
+        "The `exclude` lists of the top six": judged({n for row in rows[:LEFT_OUT] for n in row["exclude"]}),
+        "Nothing, with `per_channel=True`": judged(per_channel=True),
+    }
+    print(f"\n| Left in float | Error | Recovered | Same top-1, of {len(held_out)} |\n|---|---|---|---|")
+    for title, (error, agreeing) in results.items():
+        top = f"{agreeing:.0f}" if case.model == "resnet-50" else ""
+        print(f"| {title} | {error:.4f} | {1 - error / results['Nothing'][0]:.0%} | {top} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument(
+        "--cost-only", action="store_true", help="time sensitivity, and do not quantise again"
+    )
+    parser.add_argument("--folder", type=Path, help="keep the exported models here, for the next run")
+    parser.add_argument("--measure", nargs=3, type=Path, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    runtime()
+    if options.measure:
+        measure(*options.measure)
+        return
+    logging.disable(logging.WARNING)  # the quantiser's advice, each time that it is called
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in options.only:
+            report(name, folder, cost_only=options.cost_only)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+"""Which quantised operations harm a model's outputs, and what keeping them in float costs.
+
+Each operation's roundings are taken from the quantised model and applied to the float model, alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from stagemap._helpers.dataframes import table
+from stagemap.analysis.accuracy import runners, samples
+from stagemap.analysis.diff.ends import pair_ends
+from stagemap.analysis.sensitivity import cost, placing
+from stagemap.analysis.sensitivity.harm import Experiment, Harm
+from stagemap.analysis.sensitivity.metrics import Metric
+from stagemap.analysis.sensitivity.placing import Placed
+from stagemap.analysis.sensitivity.progress import Progress
+from stagemap.analysis.sensitivity.trials import cores
+from stagemap.errors import StagemapError, warn
+from stagemap.formats import registry
+from stagemap.formats.quantised import Operation, Program
+from stagemap.formats.running import Run
+from stagemap.formats.values import BLOCKED
+from stagemap.ir import stacks
+from stagemap.ir.graph import Graph
+from stagemap.workspace.stage import module_label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from stagemap.workspace.lineage import Lineage
+
+_COLUMNS = {
+    "node": "text", "module": "text", "error": "float", "cost_ms": "float", "cause": "text",
+    "weights_share": "float", "remedy": "text", "remedy_gain": "float", "op": "text", "location": "text",
+    "target": "text", "exclude": "object", "cost_estimated": "bool",
+}  # fmt: skip
+_RANDOM_SAMPLES = 8
+_UNEXPLAINED = 2  # the factor between the operations' joint error and the model's from which to warn
+_FLOAT_NOISE = 1e-4
+
+
+def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | None) -> pd.DataFrame:
+    if not (metric is None or callable(metric)):
+        raise StagemapError(f"metric is {metric!r}. Give a function of the two models' outputs, or None.")
+    (program, own), (quantised, operations) = _read(lineage, a), _read(lineage, b)
+    if any(operation.weights for operation in own):
+        raise StagemapError(
+            f"The stage {a!r} ({program.graph.file.name}) is quantised. Give the float model first, and the "
+            "quantised one second."
+        )
+    if not operations:
+        raise StagemapError(
+            f"The stage {b!r} ({quantised.graph.file.name}) quantises nothing. Give a model with Q/DQ nodes "
+            "or quantised operators. For FP16, use accuracy() and fp16_risks()."
+        )
+    graphs, relation = (program.graph, quantised.graph), lineage.relation(a, b)
+    fed = samples.for_graphs(inputs, *graphs, [0, 1], made_up=_RANDOM_SAMPLES)
+    sources = {each.node: placing.source_of(each, *graphs, relation) for each in operations}
+    placed = {
+        each.node: found
+        for each in operations
+        if (source := sources[each.node]) is not None
+        and (found := placing.place(each, source, program, quantised.graph, relation))
+    }
+    _warn_of_unplaced([graphs[1].nodes[node].name for node in sources if node not in placed], len(sources), a)
+    timed = cost.builds(lineage, a, b)
+    costs = cost.costs(lineage, a, timed, {i for i in sources.values() if i is not None}) if timed else {}
+    with ThreadPoolExecutor(cores()) as pool, runners.failures_explained(program.graph):
+        total, harms = _measure(program, quantised, placed, fed, metric, pool)
+
+    rows = []
+    for operation in operations:
+        source, harm = sources[operation.node], harms.get(operation.node, Harm(None))
+        node = None if source is None else graphs[0].nodes[source]
+        origin = lineage.origins(b)[operation.node] if source is None else lineage.origins(a)[source]
+        price = cost.Cost() if source is None else costs.get(source, cost.Cost())
+        exclude = _to_exclude(operation, harm, sources, *graphs)
+        rows.append((
+            node and node.name, module_label(origin.module), harm.error, price.ms, *harm[1:],
+            node.op if node else operation.op, stacks.location(origin.stack),
+            graphs[1].nodes[operation.node].name, exclude, price.estimated,
+        ))  # fmt: skip
+    result = table(_COLUMNS, rows).sort_values("error", ascending=False, kind="stable", ignore_index=True)
+    result.attrs.update(error=total, samples=len(fed), builds=timed)
+    return result
+
+
+def _to_exclude(
+    operation: Operation, harm: Harm, sources: dict[int, int | None], a: Graph, b: Graph
+) -> list[str]:
+    """An activation stays quantised while any node that it borders is, so those must be left out too."""
+    nodes = [operation.node, *(operation.neighbours if harm.cause == "activations" else ())]
+    names = [a.nodes[source].name for node in nodes if (source := sources.get(node)) is not None]
+    if names and operation.renamed and b.nodes[operation.node].name.startswith(names[0] + operation.renamed):
+        names.append(names[0] + operation.renamed)
+    return names
+
+
+def models(lineage: Lineage) -> list[str]:
+    """The stages that are meant for this: models as an exporter or a quantiser writes them."""
+    graphs = lineage.graphs
+    return [
+        name
+        for name in lineage.names
+        if graphs[name].level == 1 and registry.part(graphs[name].format, "quantised")
+    ]
+
+
+def _read(lineage: Lineage, stage: str) -> tuple[Program, list[Operation]]:
+    graph = lineage.graphs[stage]
+    tool = registry.part(graph.format, "quantised")
+    if tool is None or any(tensor.layout == BLOCKED for tensor in graph.tensors.values()):
+        raise StagemapError(
+            "sensitivity takes a float and a quantised ONNX model, as they are before a runtime compiles "
+            f"them. The stage {stage!r} ({graph.file.name}) is not one. "
+            f"Such stages here: {', '.join(map(repr, models(lineage))) or 'none'}."
+        )
+    runners.check(stage, graph, trust=False)
+    with runners.failures_explained(graph, loading=True):
+        program = tool.read(graph, runners.content(graph))
+        return program, tool.operations(program)
+
+
+def _measure(
+    program: Program,
+    quantised: Program,
+    placed: dict[int, Placed],
+    fed: Sequence[Sequence[Run]],
+    metric: Metric | None,
+    pool: Executor,
+) -> tuple[float, dict[int, Harm]]:
+    """The error of the whole quantised model, and the harm of each of its nodes that has a place."""
+    ends = pair_ends(program.graph, program.graph.outputs, quantised.graph, quantised.graph.outputs)
+    with Progress(f"Sensitivity on {len(fed)} sample{'s' * (len(fed) > 1)}", len(placed)) as progress:
+        experiment = Experiment(program, [sample[0] for sample in fed], list(ends), metric, pool)
+        if not experiment.names:
+            raise StagemapError(
+                f"{program.graph.file.name} and {quantised.graph.file.name} have no output in common. "
+                "Give a model and its quantised form."
+            )
+        with runners.failures_explained(quantised.graph):
+            outputs = pool.map(quantised.whole(experiment.bench.threads), (sample[1] for sample in fed))
+            runs = [{name: run[ends[name]] for name in experiment.names} for run in outputs]
+        total, errors = experiment.score(runs), experiment.errors(runs)
+        del runs
+        joint = experiment.together(placed.values())
+        nodes, harms = list(placed), {}
+        for i, harm in experiment.each(list(placed.values())):
+            harms[nodes[i]] = harm
+            progress.step()
+    _warn_if_unexplained(fmean(joint), fmean(errors[: len(joint)]), quantised)
+    if total < (perfect := experiment.score_of_float()):
+        warn(
+            f"metric= gives {perfect:.4g} for equal outputs and only {total:.4g} for the quantised model's, "
+            "so the table may be upside down. It must be larger for a worse output: for a similarity, "
+            "return 1 minus it."
+        )
+    return total, harms
+
+
+def _warn_of_unplaced(names: list[str], count: int, a: str) -> None:
+    if len(names) == count:
+        raise StagemapError(
+            f"None of the {count} quantised operations, such as {names[0]!r}, can be run alone in {a!r}. "
+            "Give the very model that the quantiser read. Operations in branches, loops and functions "
+            "are not measured."
+        )
+    if names:
+        warn(
+            f"{len(names)} of {count} quantised operations, such as {names[0]!r}, have NA for their error: "
+            f"they have no single counterpart in {a!r}, or lie in a branch, a loop or a function."
+        )
+
+
+def _warn_if_unexplained(joint: float, actual: float, quantised: Program) -> None:
+    low, high = sorted((joint, actual))
+    if high > _FLOAT_NOISE and high > _UNEXPLAINED * low:
+        warn(
+            f"The table does not explain {quantised.graph.file.name}: all its rows together give a relative "
+            f"error of {joint:.3g}, and the model itself {actual:.3g}. It may differ from the float model by "
+            "more than rounding (other weights, SmoothQuant), or its integer kernels may saturate on this "
+            "CPU (reduce_range=True). accuracy() shows where the two part."
+        )
