@@ -8,7 +8,7 @@ from functools import lru_cache
 from stagemap.ir.graph import Frame
 
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9})(?:, in ([^\n]*))?(?:\r?\n(?!\s*File ")([^\n]*))?')
-_FRAMEWORK = re.compile(r"(^|/)(torch|(site|dist)-packages/max|max/(graph|nn|experimental))/|^<")
+_FRAMEWORK = re.compile(r"(^|/)(torch|(site|dist)-packages/(max|kernels)|max/(graph|nn|experimental))/|^<")
 _PACKAGES = re.compile(r"^.*(site|dist)-packages/")
 
 

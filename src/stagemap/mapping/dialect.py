@@ -28,6 +28,8 @@ class Dialect:
     compiles: tuple[str, ...] = ()
     # Whether a kernel's `does` lists its operators as they run, rather than sorted.
     ordered_kernels: bool = True
+    # How the tool orders work that could run in any order: as the source lists it, or as late as possible.
+    order: Literal["source", "depth-first"] = "source"
     rules: Mapping[Phase, tuple[Rule, ...]] = field(default_factory=dict)
     # The shared rules that would mislead here, such as those that guess where the dialect's own rules know.
     skips: tuple[Rule, ...] = ()

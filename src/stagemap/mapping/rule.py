@@ -44,7 +44,13 @@ class NoCounterpart(NamedTuple):
     reason: str
 
 
-Proposals = Iterator[Candidate | Refusal | NoCounterpart]
+class Settled(NamedTuple):
+    """A rule has read a complete record, so the rules that guess need not run."""
+
+    same_model: bool
+
+
+Proposals = Iterator[Candidate | Refusal | NoCounterpart | Settled]
 
 
 class Needs(Enum):

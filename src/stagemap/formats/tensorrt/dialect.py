@@ -56,10 +56,11 @@ def _weight_count(node: Node) -> int | None:
 DIALECT = Dialect(
     operators=_OPERATORS,
     provenance="complete",
+    order="depth-first",
     rules={
         "seed": (rules.rescaling_kernel, rules.reserve_scales),
         "search": (rules.unlisted_operators, rules.restore_order),
-        "finish": (rules.sized_tables, rules.padding_kernels),
+        "finish": (rules.inlined_tables, rules.padding_kernels),
     },
     kernel_steps=kernels.steps,
     weight_count=_weight_count,

@@ -120,7 +120,8 @@ def torch_call(part: str) -> TorchCall | None:
     else:  # the backend has turned the dots into underscores
         op = re.sub(r"^[a-z]+_ops_|_(?:default|Tensor|Scalar|dim|int|vec)$", "", target)
     *path, node = match[3].strip("/").split("/")
-    return TorchCall(op, ".".join(path), node)
+    # A call in the root module has "__" for its path.
+    return TorchCall(op, ".".join(part for part in path if part.strip("_")), node)
 
 
 def _helper(text: str) -> Helper | None:

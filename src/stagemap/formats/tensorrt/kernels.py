@@ -15,12 +15,15 @@ _DEQUANTIZE = ("cast", "mul")
 _DIVIDE = ("div", "mul")
 # How it pads an operand to a size that suits the hardware, and the like for a depthwise convolution.
 _PADDINGS = (("move", "expand", "concat"), ("move", "concat"), ("reshape", "concat", "reshape"), ("concat",))
+# These kernels come from a library, and their names list the epilogue first.
+_NAMED_LAST = ("groupnormalization", "instancenormalization")
 # A version 1 bundle has the words as they stand in the kernel's name.
 _WHOLE = {"roun": "round", "repl": "expand", "conc": "concat", "resh": "reshape", "etc": UNLISTED}
 
 
 def steps(graph: Graph, node: Node) -> Steps:
     names = tuple(_WHOLE.get(name, name) for name in map(ops.canonical, node.operators))
+    names = tuple(sorted(names, key=lambda name: name not in _NAMED_LAST))
     data = [tensor for tensor in graph.inputs_of(node) if tensor.role != "weight"]
     narrow = sum(map(is_quantized, data))
     found = describe(_recombined(names, narrow))

@@ -79,7 +79,16 @@ def read(layer: dict[str, Any]) -> tuple[Node, grammar.Name]:
 def citations(metadata: str) -> tuple[str, ...]:
     """The nodes in `[ONNX Layer: a]<separator>[ONNX Layer: b]`. Copying text may drop the separators."""
     entries = (re.split("[\x1e\x1f]", entry)[0] for entry in metadata.split("[ONNX Layer: ")[1:])
-    return tuple(dict.fromkeys(name for entry in entries if (name := entry.rpartition("]")[0])))
+    return tuple(dict.fromkeys(name for entry in entries if (name := _inlined(entry.rpartition("]")[0]))))
+
+
+def _inlined(name: str) -> str:
+    """A node inside an ONNX function is cited with its calls: `mm | first (Block)` is the node `first/mm`."""
+    node, *calls = name.split(" | ")
+    if calls and all(call.startswith("Local Function: ") for call in calls):
+        return ""  # the 10.1 parser names no call, so any copy of the function may be meant
+    found = [match[1] for call in calls if (match := re.fullmatch(r"(.*) \([^()]*\)", call))]
+    return "/".join([*reversed(found), node]) if len(found) == len(calls) else name
 
 
 def _unnamed_helper(node: Node) -> grammar.Helper | None:

@@ -59,6 +59,8 @@ _WHOLE_WORDS = {
     **_CUT,
     **{word[:3]: name for word, name in _CUT.items()},
     "Corr": "Conv",
+    "Cums": "CumSum",
+    "Deco": "ConvTranspose",
     "Eql": "Equal",
     "Fc": "MatMul",
     "Gnor": "GroupNormalization",
@@ -148,7 +150,10 @@ def named_by(part: str) -> str | None:
         kind = _by_kind(unnamed[1].lower().replace(" ", ""))
         return None if kind == "Constant" else kind
     word = part.rpartition("/")[2].removeprefix("node_")
-    word = re.split(r"(?:_clone)?_+\d+(?:_clone|_\d+)*$", word, maxsplit=1)[0]
+    pieces = word.split("_")
+    while len(pieces) > 1 and (pieces[-1].isdecimal() or pieces[-1] in ("", "clone")):
+        pieces.pop()
+    word = "_".join(pieces)
     word = {"QuantLinearNode": "QuantizeLinear", "DequantLinearNode": "DequantizeLinear"}.get(word, word)
     return word if word.isidentifier() and ops.known(word) else None
 
@@ -174,6 +179,8 @@ def _of_kernel(node: Node) -> Operators:
     )
     if spelt:
         return tuple(_WHOLE_WORDS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
+    if node.op == "Layer" and re.match(r"__mye\d+_pooling", node.name):
+        return ("MaxPool",)
     return ("MatMul",) if re.match(r"__mye\d+\+__mye", node.name) and not node.outputs else ()
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from stagemap.ir.graph import element_count
-from stagemap.ir.roles import Dependence
 from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
-from stagemap.mapping.dataflow.primitives import UNLISTED
+from stagemap.mapping.dataflow.primitives import UNLISTED, overlap
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.matching.search import search
 from stagemap.mapping.rule import Needs, Proposals, Refusal, rule
@@ -21,24 +20,25 @@ _UNSPELT = (
 
 @rule(Needs.EDGES, Needs.KERNELS)
 def rescaling_kernel(state: State) -> Proposals:
-    """An integer product may leave the scaling of its result to a kernel of its own.
+    """An integer product may leave the scaling of its result to the kernel behind it.
 
-    DQ -> MatMul   ->   gemm -> __myl_Mul
+    DQ -> MatMul -> Add   ->   gemm -> __myl_MulAdd
     """
     a, b = state.sides
     flow = b.flow
     for j in b.unlinked(Role.COMPUTE):
-        node = flow.nodes[j]
-        if node.hints.cites or not node.hints.kernel or len(flow.up[j]) != 1 or flow.steps[j].after:
+        if flow.nodes[j].hints.cites or flow.steps[j].listed[:1] != ("mul",):
             continue
-        product = flow.up[j][0]
-        if flow.steps[j].ordered not in (("mul",), ("mul", "add")) or not flow.heavy[product]:
-            continue
-        sources = [i for i in b.partners[product] if a.flow.heavy[i]]
-        scaled_anyway = any([a.flow.steps[n].computes for n in a.flow.down[i]] == [("mul",)] for i in sources)
-        if any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product]))) and not scaled_anyway:
-            yield from b.pair(j, sources, "quantized")
-            b.unclaimed[j] = () if sources else b.unclaimed[j]
+        for product in (p for p, _ in flow.feeds[j] if flow.category(p) == "matmul"):
+            sources = [i for i in b.partners[product] if a.flow.heavy[i]]
+            integer = any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
+            scaled_anyway = any(
+                [a.flow.steps[n].computes for n in a.flow.down[i]] == [("mul",)] for i in sources
+            )
+            if sources and integer and not scaled_anyway and "mul" in b.unclaimed[j]:
+                yield from b.pair(j, sources, "quantized")
+                alone = flow.steps[j].listed in (("mul",), ("mul", "add")) and len(sources) > 1
+                b.unclaimed[j] = () if alone else overlap(b.unclaimed[j], ("mul",))[1]
 
 
 @rule(Needs.EDGES, Needs.KERNELS)
@@ -101,22 +101,39 @@ def restore_order(state: State) -> Proposals:
             yield from a.pair(i, [moved], "structure")
 
 
-@rule(Needs.EDGES, Needs.KERNELS)
+@rule(Needs.KERNELS)
 def padding_kernels(state: State) -> Proposals:
     """Padding a product's operands, and cutting its result back to size, is part of that product.
 
     MatMul   ->   __myl_MoveReplConc -> gemm -> __myl_Slic
     """
     source, b, flow = state.a.flow, state.b, state.b.flow
-    for product in (j for j in flow.order if flow.heavy[j] and flow.is_kernel(j)):
-        helpers = [j for j, _ in flow.feeds[product] if _pads(b, j)]
-        if helpers and len(helpers) < len(flow.feeds[product]):
-            helpers += [j for j in flow.consumers[product] if _cuts(flow, j)]
-        for j in helpers:
-            if not flow.nodes[j].hints.cites:
-                yield from b.pair(
-                    j, [i for i in b.partners[product] if source.role[i] is not Role.VIEW], "padding"
-                )
+    working = [j for j in flow.order if flow.is_kernel(j) and flow.role[j] is not Role.STATIC]
+    for before, j in zip([None, *working], working, strict=False):
+        feeds = [p for p, _ in flow.feeds[j]]
+        if flow.graph.is_schedule and before is not None:
+            feeds = [before]
+        if flow.heavy[j]:
+            helpers = [p for p in feeds if _pads(b, p)]
+            if helpers and len(helpers) < len(feeds):
+                helpers += [c for c in flow.consumers[j] if _cuts(flow, c)]
+        elif flow.category(j) == "norm":  # a library's norm wants a layout of its own
+            helpers = [p for p in feeds if flow.nodes[p].does == ("Move",) and not b.partners[p]]
+        else:
+            continue
+        for helper in helpers:
+            if flow.nodes[helper].hints.invented_tensors and not flow.nodes[helper].hints.cites:
+                yield from b.pair(helper, _served(b, j), "padding")
+
+
+def _served(side: Side, j: int) -> list[int]:
+    """The sources of a kernel's main work. An epilogue that its name spells is separate work."""
+    source, steps = side.other.flow, side.flow.steps[j]
+    if not side.flow.heavy[j]:
+        return [i for i in side.partners[j] if source.category(i) != "activation"]
+    spelt = len(steps.computes) > 1
+    light = (Role.VIEW, Role.COMPUTE) if spelt else (Role.VIEW,)
+    return [i for i in side.partners[j] if source.heavy[i] or source.role[i] not in light]
 
 
 def _pads(side: Side, j: int) -> bool:
@@ -129,20 +146,20 @@ def _cuts(flow: Dataflow, j: int) -> bool:
     return (steps.before or steps.after)[:1] == ("slice",) or UNLISTED in steps.computes
 
 
-@rule(Needs.EDGES, Needs.KERNELS, Needs.SHAPES)
-def sized_tables(state: State) -> Proposals:
-    """Positions and masks that depend on the input's size are computed by the first kernel to need them.
+@rule(Needs.KERNELS)
+def inlined_tables(state: State) -> Proposals:
+    """Positions, masks and transposed weights are part of the first generated kernel that needs them.
 
-    Shape -> Range -> Gather(table) -> Add   ->   __myl_IotaGathAdd
+    Range -> Gather(table) -> Add   ->   __myl_IotaGathAdd
     """
     a, b = state.sides
     flow, graph = a.flow, a.flow.graph
     for i in reversed(list(a.unlinked(Role.STATIC))):
-        shape = flow.shape[i]
-        if flow.depends[i] is not Dependence.SHAPE or shape is None or None not in shape:
-            continue
-        users = [r for name in flow.nodes[i].outputs for r in graph.readers.get(name, ())]
-        for host in a.counterparts(users)[:1]:
-            resizable = b.flow.is_kernel(host) and None in (b.flow.shape[host] or ())
-            if resizable and not b.flow.nodes[host].hints.cites:
-                yield from a.pair(i, [host], "structure")
+        if flow.is_table(i):
+            users = [r for name in flow.nodes[i].outputs for r in graph.readers.get(name, ())]
+            # Each product transposes a shared weight for itself.
+            products = [a.counterparts([user])[:1] for user in users if flow.heavy[user]]
+            for host in [j for first in products for j in first] or a.counterparts(users)[:1]:
+                hints = b.flow.nodes[host].hints
+                if hints.invented_tensors and not hints.cites:
+                    yield from a.pair(i, [host], "folded")

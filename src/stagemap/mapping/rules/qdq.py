@@ -24,7 +24,7 @@ def activation_quantizers(state: State) -> Proposals:
             if flow.is_kernel(i):
                 continue
             before, after = side.linked_before(i), side.linked_after(i)
-            readers = [p for n in after for p in _reading_hosts(side, n) if p < other.count]
+            readers = [p for n in after for p in reading_hosts(side, n) if p < other.count]
             if "quantize" in flow.steps[i].after:
                 hosts = _quantizing_hosts(side, before, after, readers)
                 hosts = [_converting_kernel(side, i, host, host in readers) for host in hosts]
@@ -38,12 +38,15 @@ def _can_hold_quantizer(side: Side, host: int) -> bool:
     return node.hints.kernel or any(map(is_quantized, (*graph.inputs_of(node), *graph.outputs_of(node))))
 
 
-def _reading_hosts(side: Side, consumer: int) -> list[int]:
+def reading_hosts(side: Side, consumer: int) -> list[int]:
     """Where a consumer's work begins, or all of it for a product, whose scaling comes last."""
     partners = side.counterparts([consumer])
     if not side.flow.heavy[consumer]:
         return partners[:1]
-    return [p for p in partners if p == partners[0] or side.other.flow.steps[p].ordered[:1] != ("add",)]
+    other = side.other.flow
+    if side.flow.category(consumer) == "conv" and other.compiled:  # it scales its own result
+        return [p for p in partners if p == partners[0] or other.heavy[p]]
+    return [p for p in partners if p == partners[0] or other.steps[p].ordered[:1] != ("add",)]
 
 
 def _quantizing_hosts(side: Side, before: list[int], after: list[int], readers: list[int]) -> list[int]:
@@ -117,7 +120,7 @@ def weight_quantizers(state: State) -> Proposals:
             hosts = [
                 p
                 for n in users
-                for p in (side.partners[n] if flow.role[n] is Role.STATIC else _reading_hosts(side, n))
+                for p in (side.partners[n] if flow.role[n] is Role.STATIC else reading_hosts(side, n))
                 if p < other.flow.count and _can_hold_quantizer(other, p)
             ]
             heavy = [p for p in hosts if other.flow.heavy[p]]

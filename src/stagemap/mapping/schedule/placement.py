@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from stagemap.ir import ops
-from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.primitives import UNLISTED
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
+from stagemap.mapping.rules.qdq import reading_hosts
 from stagemap.mapping.state import Side, State
 
 _EPILOGUES = frozenset({"activation", "elementwise"})
@@ -30,7 +31,7 @@ def unlisted_computation(state: State) -> Proposals:
         elif a.flow.steps[i].computes == ("concat",) and not _is_open(target, made):
             if target.compiled:
                 yield a.excuse(i, "written in place")
-        elif _scales_operand(a, i, used):
+        elif a.flow.scales_operand(i) and used in a.partners[a.flow.down[i][0]]:
             yield from a.pair(i, [used or 0], "folded")
         elif made is not None and pointwise and _takes_epilogue(target, made):
             yield from a.pair(i, [made], "order", epilogue=True)
@@ -52,10 +53,10 @@ def unlisted_movement(state: State) -> Proposals:
     for i in flow.order:
         after = flow.steps[i].after
         if flow.role[i] is Role.QUANTIZE and "quantize" not in after:
-            readers = [j for n in a.linked_after(i) for j in _reading_steps(a, n)]
+            readers = [j for n in a.linked_after(i) for j in reading_hosts(a, n)]
             yield from a.pair(i, readers if not a.partners[i] or target.compiled else (), "quantized")
         elif flow.role[i] in (Role.QUANTIZE, Role.VIEW) and not a.partners[i]:
-            made, used = _made(a, i), due[i]
+            made, used = _made(a, _before_views(a, i) if flow.role[i] is Role.QUANTIZE else i), due[i]
             if made is None and used is None:
                 continue
             if after == ("cast",) and not target.compiled:
@@ -67,10 +68,33 @@ def unlisted_movement(state: State) -> Proposals:
             yield from a.pair(i, [host or 0], evidence, enclosed=made == used)
 
 
+@rule(Needs.SCHEDULE)
+def merged_siblings(state: State) -> Proposals:
+    """Products of one tensor may run as one step that is named after only some of them.
+
+    MatMul(x, a), MatMul(x, b)   ->   kernel(matmul)
+    """
+    a, flow = state.a, state.a.flow
+    for i in a.unlinked(Role.COMPUTE):
+        if flow.heavy[i] and len(flow.up[i]) == 1:
+            alike = (n for n in flow.down[flow.up[i][0]][:HUB] if flow.category(n) == flow.category(i))
+            hosts = {min(a.partners[n]) for n in alike if a.partners[n] and flow.up[n] == flow.up[i]}
+            if len(hosts) == 1 and state.b.flow.compiled:
+                yield from a.pair(i, hosts, "order")
+
+
 def _made(side: Side, i: int) -> int | None:
     """The last step that made an operand."""
     steps = side.counterparts(side.linked_before(i))
     return max((j for j in steps if j < side.other.flow.count), default=None)
+
+
+def _before_views(side: Side, i: int) -> int:
+    """A compiler quantises as early as it can, so that the views behind move less data."""
+    flow = side.flow
+    while flow.feeds[i] and flow.role[p := flow.feeds[i][0][0]] is Role.VIEW and len(flow.consumers[p]) == 1:
+        i = p
+    return i
 
 
 def _due(side: Side) -> list[int | None]:
@@ -99,24 +123,6 @@ def _is_open(target: Dataflow, j: int | None) -> bool:
 
 def _takes_epilogue(target: Dataflow, j: int) -> bool:
     return target.category(j) in ops.HEAVY or _is_open(target, j)
-
-
-def _scales_operand(side: Side, i: int, used: int | None) -> bool:
-    """A factor on a query or a key is applied by the product that reads it."""
-    flow = side.flow
-    if used is None or flow.steps[i].computes != ("mul",) or len(flow.feeds[i]) != 1:
-        return False
-    products = [n for n in flow.down[i] if flow.heavy[n] and len(flow.feeds[n]) > 1]
-    return len(products) == len(flow.down[i]) == 1 and used in side.partners[products[0]]
-
-
-def _reading_steps(side: Side, consumer: int) -> list[int]:
-    """Where a consumer's work begins, and for a product also the kernel that scales its result."""
-    target = side.other.flow
-    steps = [j for j in side.counterparts([consumer]) if j < target.count]
-    if not side.flow.heavy[consumer]:
-        return steps[:1]
-    return [j for j in steps if j == steps[0] or target.steps[j].ordered[:1] != ("add",)]
 
 
 def _goes_onward(side: Side, i: int, made: int, used: int | None) -> bool:

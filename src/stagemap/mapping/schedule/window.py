@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stagemap.mapping.schedule.tasks import Task
+from stagemap.mapping.schedule.tasks import INPUT, Task
 
 
 class Window:
@@ -13,6 +13,7 @@ class Window:
         self.bit: dict[int, int] = {}
         self.above: dict[int, int] = {}  # all its ancestors
         self.operands: dict[int, int] = {}  # its parents, and theirs too where a parent only moves data
+        self.sooner: dict[int, int] = {}  # the computing tasks whose turn comes before its own
         self.by_primitive: dict[str, dict[int, None]] = {}
         self._used = 0
         self._entered = [False] * len(tasks)
@@ -29,6 +30,11 @@ class Window:
                 else:
                     later.append(t)
         self._next = later
+        sooner = 0
+        for t in sorted(self.bit, key=lambda t: self.tasks[t].turn):
+            self.sooner[t] = sooner
+            if not (self.tasks[t].moves or self.tasks[t].optional or self.tasks[t].primitive == INPUT):
+                sooner |= self.bit[t]
 
     def admit_with_ancestors(self, task: int) -> None:
         needed, pending = set(), [task]
@@ -43,7 +49,7 @@ class Window:
         """Returns the bits that are still in use."""
         for t in tasks:
             self._used &= ~self.bit.pop(t)
-            del self.above[t], self.operands[t], self.by_primitive[self.tasks[t].primitive][t]
+            del self.above[t], self.sooner[t], self.operands[t], self.by_primitive[self.tasks[t].primitive][t]
         for t in self.bit if tasks else ():
             self.above[t] &= self._used
             self.operands[t] &= self._used
