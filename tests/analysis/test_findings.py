@@ -184,18 +184,15 @@ def test_a_rule_needs_no_profile(tmp_path, rule):
     assert table.time_ms.isna().all()
 
 
-def test_needless_layers_come_first_and_count_once(tmp_path):
+def test_no_small_finding_stands_above_a_large_one_and_a_layer_counts_once(tmp_path):
     layers = [
-        layer("quantize", "Reformat", [tensor("x", FP32)], [tensor("a", INT8)], Origin="QDQ", ms=0.1),
+        layer("quantize", "Reformat", [tensor("x", FP32)], [tensor("a", INT8)], Origin="QDQ", ms=0.05),
         conv("slow", tensor("a", INT8), "b", ms=3),
         reformat("last", "b", tensor("c", FP16), ms=0.2),
-        conv("last", tensor("c", FP16), "y"),
+        conv("last", tensor("c", FP16), "y", ms=0.5),
     ]
-    assert list(found(made.engine(tmp_path, layers)).index) == [
-        "layout_reformat",
-        "unfused_qdq",
-        "int8_float_output",
-    ]
+    order = list(found(made.engine(tmp_path, layers)).index)
+    assert order == ["int8_float_output", "layout_reformat", "hot_layer", "unfused_qdq"]
 
 
 def test_a_finding_names_the_source_module(tmp_path):

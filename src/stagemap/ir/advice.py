@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 class Tier(IntEnum):
     NEEDLESS = 0  # layers that need not exist; each counts under one such rule only
     SLOW = 1  # work that might be faster
-    CAVEAT = 2  # how far the files can be believed
+    UNEXPLAINED = 2  # slow layers that no rule of an earlier tier has named
+    CAVEAT = 3  # how far the files can be believed
 
 
 class Diagnosis(NamedTuple):
@@ -52,6 +53,7 @@ class Traits(NamedTuple):
     copies: str | None = None  # "slice" or "concat": it copies data that might have stayed in place
     activation: bool = False  # it ends with an activation
     attention: bool = False  # it is a fused attention kernel
+    transfer: bool = False  # it copies between the host and a device
     opaque: bool = False  # it is many kernels, reported as one
     concurrent: bool = False  # it runs beside other layers, on a stream of its own
 

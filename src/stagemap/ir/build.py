@@ -8,15 +8,19 @@ from functools import cached_property
 
 from stagemap.ir import ops, work
 from stagemap.ir.advice import Advice
-from stagemap.ir.graph import Graph, Node, Tensor
+from stagemap.ir.graph import Graph, Node, Tensor, element_count
 from stagemap.ir.roles import Dependence, dependences
+
+_MOST_AXES = 8
+_SIZE_TYPES = ("int64", "int32", "bool")
 
 
 class Build:
     """An engine, or any graph with times. Its layers go by their positions in `nodes`.
 
     `source` is the graph that the compiler was given, if that is at hand. `sources` lists for each layer
-    the nodes of `source` whose work it does, largest share first.
+    the nodes of `source` whose work it does, largest share first, where the mapping is sure enough.
+    `left_behind` are the nodes of `source` that the framework still runs itself.
     """
 
     def __init__(
@@ -26,25 +30,33 @@ class Build:
         active: Sequence[int],
         source: Graph | None,
         sources: Sequence[Sequence[int]],
+        left_behind: Sequence[int] = (),
     ) -> None:
         self.graph, self.nodes, self.advice = graph, graph.nodes, advice
         self.active = active  # the layers of one copy of the network, where the file holds several
-        self.source, self.sources = source, sources
+        self.source, self.sources, self.left_behind = source, sources, left_behind
         self.category = [ops.node_category(node) for node in graph.nodes]
         self.traits = [advice.traits(node) for node in graph.nodes]
-        # Those that launch work. A timed zero is a real zero.
-        self.layers = [
-            i
-            for i in active
-            if graph.times.get(i) != 0
-            and self.category[i] not in ("bookkeeping", "constant")
-            and not self.is_free(i)
-            and not self._prepares_weight(i)
-            and i not in self.handed_back
-        ]
+        self.rows = {graph.index[row.name]: row for row in graph.profile.rows} if graph.profile else {}
+        # The time of a launch or of a wait says nothing of a layer's own work.
+        self.times = {i: row.time_ms for i, row in self.rows.items() if row.measures == "work"}
+        self.launches = [i for i, row in self.rows.items() if row.measures == "launch"]
+        self.is_timed = len(self.times) > len(self.launches)
+        self.layers = [i for i in active if self._works(i) and i not in self.handed_back]
         self.products = [i for i in self.layers if self.category[i] in work.PRODUCTS]
-        # For rules of tier NEEDLESS: the layers that no earlier one has taken.
+        # The runner keeps these two. A rule of tier NEEDLESS chooses among the unclaimed layers.
         self.unclaimed = list(self.layers)
+        self.explained: set[int] = set()  # named by a finding so far
+
+    def _works(self, layer: int) -> bool:
+        row = self.rows.get(layer)
+        if self.category[layer] in ("bookkeeping", "constant") or self.is_free(layer):
+            return False
+        if row is not None:
+            return row.time_ms != 0 and row.measures != "wait"
+        if self.graph.level < 2:  # a source model's node without a time was fused or folded away
+            return False
+        return not self._prepares_weight(layer)
 
     def is_free(self, layer: int) -> bool:
         """Whether it only gives memory another name or shape."""
@@ -52,8 +64,8 @@ class Build:
         return work.is_free_view(self.nodes[layer]) or (moves and self.graph.times.get(layer) == 0)
 
     def _prepares_weight(self, layer: int) -> bool:
-        """Whether it only works on weights or sizes, which a runtime does once, ahead of time."""
-        if self.nodes[layer].hints.kernel or layer in self.graph.times or self.graph.is_schedule:
+        """Whether it only works on weights or sizes, which a runtime can do once, ahead of time."""
+        if self.nodes[layer].hints.kernel or self.graph.is_schedule:
             return False
         return self.dependence[layer] != Dependence.DATA and self.category[layer] not in work.PRODUCTS
 
@@ -63,9 +75,31 @@ class Build:
 
     @cached_property
     def handed_back(self) -> set[int]:
-        """The nodes that the source framework runs, and the conversions that serve them."""
-        names = {node.name for node in self.nodes if node.hints.fallback}
-        return {i for i, node in enumerate(self.nodes) if node.name in names or node.hints.serves in names}
+        """The layers that fell back to another runtime or device, and the copies that serve them."""
+        fallen = {i for i in self.active if self.nodes[i].hints.fallback and not self._computes_sizes(i)}
+        if not fallen:
+            return fallen
+        names = {self.nodes[i].name for i in fallen}
+        near = {j for i in fallen for j in (*self.before(i), *self.after(i))}
+        return fallen | {
+            i
+            for i in self.active
+            if self.nodes[i].hints.serves in names
+            or (self.traits[i].transfer and (i in near or self.graph.is_schedule))
+        }
+
+    def _computes_sizes(self, layer: int) -> bool:
+        """A runtime keeps such work on the host on purpose."""
+        if not self.graph.is_schedule:
+            return self.dependence[layer] != Dependence.DATA
+        node = self.nodes[layer]
+        seen = (
+            *(self.graph.inputs_of(node) if self.category[layer] != "shape" else ()),
+            *self.graph.outputs_of(node),
+        )
+        return bool(seen) and all(
+            (element_count(t.shape) or 0) <= _MOST_AXES and t.dtype in _SIZE_TYPES for t in seen
+        )
 
     def source_nodes(self, layer: int) -> list[Node]:
         return [self.source.nodes[i] for i in self.sources[layer]] if self.source else []
@@ -81,8 +115,21 @@ class Build:
         return self.traits[layer].copies or ("concat" if self.nodes[layer].hints.inserted == "copy" else None)
 
     def reads(self, layer: int) -> list[Tensor]:
-        """The layer's inputs other than weights."""
-        return [t for t in self.graph.inputs_of(self.nodes[layer]) if t.role != "weight"]
+        """The layer's inputs other than weights, and what is made from weights alone."""
+        return [t for t in self.graph.inputs_of(self.nodes[layer]) if not self.is_constant(t)]
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        writers = self.graph.writers.get(tensor.name, ())
+        made = bool(writers) and all(self.dependence[i] == Dependence.CONSTANT for i in writers)
+        return tensor.role == "weight" or made
+
+    def asked_to_quantize(self, layer: int) -> bool:
+        """Whether both operands of its product are dequantised. With one, float arithmetic is meant."""
+        node = self.nodes[layer]
+        if not node.hints.kernel and _fed_by_dequantize(self.graph, node):
+            return True
+        products = (n for n in self.source_nodes(layer) if ops.node_category(n) in ops.HEAVY)
+        return any(self.source and _fed_by_dequantize(self.source, product) for product in products)
 
     def ends(self, layer: int) -> tuple[Tensor, Tensor]:
         """The first input and the first output; blank ones where the file does not list them."""
@@ -138,12 +185,14 @@ class Build:
         return not self.nearest(layer, self.after, set(ops.CATEGORIES) - work.PRODUCTS - {"other"}, hops=12)
 
     def at_binding(self, layer: int) -> bool:
-        """Whether it reads an input or writes an output of the model, perhaps through free layers."""
-        return any(not self._bindings.isdisjoint(self._walk(layer, side)[1]) for side in (False, True))
+        return self.at_input(layer) or self.at_output(layer)
 
-    @cached_property
-    def _bindings(self) -> set[str]:
-        return {*self.graph.inputs, *self.graph.outputs}
+    def at_input(self, layer: int) -> bool:
+        """Whether it reads an input of the model, perhaps through free layers."""
+        return not set(self._walk(layer, downstream=False)[1]).isdisjoint(self.graph.inputs)
+
+    def at_output(self, layer: int) -> bool:
+        return not set(self._walk(layer, downstream=True)[1]).isdisjoint(self.graph.outputs)
 
     def conversions(self, layers: Iterable[int]) -> str:
         """' (2 × float32 to float16, linear to HWC8)', or nothing where the file gives no formats."""
@@ -153,23 +202,25 @@ class Build:
                 found.append(f"{data.dtype} to {result.dtype}")
             elif data.layout and result.layout and data.layout != result.layout:
                 found.append(f"{data.layout} to {result.layout}")
+            elif data.dtype and result.dtype and data.layout != result.layout:
+                found.append(f"into {result.layout}" if result.layout else f"out of {data.layout}")
         return f" ({tally(found)})" if found else ""
 
     def precisions(self, layers: Iterable[int]) -> str:
         return " and ".join(sorted({self.nodes[i].precision or "an unknown type" for i in layers}))
 
     def weight(self, layer: int) -> float:
-        """The layer's time or, without a profile, its estimated work."""
-        if self.graph.profile:
-            return self.graph.times.get(layer, 0.0)
-        return work.cost(self.graph, self.nodes[layer])
+        """The layer's time or, without times of the work itself, its estimated work."""
+        return self.times.get(layer, 0.0) if self.is_timed else work.cost(self.graph, self.nodes[layer])
 
     def fraction(self, layers: Iterable[int]) -> float:
         return sum(map(self.weight, layers)) / self.total if self.total else 0.0
 
     @cached_property
     def total(self) -> float:
-        return self.graph.profile.total_ms if self.graph.profile else sum(map(self.weight, self.layers))
+        """Of `weight`."""
+        profile = self.graph.profile
+        return profile.total_ms if profile and self.is_timed else sum(map(self.weight, self.layers))
 
 
 def tally(items: Iterable[object], most: int = 3) -> str:
@@ -178,3 +229,23 @@ def tally(items: Iterable[object], most: int = 3) -> str:
     # After "9 × a", a bare "b" would read as if the 9 counted it too.
     shown = [item if counts[0][1] == 1 else f"{count} × {item}" for item, count in counts[:most]]
     return ", ".join(shown) + (f" and {len(counts) - most} more" if len(counts) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _fed_by_dequantize(graph: Graph, node: Node) -> bool:
+    return len(node.inputs) > 1 and all(_is_dequantized(graph, name) for name in node.inputs[:2])
+
+
+def _is_dequantized(graph: Graph, tensor: str) -> bool:
+    for _ in range(3):
+        writers = graph.writers.get(tensor)
+        if not writers:
+            return False
+        writer = graph.nodes[writers[0]]
+        if ops.node_category(writer) != "view" or not writer.inputs:
+            return "dequantize" in ops.primitives(writer.op)
+        tensor = writer.inputs[0]
+    return False

@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution
-from stagemap.analysis.findings import fusion, needless, precision, running
+from stagemap.analysis.builds import stages_of
+from stagemap.analysis.findings import caveats, fusion, needless, precision, running, unexplained
+from stagemap.analysis.sizes import as_timed
 from stagemap.errors import warn
 from stagemap.formats import registry
 from stagemap.ir import stacks, work
 from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
-from stagemap.ir.build import Build
+from stagemap.ir.build import Build, counted
 from stagemap.ir.graph import ROOT, Graph
+from stagemap.ir.measurement import measurement
 from stagemap.ir.origins import Origin
 
 if TYPE_CHECKING:
@@ -28,6 +31,9 @@ if TYPE_CHECKING:
 
 # Work that might be faster is not worth an engineer's attention below this part of the total.
 _WORTH_SAYING = 0.01
+# Findings with this percentage of the time stand first, and those with less than the second last.
+_LARGE, _SMALL = 10, 2
+_SURE = 0.75  # the probability of a layer's links, below which no rule reasons from its sources
 _COLUMNS = {
     "rule": "text",
     "stage": "text",
@@ -41,7 +47,8 @@ _COLUMNS = {
 RULES = (
     *(Rule(check, Tier.NEEDLESS) for check in needless.RULES),
     *(Rule(check, Tier.SLOW) for check in (*precision.RULES, *fusion.RULES, *running.RULES)),
-    *(Rule(check, Tier.CAVEAT) for check in running.CAVEATS),
+    *(Rule(check, Tier.UNEXPLAINED) for check in unexplained.RULES),
+    *(Rule(check, Tier.CAVEAT) for check in caveats.RULES),
 )
 
 
@@ -98,26 +105,34 @@ def default_stages(lineage: Lineage) -> list[str]:
 
 
 def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
-    """For one of `default_stages`: layers that need not exist, then work that might be faster, by time."""
+    """For one of `default_stages`: the weightiest first."""
     build, origins = _build(lineage, stage), lineage.origins(stage)
     found = (_finding(build, stage, origins, rule, diagnosis) for rule, diagnosis in _apply_rules(build))
     return sorted(found, key=_rank)
 
 
 def _build(lineage: Lineage, stage: str) -> Build:
-    graph, parent = lineage.graphs[stage], lineage.parents[stage]
-    source, sources = None, [list[int]() for _ in graph.nodes]
-    if parent and lineage.graphs[parent].level < 2:  # and not another build
-        source = lineage.graphs[parent]
-        sources = [
-            [
-                p.source
-                for p in sorted(parts, key=lambda p: -p.share)
-                if p.source is not None and not p.overhead
-            ]
-            for parts in attribution.parts(lineage, parent, stage)
-        ]
-    return Build(graph, _advice(graph), attribution.active_layers(graph), source, sources)
+    graph, parent = as_timed(lineage, stage), lineage.parents[stage]
+    advice, active = _advice(graph), attribution.active_layers(graph)
+    if not parent or lineage.graphs[parent].level >= 2:  # another build is no source
+        return Build(graph, advice, active, None, [()] * len(graph.nodes))
+    sources = list(map(_sure_sources, attribution.parts(lineage, parent, stage)))
+    return Build(graph, advice, active, lineage.graphs[parent], sources, _left_behind(lineage, stage))
+
+
+def _sure_sources(parts: list[attribution.Part]) -> list[int]:
+    own = sorted((part for part in parts if not part.overhead), key=lambda part: -part.share)
+    doubt = sum(part.share * (1 - part.probability) for part in own if part.probability is not None)
+    return [part.source for part in own if part.source is not None] if doubt <= 1 - _SURE else []
+
+
+def _left_behind(lineage: Lineage, stage: str) -> list[int]:
+    """The source nodes that none of a build's engines took. They are reported once, with the first."""
+    engines = sorted(stages_of(lineage, stage), key=lineage.names.index)
+    if stage != engines[0]:
+        return []
+    left = ({i for i, why in lineage.step(name).removed.items() if why == "fallback"} for name in engines)
+    return sorted(set.intersection(*left))
 
 
 def _advice(graph: Graph) -> Advice:
@@ -136,23 +151,30 @@ def _apply_rules(build: Build) -> Iterator[tuple[Rule, Diagnosis]]:
                 taken = set(diagnosis.layers)
                 build.unclaimed = [i for i in build.unclaimed if i not in taken]
             if diagnosis.always or _worth_saying(build, rule.tier, diagnosis.layers):
+                build.explained.update(diagnosis.layers)
                 remedy = build.advice.wording.get(rule.check.__name__)
                 advice = remedy(build, diagnosis.layers) if callable(remedy) else remedy
                 yield rule, diagnosis._replace(advice=advice or diagnosis.advice)
 
 
 def _worth_saying(build: Build, tier: Tier, layers: Sequence[int]) -> bool:
-    timed = all(i in build.graph.times for i in layers)
+    timed = build.is_timed and all(i in build.times for i in layers)
     return bool(layers) and (tier != Tier.SLOW or not timed or build.fraction(layers) >= _WORTH_SAYING)
 
 
 def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagnosis: Diagnosis) -> Finding:
-    graph, layers = build.graph, sorted(diagnosis.layers)
-    timed = [graph.times[i] for i in layers if i in graph.times]
+    layers, rows = sorted(diagnosis.layers), build.rows
+    # A launch is not the layer's time, but the host does stand still for a copy from its own memory.
+    timed = [
+        rows[i].time_ms
+        for i in layers
+        if i in rows and (rows[i].measures != "launch" or build.traits[i].transfer)
+    ]
     time_ms = sum(timed) + diagnosis.extra_ms if timed or diagnosis.extra_ms else None
-    percent = 100 * time_ms / build.total if time_ms is not None and build.total else None
+    total = _total_ms(build)
+    percent = 100 * time_ms / total if time_ms is not None and total else None
     modules, locations = _places(build, origins, layers)
-    scope = f"{len(layers)} layer{'s' * (len(layers) != 1)}"
+    scope = counted(len(layers), "layer")
     if percent is not None:
         scope += f", {time_ms:.3g} ms ({percent:.3g}%)"
     if modules:
@@ -174,6 +196,12 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
     )
 
 
+def _total_ms(build: Build) -> float:
+    """Launches cover only a little of a run, so with them a share is that of the latency."""
+    total = build.graph.profile.total_ms if build.graph.profile else 0.0
+    return max(total, measurement(build.graph).latency_ms or 0) if build.launches else total
+
+
 def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[list[str], list[str]]:
     """The layers' modules and source lines, costliest first. One that has none goes by the layer it feeds."""
     modules: dict[str, float] = defaultdict(float)
@@ -188,6 +216,12 @@ def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[lis
     return sorted(modules, key=lambda m: -modules[m]), sorted(lines, key=lambda line: -lines[line])
 
 
-def _rank(finding: Finding) -> tuple[Tier, bool, float]:
+def _rank(finding: Finding) -> tuple[int, Tier, bool, float]:
+    """Within each band of size, a sure saving comes before a likely one, and that before a remark."""
+    percent, remark = finding.percent, finding.tier >= Tier.UNEXPLAINED
+    if percent is None:
+        band = 3 if finding.tier == Tier.CAVEAT else 1
+    else:
+        band = 2 if percent < _SMALL else 1 if percent < _LARGE or remark else 0
     untimed = finding.time_ms is None
-    return finding.tier, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)
+    return band, finding.tier, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)

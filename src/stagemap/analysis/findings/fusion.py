@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from itertools import permutations
 
 from stagemap.ir import ops
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, tally
+from stagemap.ir.graph import Graph, element_count
+from stagemap.ir.roles import Dependence, dependences
 
 # What may stand between a softmax and its two products: scaling, masking, casts and the softmax's own pieces.
 _GLUE = ("view", "cast", "reformat", "quantize", "elementwise", "activation", "reduce")
@@ -19,22 +22,21 @@ def unfused_attention(build: Build) -> Diagnosis:
         if not _is_softmax(build, i):
             continue
         scores, mixes = (_attention_products(build, i, downstream) for downstream in (False, True))
-        if scores and mixes:
+        if scores and mixes and _shapes_attend(build, scores[0], mixes[0]):
             layers.update((*scores, i, *mixes))
             blocks.add(scores[0])
-    types = " and ".join(sorted({build.nodes[i].precision or "an unknown type" for i in blocks}))
     return Diagnosis(
         sorted(layers),
         "Attention not fused",
         f"{len(blocks)} attention block{'s run' if len(blocks) > 1 else ' runs'} as separate product, "
-        f"softmax and product in {types}, so the whole score matrix goes through memory.",
-        "Write it as scaled_dot_product_attention, and let nothing else read the scores.",
+        f"softmax and product in {build.precisions(blocks)}, so the whole score matrix goes through memory.",
+        "Write it as one attention operator, and let nothing else read the scores.",
     )
 
 
 def unmerged_projections(build: Build) -> Diagnosis:
     readers = defaultdict(list)
-    for i in build.products:
+    for i in () if build.graph.is_schedule else build.products:
         if build.category[i] == "matmul" and len(reads := build.reads(i)) == 1:
             readers[build.memory_of(reads[0].name), reads[0].shape].append(i)
     return Diagnosis(
@@ -54,15 +56,18 @@ def unfused_activation(build: Build) -> Diagnosis:
         and build.category[before[0]] in ("conv", "matmul")
         and not _has_activation(build, before[0])
     }
-    shared = sum(len(set(build.after(producer))) > 1 for producer in producers.values())
+    shared = sum(len(build.after(i)) > 1 or build.at_output(i) for i in producers.values())
     kinds = tally("+".join(dict.fromkeys(build.nodes[i].operators)) for i in producers)
     return Diagnosis(
         list(producers),
         "Activation or bias not fused",
-        f"A separate pass follows a convolution or product that could have ended with it: {kinds}."
-        + (f" In {shared} of them, something else reads the result too." if shared else ""),
-        "A second consumer or a marked output prevents the fusion. Otherwise the kernel lacks this function "
-        "in this precision; ReLU is the one that every kernel has.",
+        f"A convolution or product is followed by a separate pass over its result: {kinds}."
+        + (f" In {shared} of them, something else reads that result too." if shared else ""),
+        "A second reader or a marked output prevents the fusion, so see whether it could take the activated "
+        "tensor instead. "
+        * bool(shared)
+        + "The kernel may lack this function in this precision or form; a plain ReLU fuses most widely."
+        * (shared < len(producers)),
     )
 
 
@@ -81,8 +86,8 @@ def split_norm(build: Build) -> Diagnosis:
         "Normalisation spread over several kernels",
         f"{len(split)} of the source's norms take{'s' * (len(split) == 1)} more than one kernel, "
         "and each kernel reads the tensor again.",
-        "Normalise over the last axes where the model allows it, "
-        "and keep casts and transposes out of the norm.",
+        "A compiler splits a norm to merge its parts with their neighbours, or when its axes are not the "
+        "last. If only a slice of the result is used, take the slice before the norm.",
     )
 
 
@@ -101,7 +106,51 @@ def _attention_products(build: Build, softmax: int, downstream: bool) -> list[in
     """The nearest product on that side, if it multiplies two activations and is no fused attention itself."""
     near = build.nearest(softmax, build.after if downstream else build.before, _GLUE)
     products = [i for i in near if build.category[i] == "matmul" and not build.traits[i].attention]
-    return [i for i in products if len(build.reads(i)) > 1][:1]
+    return [i for i in products if _multiplies_activations(build, i)][:1]
+
+
+def _multiplies_activations(build: Build, layer: int) -> bool:
+    """A projection may read two as well, since a kernel lists the residual that it adds like an operand."""
+    node, reads = build.nodes[layer], build.reads(layer)
+    if len(reads) < 2:
+        return False
+    if not node.hints.kernel:
+        return not any(
+            build.is_constant(t) and len(t.shape or ()) > 1 for t in build.graph.inputs_of(node)[:4]
+        )
+    if (source := build.source) and (made_of := [i for i in build.sources[layer] if _is_matmul(source, i)]):
+        return any(not _has_weight(source, i) for i in made_of)
+    result = build.ends(layer)[1].shape
+    if not result or len(result) < 2:
+        return False
+    rows, columns = result[-2:]
+    sides = [t.shape[-2:] for t in reads if t.shape and len(t.shape) > 1]
+    return any(  # rows by depth and depth by columns, either perhaps transposed
+        left[0] == rows and left[1] == right[0] and right[1] == columns
+        for a, b in permutations(sides, 2)
+        for left in (a, a[::-1])
+        for right in (b, b[::-1])
+    )
+
+
+def _is_matmul(graph: Graph, node: int) -> bool:
+    return ops.node_category(graph.nodes[node]) in ("matmul", "attention")
+
+
+def _has_weight(graph: Graph, node: int) -> bool:
+    depends = dependences(graph)
+    return any(
+        graph.tensors[name].role == "weight"
+        or any(depends[writer] == Dependence.CONSTANT for writer in graph.writers.get(name, ()))
+        for name in graph.nodes[node].inputs[:2]
+    )
+
+
+def _shapes_attend(build: Build, scores: int, mix: int) -> bool:
+    """Whether the second product reads a matrix as large as the first one wrote, as far as shapes tell."""
+    written = element_count(build.ends(scores)[1].shape)
+    read = [element_count(t.shape) for t in build.reads(mix)]
+    return written is None or None in read or written in read
 
 
 def _is_epilogue(build: Build, layer: int) -> bool:

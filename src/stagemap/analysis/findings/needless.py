@@ -13,6 +13,11 @@ from stagemap.ir.work import is_float, is_quantized
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
 # What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.
 _QUANTIZER_STEPS = frozenset({"mul", "clip", "round", "concat"}) | ops.VIEWS | ops.QUANTIZING
+_COPY_ADVICE = {
+    "concat": "A concat can be free when each input has no other consumer and all share one type, layout "
+    "and scale.",
+    "slice": "A slice can often be avoided by splitting the weights of the layer before it.",
+}
 
 
 def unfused_qdq(build: Build) -> Diagnosis:
@@ -36,17 +41,19 @@ def concat_copy(build: Build) -> Diagnosis:
         layers,
         "Slice or concat done as a copy",
         f"Data is copied that could have been used in place: {tally(build.copies(i) for i in layers)}.",
-        "A concat is free when each input has no other consumer and all share one type, layout and scale. "
-        "A slice can often be avoided by splitting the weights of the layer before it.",
+        " ".join(_COPY_ADVICE[kind] for kind in sorted({str(build.copies(i)) for i in layers})),
     )
 
 
 def io_reformat(build: Build) -> Diagnosis:
     layers = [i for i in build.unclaimed if _converts(build, i) and build.at_binding(i)]
+    changes = build.conversions(layers)
     return Diagnosis(
         layers,
         "Conversion at an input or output",
-        f"A binding is not in the format that its layer uses{build.conversions(layers)}.",
+        f"An input or output is not in the format that its layer uses{changes}."
+        if changes
+        else "An input or output is copied on its way. The file does not show what changes.",
         "Export the model with that type and layout at its border, if the code around it can supply them.",
     )
 
@@ -63,17 +70,23 @@ def precision_reformat(build: Build) -> Diagnosis:
 
 
 def layout_reformat(build: Build) -> Diagnosis:
-    layers = [i for i in build.unclaimed if build.is_reformat(i)]
-    known = any(build.ends(i)[0].layout for i in layers)
-    evidence = "Neighbouring layers want different " + ("layouts" if known else "layouts or types")
-    evidence += f"{build.conversions(layers)}{_beside(build, layers)}."
+    # A cast that the model asks for may run as a reformat, but it changes no layout.
+    layers = [i for i in build.unclaimed if build.is_reformat(i) and build.category[i] != "cast"]
+    changes, typed = build.conversions(layers), any(build.ends(i)[0].dtype for i in layers)
+    if changes:
+        evidence = f"Neighbouring layers want different layouts{changes}{_beside(build, layers)}."
+    else:
+        unknown = "their layouts" if typed else "whether the type or the layout changes"
+        evidence = f"Tensors are reformatted{_beside(build, layers)}. The file does not show {unknown}."
+    if not typed and not build.is_timed:
+        evidence += " Some of these may cost nothing."
     if trips := _round_trips(build, layers):
         evidence += f" There and back again around {tally(build.nodes[i].op for i in trips)}."
     return Diagnosis(
         layers,
-        "Reformats between layouts",
+        "Reformats between layouts" if typed else "Reformats",
         evidence,
-        "The cause is the layer that they serve, which has no fast kernel in its neighbours' layout. "
+        "The layer that they serve has no fast kernel in its neighbours' format. "
         "Try another form of that operator.",
     )
 
@@ -105,7 +118,7 @@ def _only_quantizes(build: Build, layer: int) -> bool:
         return False
     data, result = build.ends(layer)
     if build.category[layer] == "quantize":
-        return data.role != "weight"  # a runtime prepares weights once
+        return data.role != "weight" or layer in build.rows  # a runtime may prepare weights once
     crosses = {is_quantized(data.dtype), is_quantized(result.dtype)} == {True, False}
     crosses &= is_float(data.dtype) or is_float(result.dtype)
     steps = build.primitives(layer)
@@ -138,7 +151,7 @@ def _transposes(build: Build, layer: int) -> bool:
 def _beside(build: Build, layers: list[int]) -> str:
     served = (build.graph.index.get(build.nodes[i].hints.serves or "") for i in layers)
     workers = [i for i in dict.fromkeys(served) if i is not None and not work.is_free_view(build.nodes[i])]
-    kinds = [build.nodes[i].op for i in workers if build.nodes[i].inputs]  # a bare name has no type
+    kinds = [build.nodes[i].op for i in workers if build.ends(i)[0].dtype]  # a bare name has no type
     return f", for the sake of {tally(kinds)}" if kinds else ""
 
 

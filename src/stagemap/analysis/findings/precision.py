@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from stagemap.ir import ops
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, tally
-from stagemap.ir.graph import Graph, Node
 from stagemap.ir.work import is_float, is_quantized
 
 
 def quantization_not_applied(build: Build) -> Diagnosis:
     in_float = [i for i in build.products if is_float(build.nodes[i].precision)]
-    asked = [i for i in in_float if _asked_to_quantize(build, i)]
+    asked = [i for i in in_float if build.asked_to_quantize(i)]
     if asked:
         return Diagnosis(
             asked,
             "Quantisation did not take",
-            f"Their inputs come from DequantizeLinear, yet they run in {build.precisions(asked)}.",
+            f"The model dequantises both their operands, yet they run in {build.precisions(asked)}.",
             "Give the activation and the weight each a Q/DQ pair directly before the operator, "
             "in types that the runtime supports.",
         )
@@ -27,26 +25,27 @@ def quantization_not_applied(build: Build) -> Diagnosis:
         "Most of the arithmetic is not quantised",
         f"{len(quantized)} of {len(build.products)} convolutions and products are quantised. "
         f"The others ({build.precisions(in_float)}) are the larger part of the work.",
-        "Put explicit Q/DQ nodes before these operators. Calibration without them quantises only some "
-        "layers, and usually none of a transformer's.",
+        "Quantise these operators too, with a Q/DQ pair before each operand.",
     )
 
 
 def int8_float_output(build: Build) -> Diagnosis:
+    # A quantised matrix product is spared: it is expected to hand floats to a norm or a softmax.
     layers = [
         i
         for i in build.products
-        if is_quantized(build.ends(i)[0].dtype) and is_float(build.ends(i)[1].dtype) and not build.is_last(i)
-        if build.category[i]
-        == "conv"  # a quantised matrix product is expected to hand float to a norm or softmax
+        if build.category[i] == "conv" and is_quantized(build.nodes[i].precision)
+        if is_float(build.ends(i)[1].dtype) and not build.is_last(i)
     ]
-    residuals = sum(any(is_float(t.dtype) for t in build.reads(i)[1:]) for i in layers)
+    residuals = sum(
+        any(is_float(t.dtype) and t.shape == build.ends(i)[1].shape for t in build.reads(i)) for i in layers
+    )
     return Diagnosis(
         layers,
-        "INT8 convolutions with float output",
-        f"They read INT8 but write {tally(build.ends(i)[1].dtype for i in layers)}, "
-        "which is two or four times "
-        "the traffic." + (f" A float residual is added in {residuals} of them." if residuals else ""),
+        "Quantised convolutions with float output",
+        f"They compute in {build.precisions(layers)} but write "
+        f"{tally(build.ends(i)[1].dtype for i in layers)}, which is two or four times the bytes."
+        + (f" A float residual is added in {residuals} of them." if residuals else ""),
         "Quantise what consumes the output, above all the other input of a residual Add and any pooling.",
     )
 
@@ -60,7 +59,7 @@ def fp32_fallback(build: Build) -> Diagnosis:
     return Diagnosis(
         layers,
         "FP32 in a reduced-precision build",
-        f"They read float32, while others run in {' and '.join(sorted(set(map(str, reduced))))}.",
+        f"They compute in float32, while others run in {' and '.join(sorted(set(map(str, reduced))))}.",
         "Unless accuracy needs FP32, export these layers in half precision, and look for casts around them.",
     )
 
@@ -70,31 +69,3 @@ RULES = (
     int8_float_output,
     fp32_fallback,
 )
-
-
-def _asked_to_quantize(build: Build, layer: int) -> bool:
-    if not build.nodes[layer].hints.kernel and _fed_by_dequantize(build.graph, build.nodes[layer]):
-        return True
-    source = build.source
-    return source is not None and any(
-        _fed_by_dequantize(source, node)
-        for node in build.source_nodes(layer)
-        if ops.node_category(node) in ("conv", "matmul")
-    )
-
-
-def _fed_by_dequantize(graph: Graph, node: Node) -> bool:
-    """Both operands, since weight-only quantisation is meant to compute in float."""
-    return len(node.inputs) > 1 and all(_is_dequantized(graph, name) for name in node.inputs[:2])
-
-
-def _is_dequantized(graph: Graph, tensor: str) -> bool:
-    for _ in range(3):
-        writers = graph.writers.get(tensor)
-        if not writers:
-            return False
-        writer = graph.nodes[writers[0]]
-        if ops.node_category(writer) != "view" or not writer.inputs:
-            return "dequantize" in ops.primitives(writer.op)
-        tensor = writer.inputs[0]
-    return False

@@ -1,48 +1,77 @@
-"""How the build runs as a whole, and how far its files can be believed."""
+"""How the build runs as a whole, and which of its layers are slower than they should be."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from statistics import median
 
-from stagemap.analysis import attribution
-from stagemap.ir import work
+from stagemap.ir import ops, stacks, work
 from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, tally
+from stagemap.ir.build import Build, counted, tally
 from stagemap.ir.graph import Graph, Node
 
 _TINY_MS = 0.01
 _HOT = 0.03  # of the total
-_FEW_RUNS = 10
+_BEYOND_NOISE = 3  # spreads
+_NOTABLE = ("attention", "conv", "matmul", "reduce", "norm", "resize", "pool", "index")
+_REWRITE = "Rewrite them with supported operators, or supply a converter or plugin."
 
 
 def fallback(build: Build) -> Diagnosis:
-    layers = [i for i, node in enumerate(build.nodes) if node.hints.fallback]
+    fallen = sorted(
+        (i for i in build.handed_back if build.nodes[i].hints.fallback), key=lambda i: -build.weight(i)
+    )
+    if not fallen and build.source and build.left_behind:
+        return _left_behind([build.source.nodes[i] for i in build.left_behind])
+    where = " and ".join(sorted({provider for i in fallen if (provider := build.nodes[i].provider)}))
+    evidence = tally(f"{build.nodes[i].name} ({build.nodes[i].op})" for i in fallen)
+    evidence += f" ran on {where}." if where else " ran in the framework."
+    if copies := len(build.handed_back) - len(fallen):
+        evidence += f" It takes {counted(copies, 'more layer')} to hand the data over and back."
+    if any(row.measures == "wait" for i, row in build.rows.items() if i in build.handed_back):
+        evidence += " A copy to the host also waits for the device to finish, and its time includes that."
     return Diagnosis(
         list(build.handed_back),
-        "Handed back to the framework",
-        f"The compiler did not take {tally(build.nodes[i].op for i in layers)}. Nothing fuses across them.",
-        "Rewrite them with supported operators, or supply a converter or plugin.",
+        "Fell back to another provider" if where else "Handed back to the framework",
+        f"{evidence} Nothing fuses across them.",
+        _REWRITE,
+        always=bool(fallen),
+    )
+
+
+def _left_behind(nodes: list[Node]) -> Diagnosis:
+    places = [stacks.location(node.stack) for node in nodes]
+    named = (f"{node.op} at {place}" if place else node.op for node, place in zip(nodes, places, strict=True))
+    return Diagnosis(
+        [],
+        "Left in the framework",
+        f"No engine runs {tally(named)}. The framework does, so no profile here holds their time, "
+        "and nothing fuses across them.",
+        _REWRITE,
+        always=True,
+        module=next((node.module for node in nodes if node.module), None),
+        location=next(filter(None, places), None),
     )
 
 
 def opaque_region(build: Build) -> Diagnosis:
     opaque = [i for i in build.layers if build.nodes[i].hints.spans or build.traits[i].opaque]
+    inside = [node for i in opaque for node in build.source_nodes(i) if ops.node_category(node) in _NOTABLE]
+    inside.sort(key=lambda node: _NOTABLE.index(ops.node_category(node)))
+    kinds = list(dict.fromkeys(node.op for node in inside))
     return Diagnosis(
         opaque,
         "Opaque regions",
-        "Each is many kernels reported as one layer, so any split of its time among its sources is an "
-        "estimate.",
-        "Look inside it with the profiler of the compiler that made it.",
+        "Each is a compiled subgraph that is reported as one layer, so any split of its time among its "
+        "sources is an estimate." + (f" Inside are {tally(kinds, most=6)}." if kinds else ""),
+        "Look inside with the profiler of the compiler that made it.",
     )
 
 
 def tiny_kernels(build: Build) -> Diagnosis:
-    times, facts = build.graph.times, build.graph.profile.facts if build.graph.profile else {}
+    times, facts = build.times, build.graph.profile.facts if build.graph.profile else {}
     tiny = [i for i in build.layers if times.get(i, _TINY_MS) < _TINY_MS]
-    evidence = (
-        f"{len(tiny)} of {len(build.layers)} layers take under {_TINY_MS} ms, near the cost of a launch."
-    )
+    evidence = f"{len(tiny)} of {len(build.layers)} layers take under {_TINY_MS} ms each."
     enqueue, compute = facts.get("enqueue_ms"), facts.get("compute_ms")
     if starved := bool(enqueue and compute and enqueue > 0.8 * compute):
         evidence += f" Enqueueing takes {enqueue:.3g} ms, against {compute:.3g} ms on the GPU."
@@ -56,7 +85,7 @@ def tiny_kernels(build: Build) -> Diagnosis:
 
 
 def slow_axis(build: Build) -> Diagnosis:
-    hot = (i for i in build.layers if build.graph.profile and build.fraction([i]) >= _HOT)
+    hot = (i for i in build.layers if build.is_timed and build.fraction([i]) >= _HOT)
     found = {}
     for i in hot:
         graph = build.source if build.source and build.sources[i] else build.graph
@@ -67,16 +96,15 @@ def slow_axis(build: Build) -> Diagnosis:
         list(found),
         "Gather or Reduce along a slow axis",
         f"Memory is read with a stride: {tally(found.values())}.",
-        "Gather is fastest along axis 0, and a reduction over the last axes. "
-        "Reorder the tensor where it is made.",
+        "Reorder the tensor where it is made, so as to gather along axis 0 or reduce over the last axes.",
     )
 
 
 def slow_outlier(build: Build) -> Diagnosis:
     graph, alike = build.graph, defaultdict(list)
     # By medians, and on the main stream only, so that a disturbed or overlapped layer is not blamed.
-    rows = graph.profile.rows if graph.profile else []
-    times = {graph.index[row.name]: row.median_ms or row.time_ms for row in rows}
+    once = graph.profile is not None and graph.profile.runs == 1
+    times = {} if once else {i: build.rows[i].ms("median") for i in build.times}
     for i in build.products:
         node = build.nodes[i]
         if i in times and not build.traits[i].concurrent and (flops := work.flops(graph, node)):
@@ -86,7 +114,10 @@ def slow_outlier(build: Build) -> Diagnosis:
     for group in alike.values():
         usual = median(times[i] for i in group)
         if len(group) >= 3 and usual:
-            found |= {i: times[i] / usual for i in group if times[i] > max(1.5 * usual, usual + _TINY_MS)}
+            for i in group:
+                noise = _BEYOND_NOISE * (build.rows[i].spread_ms or 0)
+                if times[i] - usual > max(0.5 * usual, _TINY_MS, noise):
+                    found[i] = times[i] / usual
     return Diagnosis(
         list(found),
         "Slower than its twins",
@@ -96,50 +127,7 @@ def slow_outlier(build: Build) -> Diagnosis:
     )
 
 
-def untrustworthy_profile(build: Build) -> Diagnosis | None:
-    graph, profile = build.graph, build.graph.profile
-    if profile is None or not profile.total_ms:
-        return None
-    doubts, layers, total = [], [], profile.total_ms
-    if unmatched := attribution.unmatched_ms(graph):
-        doubts.append(f"Rows with {unmatched / total:.1%} of the time name no layer of this stage.")
-    gaps = {graph.index[r.name]: abs(r.time_ms - r.median_ms) for r in profile.rows if r.median_ms}
-    noisy = [i for i, gap in gaps.items() if gap > 0.25 * graph.times[i]]
-    if sum(gaps[i] for i in noisy) > 0.02 * total:
-        doubts.append(f"The mean is over 25% from the median in {len(noisy)} of the layers.")
-        layers = noisy
-    whole = _doubts_about_the_whole(build, total)
-    if not doubts and not whole:
-        return None
-    return Diagnosis(
-        sorted(graph.times if whole else layers),
-        "Doubtful profile",
-        " ".join(doubts + whole),
-        "Take the layers and the profile from the same build, time many iterations on an idle machine, "
-        "and judge a change by the end-to-end time.",
-        unmatched,
-        always=True,
-    )
-
-
 RULES = (fallback, opaque_region, tiny_kernels, slow_axis, slow_outlier)
-# About the files rather than the build, and worth saying however little time is at stake.
-CAVEATS = (untrustworthy_profile,)
-
-
-def _doubts_about_the_whole(build: Build, total: float) -> list[str]:
-    profile, doubts = build.graph.profile, []
-    if profile and profile.runs is not None and profile.runs < _FEW_RUNS:
-        doubts.append(f"It rests on only {profile.runs} run{'s' * (profile.runs != 1)}.")
-    compute = profile.facts.get("compute_ms") if profile else None
-    if compute and total > 1.05 * compute:
-        doubts.append(f"The layers add up to {total:.3g} ms, but a whole inference took {compute:.3g} ms.")
-    side = [i for i in build.layers if build.traits[i].concurrent]
-    if build.fraction(side) >= _HOT:
-        doubts.append(
-            f"{build.fraction(side):.0%} of the time is on side streams, which overlap the main one."
-        )
-    return doubts
 
 
 def _awkward_axis(graph: Graph, node: Node) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from stagemap.formats.tensorrt.settings import Settings
 from stagemap.ir import ops
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, tally
@@ -36,7 +37,7 @@ def shape_sync(build: Build) -> Diagnosis:
     ]
     return Diagnosis(
         layers
-        if build.graph.profile or any(ops.canonical(build.nodes[i].op) != "shapecall" for i in layers)
+        if build.is_timed or any(ops.canonical(build.nodes[i].op) != "shapecall" for i in layers)
         else [],
         "Shape work and synchronisation",
         "Sizes are worked out at run time, and the host waits for those that depend on the data.",
@@ -45,12 +46,13 @@ def shape_sync(build: Build) -> Diagnosis:
 
 
 def missing_detail(build: Build) -> Diagnosis | None:
-    if not build.layers or any(node.inputs or node.outputs for node in build.nodes):
+    if not build.layers or any(t.dtype or t.shape for i in build.active for t in build.ends(i)):
         return None
     return Diagnosis(
         [],
         "Layer names only",
-        "The file has no types, shapes or tactics, so most rules have nothing to go on.",
-        "Rebuild the engine with --profilingVerbosity=detailed, and export the layers again.",
+        "The file has no types, shapes, tactics or edges, so most rules have nothing to go on, and a finding "
+        "that is not here may still apply.",
+        f"{Settings(build).to_detail()}.",
         always=True,
     )

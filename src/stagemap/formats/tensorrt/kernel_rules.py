@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from stagemap.formats.tensorrt.settings import Settings
 from stagemap.ir import work
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, tally
@@ -12,7 +13,11 @@ from stagemap.ir.graph import Node, element_count
 # "xmma" names a library and proves nothing. The instruction shapes (884, 1688, 16816, 16x8x16) do.
 _TENSOR_CORES = re.compile(r"tensor\d+x\d+|tensorop|884|1688|16816|16832|8816|[ihgwq]mma", re.IGNORECASE)
 _PLAIN_CORES = re.compile(r"ffma|simt|scudnn|sgemm|gemv|int8x4", re.IGNORECASE)
+_BEFORE_TENSOR_CORES = ("maxwell", "pascal")
 _STEM_CHANNELS = 4
+# By the width of the type. An 8-bit instruction sums 32 products, and reads channels in vectors of 32.
+_ALIGNMENT = {16: 8, 8: 32}
+ALIGNED = "multiples of 8 for 16-bit types, and of 32 for 8-bit ones"
 
 
 def tactic(node: Node) -> str:
@@ -25,18 +30,15 @@ def no_tensor_cores(build: Build) -> Diagnosis:
         for i in build.products
         if (mark := _PLAIN_CORES.search(tactic(build.nodes[i])))
         and not _TENSOR_CORES.search(tactic(build.nodes[i]))
+        and not tactic(build.nodes[i]).startswith(_BEFORE_TENSOR_CORES)
         and _suits_tensor_cores(build, i)
     }
     layers = list(marks)
-    in_fp32 = all(build.nodes[i].precision == "float32" for i in layers)
     return Diagnosis(
         layers,
         "No tensor cores",
         f"Their tactics run on the ordinary cores ({tally(marks.values())}), in {build.precisions(layers)}.",
-        "FP32 reaches tensor cores only as TF32, and the builder may find that no faster. Use FP16 or BF16."
-        if in_fp32
-        else "Make channels and matrix sizes multiples of 8 (16 for INT8). For a small layer, "
-        "the builder may simply have measured this kernel as faster.",
+        _to_tensor_cores(build, layers),
     )
 
 
@@ -47,7 +49,7 @@ def misaligned_channels(build: Build) -> Diagnosis:
         "Misaligned channels",
         "Tensor cores pad these sizes, or take a slower path: "
         f"{tally(s for sizes in odd.values() for s in sizes)}.",
-        "Round the sizes up in the model, to a multiple of 8 for 16-bit types and of 16 for 8-bit ones.",
+        f"Round the sizes up in the model, to {ALIGNED}.",
     )
 
 
@@ -63,9 +65,26 @@ def sparsity_unused(build: Build) -> Diagnosis:
         layers,
         "Sparsity not used",
         "Their weights have the 2:4 pattern, but their tactics are dense.",
-        "Build with --sparsity=enable. If you did, the dense kernel was faster, "
-        "as it often is for small layers.",
+        _to_sparsity(Settings(build)),
     )
+
+
+def _to_tensor_cores(build: Build, layers: list[int]) -> str:
+    settings = Settings(build)
+    if any(build.nodes[i].precision == "float32" for i in layers):
+        why = "--noTF32 forbids" if "--noTF32" in settings.flags else "is not always faster"
+        return f"FP32 reaches tensor cores only as TF32, which {why}. {settings.to_half()}"
+    if any(_misaligned(build, i) for i in layers):
+        return f"Make channels and matrix sizes {ALIGNED}."
+    return "Their sizes suit tensor cores, so the builder timed these kernels as faster. Try a larger batch."
+
+
+def _to_sparsity(settings: Settings) -> str:
+    faster = "the builder timed the dense kernel as faster, as it often does for small layers."
+    if settings.flags.get("--sparsity") in ("enable", "force"):
+        return f"Sparsity is enabled already, so {faster}"
+    setting = "Compile with sparse_weights=True." if settings.from_torch else "Build with --sparsity=enable."
+    return setting if "--onnx" in settings.flags else f"{setting} If you did, {faster}"
 
 
 def _suits_tensor_cores(build: Build, layer: int) -> bool:
@@ -83,8 +102,8 @@ def _suits_tensor_cores(build: Build, layer: int) -> bool:
 
 def _misaligned(build: Build, layer: int) -> list[str]:
     node = build.nodes[layer]
-    width = work.bits(node.precision) or 32
-    if width > 16 or not _suits_tensor_cores(build, layer):
+    multiple = _ALIGNMENT.get(work.bits(node.precision) or 0)
+    if not multiple or not _suits_tensor_cores(build, layer):
         return []
     sizes: dict[str, int | str | None] = {}
     if build.category[layer] == "conv" or "OutMaps" in node.attributes:
@@ -96,7 +115,7 @@ def _misaligned(build: Build, layer: int) -> list[str]:
         if build.category[layer] == "matmul" and len(build.reads(layer)) == 1 and shape:
             sizes = {"K": work.product_depth(build.graph, node), "N": shape[-1]}
         output = "N"
-    odd = {axis: size for axis, size in sizes.items() if isinstance(size, int) and size % (128 // width)}
+    odd = {axis: size for axis, size in sizes.items() if isinstance(size, int) and size % multiple}
     if output in odd and build.is_last(layer):  # the number of classes is not the engineer's to choose
         del odd[output]
     return [f"{axis}={size} in {node.precision}" for axis, size in odd.items()]
