@@ -107,7 +107,7 @@ def padding_kernels(state: State) -> Proposals:
 
     MatMul   ->   __myl_MoveReplConc -> gemm -> __myl_Slic
     """
-    source, b, flow = state.a.flow, state.b, state.b.flow
+    b, flow = state.b, state.b.flow
     working = [j for j in flow.order if flow.is_kernel(j) and flow.role[j] is not Role.STATIC]
     for before, j in zip([None, *working], working, strict=False):
         feeds = [p for p, _ in flow.feeds[j]]
