@@ -81,13 +81,22 @@ def cpu_seconds() -> float:
     return seconds
 
 
+def largest_process_mb() -> float:
+    """The resident size of the largest process below this one, which for a large graph is the page's."""
+    sizes = [0]
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            sizes.append(process.memory_info().rss)
+    return max(sizes) / 1e6
+
+
 @contextlib.contextmanager
-def written_page(python: str, files: list[str]) -> Iterator[str]:
+def written_page(python: str, files: list[str], source: str | None) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder) / "page.html"
-        subprocess.run(
-            [python, "-m", "stagemap", "view", *files, "-o", page], check=True, capture_output=True
-        )
+        command = [python, "-m", "stagemap", "view", *files, "-o", str(page)]
+        variables = {**os.environ, "PYTHONPATH": source} if source else None
+        subprocess.run(command, check=True, capture_output=True, env=variables)
         yield page.as_uri()
 
 
@@ -124,6 +133,7 @@ def main() -> None:
     parser.add_argument("viewer", choices=IS_DRAWN)
     parser.add_argument("files", nargs="+", type=os.path.abspath)
     parser.add_argument("--python", default=sys.executable, help="the Python that has the viewer")
+    parser.add_argument("--source", help="a folder with another version of the stagemap package")
     parser.add_argument("--shot", help="save a screenshot, to see what counted as drawn")
     options = parser.parse_args()
     with sync_playwright() as playwright:
@@ -135,7 +145,7 @@ def main() -> None:
         page.wait_for_timeout(1500)  # the browser's own start is nobody's time
         cpu, start = cpu_seconds(), time.perf_counter()
         with (
-            written_page(options.python, options.files)
+            written_page(options.python, options.files, options.source)
             if options.viewer == "stagemap"
             else served_page(options.python, options.viewer, options.files[0], context)
         ) as url:
@@ -143,11 +153,8 @@ def main() -> None:
             with page.expect_console_message(lambda said: said.text == "graph drawn", timeout=LIMIT_S * 1000):
                 page.goto(url, wait_until="commit")
             end = time.perf_counter()
-            print(
-                json.dumps(
-                    {"wall_s": end - start, "browser_s": end - python_done, "cpu_s": cpu_seconds() - cpu}
-                )
-            )
+            figures = {"wall_s": end - start, "browser_s": end - python_done, "cpu_s": cpu_seconds() - cpu}
+            print(json.dumps(figures | {"browser_mb": largest_process_mb()}))
             if options.shot:
                 page.screenshot(path=options.shot)
         browser.close()

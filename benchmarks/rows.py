@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,12 +10,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import onnx
+import shapes
 import synthetic
-from measure import Figures, medians, process, script
+from measure import HERE, Figures, medians, process, script
 
 import stagemap
 
 BLOCK = "model.model.layers.7"
+STAGES = ("model.pt2", "dynamo_raw.onnx", "dynamo.onnx")
+LIBRARIES = "pandas, onnx, anywidget"
 
 
 class Row(NamedTuple):
@@ -22,20 +27,27 @@ class Row(NamedTuple):
     ours: str
     against: str
     target: str
-    met: bool | None  # None if the peer that the target depends on was not run
+    met: bool | None  # None without a target, or without the peer that it depends on
     load: float
 
 
 @dataclass
 class Bench:
-    corpus: Path
+    cases: Path
+    published: Path | None
+    generated: Path
     scratch: Path
     repeat: int
     peers: Path | None  # their Python
     slow_peers: bool  # Netron and onnx_diagnostic, which take minutes and gigabytes
+    earlier: Path | None  # the source of an earlier stagemap
 
     def llama(self, *names: str) -> list[Path]:
-        return [self.corpus / "large" / name for name in names]
+        """Its files are exported on first use."""
+        if not (self.generated / "large" / STAGES[-1]).is_file():
+            command = [sys.executable, "-m", "evaluation.generate", "large", "--out", str(self.generated)]
+            subprocess.run(command, cwd=HERE.parent, stdout=sys.stderr, check=True)
+        return [self.generated / "large" / name for name in names]
 
     def tasks(self, *tasks: tuple[str | Path, ...]) -> list[Figures]:
         return medians(self.repeat, *(partial(script, "tasks.py", *task) for task in tasks))
@@ -46,6 +58,10 @@ class Bench:
         return medians(repeat, partial(script, "tasks.py", *task, python=self.peers))[0]
 
 
+def whole(*command: str | Path) -> Figures:
+    return process(*command)[0]
+
+
 def seconds(figures: Figures, prefix: str = "") -> str:
     wall, cpu = figures[f"{prefix}wall_s"], figures[f"{prefix}cpu_s"]
     digits = 3 if wall < 0.1 else 2 if wall < 10 else 0
@@ -53,28 +69,38 @@ def seconds(figures: Figures, prefix: str = "") -> str:
 
 
 def first_picture(bench: Bench) -> Iterator[Row]:
-    files = bench.llama("model.pt2", "dynamo.onnx")
+    files = bench.llama(*STAGES)
     view = partial(script, "first_picture.py")
-    runs = [partial(view, "stagemap", *files)]
+    runs = {"": partial(view, "stagemap", *files)}
     if bench.peers:
-        runs.append(partial(view, "explorer", files[1], "--python", bench.peers))
-    ours, *explorer = medians(bench.repeat, *runs)
-    text, against, met = f"{seconds(ours)}, of which {ours['browser_s']:.2f} s in the browser", "", None
+        runs["Model Explorer"] = partial(view, "explorer", files[-1], "--python", bench.peers)
+    if bench.earlier:
+        runs[f"stagemap at {bench.earlier.parent.name}"] = partial(runs[""], "--source", bench.earlier)
+    others = dict(zip(runs, medians(bench.repeat, *runs.values()), strict=True))
+    ours = others.pop("")
+    text, met = f"{seconds(ours)}, of which {ours['browser_s']:.2f} s in the browser", None
     if bench.peers:
-        ratio = ours["wall_s"] / explorer[0]["wall_s"]
-        against = f"ONNX alone: Model Explorer {seconds(explorer[0])}"
+        ratio = ours["wall_s"] / others["Model Explorer"]["wall_s"]
+        text, met = f"{text}; {ratio:.2f} of Model Explorer's", ratio <= 0.25
         if bench.slow_peers:
-            against += f", Netron {seconds(view('netron', files[1], '--python', bench.peers))}"
-        text, met = f"{text}; {ratio:.2f} of Model Explorer's", ratio <= 0.4
-    work = "New process to first picture: `.pt2` and ONNX, mapped"
-    yield Row(work, text, against, "0.4 of Model Explorer's time", met, ours["load"])
+            others["Netron"] = view("netron", files[-1], "--python", bench.peers)
+    against = ", ".join(f"{name} {seconds(figures)}" for name, figures in others.items())
+    work = "New process to first picture: three Llama stages, mapped"
+    yield Row(work, text, against, "0.25 of Model Explorer's time for one stage", met, ours["load"])
 
 
-def warm_kernel(bench: Bench) -> Iterator[Row]:
-    ours, imports = bench.tasks(("warm_page", *bench.llama("model.pt2", "dynamo.onnx")), ("imports",))
-    against = f"importing pandas, onnx and anywidget {seconds(imports)}"
-    work, met = "The same in a warm kernel, up to the written page", ours["wall_s"] <= imports["wall_s"]
-    yield Row(work, seconds(ours), against, "no longer than those imports", met, ours["load"])
+def page(bench: Bench) -> Iterator[Row]:
+    files = bench.llama(*STAGES)
+    command = [sys.executable, "-m", "stagemap", "view", *map(str, files), "-o", f"{bench.scratch}/page.html"]
+    ours, imports = medians(
+        bench.repeat, partial(whole, *command), partial(whole, sys.executable, "-c", f"import {LIBRARIES}")
+    )
+    ratio = ours["process_wall_s"] / imports["process_wall_s"]
+    text = f"{seconds(ours, 'process_')}; {ratio:.1f} times those imports"
+    against = f"`import {LIBRARIES}` {seconds(imports, 'process_')}"
+    yield Row("The same, up to the written page", text, against, "1.3 times", ratio <= 1.3, ours["load"])
+    (warm,) = bench.tasks(("warm_page", *files))
+    yield Row("That page in a warm kernel", seconds(warm), "", "", None, warm["load"])
 
 
 def align(bench: Bench) -> Iterator[Row]:
@@ -101,18 +127,21 @@ def read_pt2(bench: Bench) -> Iterator[Row]:
 
 
 def engine(bench: Bench) -> Iterator[Row]:
-    layers = bench.corpus / "tensorrt/vggt/report.json"
+    if bench.published is None:
+        print("The engine row is left out: it needs the files that others published.", file=sys.stderr)
+        return
+    layers = bench.published / "tensorrt/vggt/report.json"
     (ours,) = medians(bench.repeat, partial(script, "first_picture.py", "stagemap", layers))
     text = f"{ours['browser_s']:.2f} s in the browser, {seconds(ours)} from a new process"
     met = ours["browser_s"] <= 1
-    yield Row("Draw a 700-layer engine", text, "TREx not run", "1 s in the browser", met, ours["load"])
+    yield Row("Draw a 700-layer engine", text, "", "1 s in the browser", met, ours["load"])
 
 
 def view(bench: Bench) -> Iterator[Row]:
     run = partial(script, "view.py")
     llama, folded, flat = medians(
         bench.repeat,
-        partial(run, *bench.llama("model.pt2", "dynamo_raw.onnx", "dynamo.onnx"), "--block", BLOCK),
+        partial(run, *bench.llama(*STAGES), "--block", BLOCK),
         partial(run, "--synthetic", "100000"),
         partial(run, "--synthetic", "100000", "--flat"),
     )
@@ -156,6 +185,34 @@ def scale(bench: Bench) -> Iterator[Row]:
         )
 
 
+def growth(bench: Bench) -> Iterator[Row]:
+    def row(work: str, small: Figures, large: Figures, time: str, memory: str, floor_mb: int) -> Row:
+        # Below the floor, a growth in memory is the allocator's and not the input's.
+        ratios = large[time] / small[time], large[memory] / max(small[memory], floor_mb)
+        ours, against = (f"{run[time]:.2f} s, {run[memory]:.0f} MB" for run in (large, small))
+        ours += f"; {ratios[0]:.1f} times the time"
+        return Row(work, ours, f"a tenth: {against}", "13 times each", max(ratios) <= 13, large["load"])
+
+    for name, (_, work, size) in shapes.SHAPES.items():
+        small, large = bench.tasks(*(("shape", name, str(each)) for each in (size, 10 * size)))
+        yield row(work.format(f"{10 * size:,}"), small, large, "cpu_s", "grown_mb", floor_mb=5)
+    runs = []
+    for steps in (100, 1000):
+        onnx.save(shapes.stacked_rnn(steps), path := bench.scratch / f"rnn{steps}.onnx")
+        runs.append(partial(script, "first_picture.py", "stagemap", path))
+    small, large = medians(bench.repeat, *runs)
+    yield row("Draw 1,000 steps of an unrolled loop", small, large, "browser_s", "browser_mb", floor_mb=5)
+
+
+def long_profile(bench: Bench) -> Iterator[Row]:
+    folder, path = bench.cases / "export" / "bert", bench.scratch / "long_profile.json"
+    synthetic.long_profile(folder / "ort_profile.json", path, megabytes=145)
+    (ours,) = bench.tasks(("timings", folder / "ort.onnx", path))
+    path.unlink()
+    text, met = f"{seconds(ours)}, {ours['peak_mb']:.0f} MB", ours["wall_s"] < 5.4 and ours["peak_mb"] < 500
+    yield Row("Times from a 145 MB ONNX Runtime profile", text, "", "5.4 s and 500 MB", met, ours["load"])
+
+
 def weights(bench: Bench) -> Iterator[Row]:
     for kind, suffix, make in (
         ("ONNX", "onnx", synthetic.heavy_onnx),
@@ -172,9 +229,6 @@ def weights(bench: Bench) -> Iterator[Row]:
 
 
 def start(bench: Bench) -> Iterator[Row]:
-    def whole(*command: str | Path) -> Figures:
-        return process(*command)[0]
-
     bare, *results = medians(
         bench.repeat * 4,
         partial(whole, sys.executable, "-c", "pass"),
@@ -186,6 +240,6 @@ def start(bench: Bench) -> Iterator[Row]:
         yield Row(f"New process: {work}", seconds(ours, "process_"), against, "0.15 s", met, ours["load"])
 
 
-_ALL = (first_picture, warm_kernel, align, read_pt2, engine, view, scale, weights, start)
+_ALL = (first_picture, page, align, read_pt2, engine, view, scale, growth, long_profile, weights, start)
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {run.__name__: run for run in _ALL}
 WITH_PEERS = {"first_picture", "align", "read_pt2"}

@@ -19,10 +19,12 @@ from pathlib import Path
 from measure import HERE, Failed
 from rows import BENCHMARKS, WITH_PEERS, Bench
 
-sys.path.insert(0, str(HERE.parent / "scripts"))
+sys.path += [str(HERE.parent), str(HERE.parent / "scripts")]
 from environments import ROOT, environment
 
-VERDICTS = {True: "met", False: "**missed**", None: "peer not run"}
+from evaluation import archives, published
+
+BUSY = 2  # the one-minute load average; a benchmark alone stays near 1
 
 
 def machine() -> str:
@@ -35,45 +37,59 @@ def machine() -> str:
     )
 
 
+def source_at(revision: str, scratch: Path) -> Path:
+    """The package as it was at a git revision, with its bytecode."""
+    folder = scratch / re.sub(r"[^\w.-]", "-", revision)
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    compileall.compile_dir(folder, quiet=1)
+    return folder / "src"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path, help="a folder with large/ and tensorrt/vggt/")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--repeat", type=int, default=5, help="runs to take the median of (default: 5)")
+    parser.add_argument("--against", metavar="REVISION", help="also time that revision's first picture")
     parser.add_argument("--no-peers", action="store_true", help="time stagemap alone")
     parser.add_argument("--no-slow-peers", action="store_true", help="skip Netron and onnx_diagnostic (6 GB)")
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers", help="the peers' environment")
     options = parser.parse_args()
-    if not (options.corpus / "large" / "model.pt2").is_file():
-        parser.error(f"{options.corpus} has no large/model.pt2; docs/performance.md lists the inputs")
     # pip does this for an installed package, and so for the peers, but not for an editable one.
     compileall.compile_dir(ROOT / "src", quiet=1)
     peers = None
     if not options.no_peers and WITH_PEERS.intersection(options.only):
         peers = environment(options.peers.resolve(), ["-r", HERE / "peers.txt"])
 
-    print(
-        f"{machine()}\n\n| Work | stagemap | Beside it | Target | Result | Load |\n{'|---' * 6}|", flush=True
-    )
-    failures = []
+    print(f"{machine()}\n\n| Work | stagemap | Beside it |\n|---|---|---|", flush=True)
+    rows, failures = [], []
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(
-            options.corpus.resolve(), Path(scratch), options.repeat, peers, not options.no_slow_peers
+            cases=archives.unpacked(),
+            published=published.folder(),
+            generated=ROOT / "build" / "generated",
+            scratch=Path(scratch),
+            repeat=options.repeat,
+            peers=peers,
+            slow_peers=not options.no_slow_peers,
+            earlier=source_at(options.against, Path(scratch)) if options.against else None,
         )
         for name in options.only:
             try:
                 for row in BENCHMARKS[name](bench):
-                    cells = (
-                        row.work,
-                        row.ours,
-                        row.against,
-                        row.target,
-                        VERDICTS[row.met],
-                        f"{row.load:.1f}",
-                    )
-                    print(f"| {' | '.join(cells)} |", flush=True)
-            except (Failed, subprocess.TimeoutExpired) as error:  # the other rows are still worth having
+                    print(f"| {row.work} | {row.ours} | {row.against} |", flush=True)
+                    rows.append(row)
+            except (Failed, subprocess.SubprocessError) as error:  # the other rows are still worth having
                 failures.append(f"{name}: {error}")
+    print()
+    for row in rows:
+        if row.met is False:
+            print(f"Missed the target ({row.target}): {row.work}")
+    if (load := max((row.load for row in rows), default=0)) > BUSY:
+        print(
+            f"The load average reached {load:.1f}, so something else was running. Do not quote these figures."
+        )
     sys.exit("\n".join(failures) or None)
 
 

@@ -1,7 +1,8 @@
-"""Synthetic inputs that are too large to keep: chains of a language model, and files full of weights."""
+"""Synthetic inputs that are too large to keep: a chained language model, a long profile, many weights."""
 
 from __future__ import annotations
 
+import json
 import re
 from pathlib import Path
 
@@ -91,6 +92,20 @@ def _anonymise(graph: onnx.GraphProto) -> None:
     shuffled = onnx.GraphProto(node=nodes)
     graph.ClearField("node")
     graph.node.extend(shuffled.node)
+
+
+def long_profile(source: Path, target: Path, megabytes: int) -> None:
+    """Repeat the runs of a real ONNX Runtime profile until the file has that size."""
+    events = json.loads(source.read_text())
+    first = next(i for i, event in enumerate(events) if event["cat"] == "Node")
+    period = events[-1]["ts"] + events[-1]["dur"] + 1
+    with target.open("w") as file:
+        file.write("[\n" + ",\n".join(map(json.dumps, events[:first])))
+        start = 0
+        while file.tell() < megabytes * 1e6:
+            file.writelines(",\n" + json.dumps(each | {"ts": start + each["ts"]}) for each in events[first:])
+            start += period
+        file.write("\n]\n")
 
 
 def heavy_onnx(target: Path) -> None:

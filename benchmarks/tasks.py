@@ -7,6 +7,7 @@ tasks run under the peers' Python, so nothing but the standard library is import
 from __future__ import annotations
 
 import argparse
+import atexit
 import cProfile
 import importlib
 import json
@@ -24,10 +25,6 @@ Work = Callable[[], Any]
 def preload(*modules: str) -> None:
     for module in modules:
         importlib.import_module(module)
-
-
-def imports() -> Work:
-    return lambda: preload("pandas", "onnx", "anywidget")
 
 
 def read(path: str) -> Work:
@@ -62,6 +59,24 @@ def warm_page(*files: str) -> Work:
     return lambda: page(stagemap.Workspace(list(files)))
 
 
+def shape(name: str, size: str) -> Work:
+    import shapes
+
+    preload("pandas", "anywidget")
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    build = shapes.SHAPES[name][0]
+    build(2, Path(folder.name))()  # so that no lazy import is timed
+    return build(int(size), Path(folder.name))
+
+
+def timings(*files: str) -> Work:
+    import stagemap
+
+    preload("pandas", "onnx")
+    return lambda: stagemap.Workspace(list(files)).timings()
+
+
 def torch_read(path: str) -> Work:
     import torch
 
@@ -81,7 +96,16 @@ def diagnostic_align(*files: str) -> Work:
     return work
 
 
-_ALL: list[Callable[..., Work]] = [imports, read, node_table, align, warm_page, torch_read, diagnostic_align]
+_ALL: list[Callable[..., Work]] = [
+    read,
+    node_table,
+    align,
+    warm_page,
+    shape,
+    timings,
+    torch_read,
+    diagnostic_align,
+]
 TASKS = {task.__name__: task for task in _ALL}
 
 
@@ -103,6 +127,7 @@ def main() -> None:
             work()
         pstats.Stats(profile, stream=sys.stdout).strip_dirs().sort_stats("cumulative").print_stats(60)
         return
+    Path("/proc/self/clear_refs").write_text("5")  # forget this process's peak memory so far
     before, wall, cpu = megabytes("VmRSS"), time.perf_counter(), time.process_time()
     result = work()
     figures = {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}

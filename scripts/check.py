@@ -38,17 +38,23 @@ def find_python_310() -> str | None:
     return None
 
 
+def install_from_debian(*packages: str) -> bool:
+    """Only as root, and not on Ubuntu, whose browser packages are only stubs for snaps."""
+    system = Path("/etc/os-release")
+    if not (is_root() and system.exists() and "ID=debian" in system.read_text().split()):
+        return False
+    os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+    run("apt-get", "update", "-qq")
+    run("apt-get", "install", "-qq", "-y", "--no-install-recommends", *packages)
+    return True
+
+
 def chromium() -> str:
     """The browser's executable: one that is here, else Debian's, else Playwright's."""
     for name in (os.environ.get("STAGEMAP_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
         if name and (found := shutil.which(name)):
             return found
-    system = Path("/etc/os-release")
-    # Not on Ubuntu, whose package of that name is only a stub for a snap.
-    if is_root() and system.exists() and "ID=debian" in system.read_text().split():
-        os.environ["DEBIAN_FRONTEND"] = "noninteractive"
-        run("apt-get", "update", "-qq")
-        run("apt-get", "install", "-qq", "-y", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+    if install_from_debian("chromium", "fonts-dejavu-core"):
         return "/usr/bin/chromium"
     python = development_python()
     run(python, "-m", "playwright", "install", *(["--with-deps"] if is_root() else []), "chromium")
@@ -92,6 +98,8 @@ def oldest() -> bool:
 
 def tests() -> bool:
     os.environ["STAGEMAP_CHROMIUM"] = chromium()
+    if not (shutil.which("firefox-esr") or shutil.which("firefox") or install_from_debian("firefox-esr")):
+        print("Firefox is not on PATH, so its test is skipped.")
     return passes(development_python(), *PYTEST)
 
 

@@ -1,0 +1,146 @@
+"""Synthetic inputs in the shapes that tempt an algorithm to be quadratic.
+
+Each function takes a size and a folder, builds its input there, and returns the work to be timed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import stagemap
+
+Work = Callable[[], Any]
+
+
+def node(op: str, inputs: Sequence[str], name: str, **attributes: Any) -> onnx.NodeProto:
+    return helper.make_node(op, inputs, [f"{name}_out"], name, **attributes)
+
+
+def model(nodes: Sequence[onnx.NodeProto], inputs: Sequence[str] = ("x",)) -> onnx.ModelProto:
+    """Whatever is read and never written is a weight."""
+    known = {*inputs, *(name for each in nodes for name in each.output)}
+    weights = dict.fromkeys(name for each in nodes for name in each.input if name not in known)
+    draw = np.random.default_rng(0)
+    graph = helper.make_graph(
+        nodes,
+        "synthetic",
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [8, 8]) for name in inputs],
+        [helper.make_tensor_value_info(nodes[-1].output[0], onnx.TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(draw.random((8, 8), np.float32), name) for name in weights],
+    )
+    return helper.make_model(graph)
+
+
+def layer(name: str, kind: str, inputs: Iterable[str], output: str, cites: Iterable[str]) -> dict[str, Any]:
+    def tensors(names: Iterable[str]) -> list[dict[str, Any]]:
+        return [{"Name": each, "Dimensions": [8, 8], "Format/Datatype": "Half"} for each in names]
+
+    metadata = "\x1f".join(f"[ONNX Layer: {each}]" for each in cites)
+    ports = {"Inputs": tensors(inputs), "Outputs": tensors([output])}
+    return {"Name": name, "LayerType": kind, **ports, "Metadata": metadata}
+
+
+def mapped(nodes: Sequence[onnx.NodeProto], names: list[str]) -> Work:
+    source, engine = stagemap.load(model(nodes)), stagemap.load({"Layers": names})
+    return lambda: stagemap.Workspace([source, engine]).mapping()
+
+
+def stages(size: int, folder: Path) -> Work:
+    nodes, x = [], "x"
+    for i in range(500):
+        nodes.append(node("MatMul", [x, f"l.{i}.weight"], f"/l.{i}/MatMul"))
+        nodes.append(node("Relu", nodes[-1].output, f"/l.{i}/Relu"))
+        x = nodes[-1].output[0]
+    stage = stagemap.load(model(nodes), profile={each.name: 0.1 for each in nodes})
+    # The first stage is the source of the others, so `size` counts the alignments.
+    return lambda: stagemap.Workspace([stage] * (size + 1)).to_html(folder / "page.html")
+
+
+def merged_mask(size: int, folder: Path) -> Work:
+    raw, optimised, layers, x = [], [node("Neg", ["mask"], "/l.0/Neg")], [], "x"
+    for i in range(size):
+        product = node("MatMul", [x, f"l.{i}.weight"], f"/l.{i}/MatMul")
+        own, shared = (node("Add", [*product.output, f"/l.{j}/Neg_out"], f"/l.{i}/Add") for j in (i, 0))
+        softmax = node("Softmax", own.output, f"/l.{i}/Softmax")
+        raw += [node("Neg", ["mask"], f"/l.{i}/Neg"), product, own, softmax]
+        optimised += [product, shared, softmax]
+        kernel, cites = f"__myl_NegAddMaxSubExpSumDiv_myl0_{i}", ["/l.0/Neg", own.name, softmax.name]
+        layers.append(layer(product.name, "gemm", [x], product.output[0], [product.name]))
+        layers.append(layer(kernel, "kgen", [*product.output, "mask"], softmax.output[0], cites))
+        x = softmax.output[0]
+    engine = {"Layers": layers}, {each["Name"]: 0.1 for each in layers}
+    files = {
+        "raw": model(raw, ["x", "mask"]),
+        "onnx": model(optimised, ["x", "mask"]),
+        "a": engine,
+        "b": engine,
+    }
+    parents = {"onnx": "raw", "a": "onnx", "b": "onnx"}
+    return lambda: stagemap.Workspace(files, parents=parents).to_html(folder / "page.html")
+
+
+def shared_weight(size: int, folder: Path) -> Work:
+    nodes, names, x = [], [], "x"
+    for i in range(size):
+        nodes.append(node("MatMul", [x, "cell.weight"], f"/cell_{i}/MatMul"))
+        nodes.append(node("Tanh", nodes[-1].output, f"/cell_{i}/Tanh"))
+        names.append(f"cell.weight_clone_{i} + /cell_{i}/MatMul + /cell_{i}/Tanh")
+        x = nodes[-1].output[0]
+    return mapped(nodes, names)
+
+
+def repeated_names(size: int, folder: Path) -> Work:
+    nodes = [helper.make_node("Relu", [f"t{i}" if i else "x"], [f"t{i + 1}"], "relu") for i in range(size)]
+    engine = {
+        "Layers": [layer("relu", "PointWiseV2", each.input, each.output[0], ["relu"]) for each in nodes]
+    }
+    source = model(nodes)
+    return lambda: stagemap.Workspace([source, engine, engine]).to_html(folder / "page.html")
+
+
+def regions(size: int, folder: Path) -> Work:
+    nodes, names, stream, y = [], [], "x", "x"
+    for i in range(size):
+        relu = node("Relu", [y], f"/l.{i}/Relu")
+        add = node("Add", [stream, *relu.output], f"/l.{i}/Add")
+        product = node("MatMul", [*add.output, f"l.{i}.weight"], f"/l.{i}/MatMul")
+        plugin = node("MyPlugin", product.output, f"/l.{i}/Plugin")
+        nodes += [relu, add, product, plugin]
+        names += [f"{{ForeignNode[{relu.name}...{product.name}]}}", plugin.name]
+        stream, y = add.output[0], plugin.output[0]
+    return mapped(nodes, names)
+
+
+def long_name(size: int, folder: Path) -> Work:
+    engine = {
+        "Layers": [layer(f"n{'_1' * (size // 2)}!{i}", "PointWiseV2", "x", f"y{i}", []) for i in range(20)]
+    }
+    return lambda: stagemap.load(engine)
+
+
+def stacked_rnn(size: int) -> onnx.ModelProto:
+    """An unrolled loop whose results one Concat stacks. It is the layout that is timed, in the browser."""
+    nodes, x = [], "x"
+    for i in range(size):
+        nodes.append(node("MatMul", [x, "cell.weight"], f"/cell_{i}/MatMul"))
+        nodes.append(node("Tanh", nodes[-1].output, f"/cell_{i}/Tanh"))
+        x = nodes[-1].output[0]
+        nodes.append(node("Flatten", [x], f"/Flatten_{i}"))
+    return model([*nodes, node("Concat", [each.output[0] for each in nodes[2::3]], "/Concat", axis=0)])
+
+
+# What is timed, with {} for the size, and the smaller of the two sizes.
+SHAPES: dict[str, tuple[Callable[[int, Path], Work], str, int]] = {
+    "stages": (stages, "The page of a model and {} timed builds", 2),
+    "merged_mask": (merged_mask, "The page of {} blocks whose masks were merged", 100),
+    "shared_weight": (shared_weight, "Map {} steps that share a weight", 400),
+    "repeated_names": (repeated_names, "The page of {} nodes of one name, in two engines", 150),
+    "regions": (regions, "Map {} opaque regions", 400),
+    "long_name": (long_name, "Read layer names of {} characters", 2000),
+}
