@@ -138,9 +138,9 @@ def stacked_rnn(size: int) -> onnx.ModelProto:
 # What is timed, with {} for the size, and the smaller of the two sizes.
 SHAPES: dict[str, tuple[Callable[[int, Path], Work], str, int]] = {
     "stages": (stages, "The page of a model and {} timed builds", 2),
-    "merged_mask": (merged_mask, "The page of {} blocks whose masks were merged", 100),
-    "shared_weight": (shared_weight, "Map {} steps that share a weight", 400),
-    "repeated_names": (repeated_names, "The page of {} nodes of one name, in two engines", 150),
-    "regions": (regions, "Map {} opaque regions", 400),
+    "merged_mask": (merged_mask, "The page of {} blocks whose masks were merged", 30),
+    "shared_weight": (shared_weight, "Map {} steps that share a weight", 200),
+    "repeated_names": (repeated_names, "The page of {} nodes of one name, in two engines", 60),
+    "regions": (regions, "Map {} opaque regions", 300),
     "long_name": (long_name, "Read layer names of {} characters", 2000),
 }
