@@ -192,7 +192,7 @@ def test_no_small_finding_stands_above_a_large_one_and_a_layer_counts_once(tmp_p
         conv("last", tensor("c", FP16), "y", ms=0.5),
     ]
     order = list(found(made.engine(tmp_path, layers)).index)
-    assert order == ["int8_float_output", "layout_reformat", "hot_layer", "unfused_qdq"]
+    assert order == ["int8_float_output", "hot_layer", "layout_reformat", "unfused_qdq"]
 
 
 def test_a_finding_names_the_source_module(tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import synthetic_layers as made
 
 from stagemap import Workspace
 
@@ -75,3 +76,11 @@ def test_tensorrt_rtx_is_not_told_of_precision_flags(cases):
     messages = Workspace([cases / "tensorrt-rtx/bert/build.log"]).findings().set_index("rule").message
     assert "autocast" in messages["unfused_attention"]
     assert not messages.str.contains("--fp16").any()
+
+
+@pytest.mark.parametrize(("device", "reported"), [("NVIDIA A100", True), ("NVIDIA GeForce GTX 1070", False)])
+def test_a_gpu_without_tensor_cores_is_not_asked_for_them(tmp_path, device, reported):
+    engine = made.engine(tmp_path, [made.conv("c", "x", "y", TacticName="sm50_xmma_fprop_ffma")])
+    (tmp_path / "latency.json").write_text(json.dumps({"latencies_ms": [0.1] * 9, "device": device}))
+    rules = Workspace([*engine, tmp_path / "latency.json"]).findings().rule
+    assert ("no_tensor_cores" in set(rules)) == reported

@@ -218,10 +218,14 @@ def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[lis
 
 def _rank(finding: Finding) -> tuple[int, Tier, bool, float]:
     """Within each band of size, a sure saving comes before a likely one, and that before a remark."""
-    percent, remark = finding.percent, finding.tier >= Tier.UNEXPLAINED
+    percent = finding.percent
     if percent is None:
         band = 3 if finding.tier == Tier.CAVEAT else 1
+    elif percent < _SMALL:
+        band = 2
+    elif finding.tier == Tier.UNEXPLAINED:  # several ordinary layers together are no news
+        band = 0 if percent >= _LARGE * len(finding.nodes) else 1
     else:
-        band = 2 if percent < _SMALL else 1 if percent < _LARGE or remark else 0
+        band = 0 if percent >= _LARGE and finding.tier != Tier.CAVEAT else 1
     untimed = finding.time_ms is None
     return band, finding.tier, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)

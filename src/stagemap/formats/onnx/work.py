@@ -24,7 +24,7 @@ class OnnxMeter(Meter):
     def product(self, call: Call) -> int | None:
         # A product with packed weights states their shape.
         left, width = call.operand(0), call.node.attributes.get("N")
-        return prod(left) * width if left and isinstance(width, int) else super().product(call)
+        return prod(left) * width if left and isinstance(width, int) and width > 0 else super().product(call)
 
     def depth(self, call: Call) -> int | None:
         left, attributes = call.operand(0), call.node.attributes

@@ -9,11 +9,13 @@ from stagemap.ir import work
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, tally
 from stagemap.ir.graph import Node, element_count
+from stagemap.ir.measurement import measurement
 
 # "xmma" names a library and proves nothing. The instruction shapes (884, 1688, 16816, 16x8x16) do.
 _TENSOR_CORES = re.compile(r"tensor\d+x\d+|tensorop|884|1688|16816|16832|8816|[ihgwq]mma", re.IGNORECASE)
 _PLAIN_CORES = re.compile(r"ffma|simt|scudnn|sgemm|gemv|int8x4", re.IGNORECASE)
 _BEFORE_TENSOR_CORES = ("maxwell", "pascal")
+_WITHOUT_TENSOR_CORES = re.compile(r"GTX|Tegra X[12]|(?:Tesla|Quadro) [KMP]\d")
 _STEM_CHANNELS = 4
 # By the width of the type. An 8-bit instruction sums 32 products, and reads channels in vectors of 32.
 _ALIGNMENT = {16: 8, 8: 32}
@@ -88,7 +90,12 @@ def _to_sparsity(settings: Settings) -> str:
 
 
 def _suits_tensor_cores(build: Build, layer: int) -> bool:
-    """Not a stem, a depthwise convolution or a matrix-vector product, which gain little from them."""
+    """Not a stem, a depthwise convolution or a matrix-vector product, which gain little from them.
+
+    Nor any layer on a GPU that is known to have none.
+    """
+    if _WITHOUT_TENSOR_CORES.search(measurement(build.graph).device or ""):
+        return False
     if "depthwise" in tactic(build.nodes[layer]).lower():
         return False
     shape = build.ends(layer)[1].shape
