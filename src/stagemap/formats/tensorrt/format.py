@@ -25,6 +25,7 @@ _ENGINE = (
     "For full detail the engine must also have been built with --profilingVerbosity=detailed."
 )
 _REBUILD = "Rebuild the engine with --profilingVerbosity=detailed (in Python, ProfilingVerbosity.DETAILED)."
+_DEBUGGER = "Compile within torch_tensorrt.dynamo.Debugger(save_engine_profile=True) for detailed layers."
 # How the ONNX parser names the node that it rejects: by its name, by its first output, or in a dump of it.
 _REJECTED_NODE = re.compile(
     r"In node -?\d+ with name: (.{1,2000}?) and operator: "
@@ -97,13 +98,16 @@ class TensorRT(Format):
 
     def doubts(self, graph: Graph) -> Iterator[str]:
         name = graph.file.name
+        is_from_torch = any(node.hints.call for node in graph.nodes)
         if graph.facts.get(FROM_PROFILE):
+            remedy = _DEBUGGER if is_from_torch else f"trtexec writes one with {EXPORT_LAYERS}."
             yield (
                 f"{name} is a profile without its layer file, so its layers have no precisions, shapes or "
-                f"edges, and are mapped by name and order. trtexec writes one with {EXPORT_LAYERS}."
+                f"edges, and are mapped by name and order. {remedy}"
             )
         elif graph.facts.get("names_only"):
-            yield f"{name} gives layer names only, with no precisions, shapes or edges. {_REBUILD}"
+            remedy = _DEBUGGER if is_from_torch else _REBUILD
+            yield f"{name} gives layer names only, with no precisions, shapes or edges. {remedy}"
         elif graph.facts.get("closed_regions"):
             yield f"{name} shows each compiled region as one opaque ForeignNode layer. {_REBUILD}"
 
