@@ -1,0 +1,1 @@
+"""torch.profiler's Chrome traces: the operators that PyTorch ran, in order, with their times."""

@@ -1,0 +1,1 @@
+"""TorchInductor: the kernels that torch.compile and AOTInductor call, and what each was made from."""

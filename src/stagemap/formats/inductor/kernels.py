@@ -1,0 +1,252 @@
+"""Inductor's stage: a node for each call that the wrappers make, with the edges of the graph behind them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from stagemap.formats.eager import schedule
+from stagemap.formats.eager.keys import FRAME
+from stagemap.formats.eager.names import computed_by, in_vocabulary, only_repacks
+from stagemap.formats.eager.order import line_of
+from stagemap.formats.eager.steps import Step
+from stagemap.formats.inductor.compiled import Compiled
+from stagemap.formats.inductor.fx_text import ITEM, FxGraph, FxNode
+from stagemap.formats.inductor.keys import EVENT, PREPARES, SOURCES, TRACED, Traced
+from stagemap.formats.inductor.wrapper import Call
+from stagemap.formats.names import Namer
+from stagemap.ir import ops, stacks
+from stagemap.ir.file import File
+from stagemap.ir.graph import Graph, Hints, Node, Tensor
+from stagemap.ir.work import PRODUCTS
+
+_MOVES = ("view", "cast", "index", "constant")
+
+
+class Invocation(NamedTuple):
+    """One call of a compiled graph, with the trace's row and step for each of its own calls that has one."""
+
+    compiled: Compiled
+    rows: Mapping[int, tuple[str, Step]] = {}
+
+
+class Interpreted(NamedTuple):
+    """A step of the trace that no wrapper lists, such as an operator between two compiled graphs."""
+
+    row: str
+    step: Step
+
+
+def build(
+    plan: Iterable[Invocation | Interpreted], several: bool, file: File, facts: dict[str, Any]
+) -> Graph:
+    """With `several` compiled graphs, whose names start again in each, a name begins with its graph's."""
+    builder = _Builder()
+    counts: Counter[str] = Counter()
+    for part in plan:
+        if isinstance(part, Interpreted):
+            builder.add_step(part)
+            continue
+        frame = part.compiled.frame
+        counts[frame] += 1
+        again = f"#{counts[frame]}" if counts[frame] > 1 else ""
+        builder.add_graph(part, f"{frame}{again}:" if several or again else "")
+    roles = {
+        role: tuple(t.name for t in builder.tensors.values() if t.role == role)
+        for role in ("input", "output")
+    }
+    facts = {**facts, TRACED: builder.traced}
+    return Graph(
+        "inductor", file, builder.nodes, builder.tensors, roles["input"], roles["output"], 3, facts=facts
+    )
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.tensors: dict[str, Tensor] = {}
+        self.traced: list[Traced] = []
+        self._names, self._tensor_names = Namer(), Namer()
+
+    def add_step(self, part: Interpreted) -> None:
+        node = schedule.node_of(self._names.unique(part.row), part.step, self.tensors)
+        node.attributes[EVENT] = part.row
+        if not (schedule.is_compiled(part.step) or part.step.replayed):
+            node.hints, node.attributes[SOURCES] = Hints(fallback=True), [node.name]
+            self.traced.append(Traced(node.name, node.operators, tuple(s for s, _ in part.step.operands)))
+        self.nodes.append(node)
+
+    def add_graph(self, invocation: Invocation, prefix: str) -> None:
+        compiled = invocation.compiled
+        names = [self._names.unique(prefix + call.key) for call in compiled.calls]
+        nodes = [_node(compiled, k, names, prefix) for k in range(len(names))]
+        for k, (row, _) in invocation.rows.items():
+            nodes[k].attributes[EVENT] = row
+        if compiled.lowered:
+            self._connect(nodes, compiled, compiled.lowered, prefix)
+        for k, (node, call) in enumerate(zip(nodes, compiled.calls, strict=True)):
+            if not (call.is_generated or node.inputs):
+                self._add_operands(node, call, invocation.rows[k][1] if k in invocation.rows else Step(""))
+        self.nodes += nodes
+        self.traced += _traced_calls(compiled, prefix)
+
+    def _add_operands(self, node: Node, call: Call, step: Step) -> None:
+        """Without the lowered graph, the trace or else the wrapper may tell a library call's shapes."""
+        if step.operands:
+            ran = schedule.node_of(node.name, step, self.tensors)
+            node.inputs, node.outputs, node.precision = ran.inputs, ran.outputs, ran.precision
+        elif call.weights:
+            data = Tensor(f"{node.name}:in")
+            operands = [data, *(Tensor(name, "weight", shape=shape) for name, shape in call.weights)]
+            self.tensors.update((tensor.name, tensor) for tensor in operands)
+            node.inputs = tuple(tensor.name for tensor in operands)
+
+    def _connect(self, nodes: list[Node], compiled: Compiled, graph: FxGraph, prefix: str) -> None:
+        """The wrapper reuses its buffers, so the tensors are the values of the lowered graph."""
+        written: dict[str, tuple[Node, str]] = {}  # by value: the last call that computed it, and its tensor
+        labels = _weight_labels(compiled.traced, graph)
+
+        def tensor_of(name: str) -> str | None:
+            value = graph.nodes[name]
+            if name not in written and not value.is_leaf:
+                return None
+            writer, key = written.get(name, (None, prefix + name))
+            if key not in self.tensors:
+                self.tensors[key] = tensor = _view(key, _first_result(graph, value))
+                if writer:
+                    writer.outputs += (key,)
+                else:
+                    tensor.role, tensor.label = (
+                        ("input" if labels[name] is None else "weight"),
+                        labels[name] or None,
+                    )
+            return key
+
+        for node, call, work in zip(nodes, compiled.calls, compiled.work, strict=True):
+            operands = [x for name in work.nodes for x in graph.nodes[name].operands] + work.biases
+            if not call.is_generated and ops.canonical(call.op) == "mkllinear":
+                del operands[1:2]  # the weight again, packed
+            elif call.is_generated:  # of an embedding's table it reads only a few rows
+                tables = {graph.nodes[n].operands[:1] for n in work.nodes if graph.nodes[n].op == "embedding"}
+                operands = [x for x in operands if (x,) not in tables or not graph.nodes[x].is_leaf]
+            read = {
+                x: key
+                for x in operands
+                if graph.base[x] not in work.nodes and (key := tensor_of(graph.base[x]))
+            }
+            node.inputs = tuple(dict.fromkeys(read.values()) if call.is_generated else read.values())
+            for name in (*work.biases, *work.nodes):
+                written[name] = node, self._tensor_names.unique(prefix + name)
+            if work.nodes or work.biases:
+                last = (work.nodes or work.biases)[-1]
+                tensor_of(last)
+                node.precision = _precision(graph, work.nodes or work.biases)
+            if not call.is_generated:  # a product's sizes are those of the views that it is given
+                node.input_views = tuple(
+                    _view(key, graph.nodes[x], self.tensors[key]) for x, key in read.items()
+                )
+        for name in graph.outputs:
+            if graph.base[name] in written and (key := tensor_of(graph.base[name])):
+                self.tensors[key].role = "output"
+
+
+def _node(compiled: Compiled, k: int, names: list[str], prefix: str) -> Node:
+    call, work = compiled.calls[k], compiled.sources[k]
+    sources = [compiled.traced.nodes[name] for name in work.nodes]
+    node = Node(
+        names[k], schedule.kind_of(call.name) if call.is_generated else call.op, hints=Hints(kernel=True)
+    )
+    if cited := [prefix + name for name in (*work.biases, *work.nodes)]:
+        node.attributes[SOURCES] = list(dict.fromkeys(cited))
+    if prefix:
+        node.attributes[FRAME] = compiled.frame
+    if not call.is_generated:
+        if (known := in_vocabulary(call.op)) != call.op:  # it may cite the activation that it ends with
+            node.does = (known, *(op for s in sources if s.category == "activation" for op in _operators(s)))
+    elif cited:
+        lowered = (
+            [compiled.lowered.nodes[name] for name in compiled.work[k].nodes] if compiled.lowered else []
+        )
+        node.does = _kernel_operators(sources, lowered, "_tem_" in call.name) or ("add",)
+        if work.serves is not None:
+            node.attributes[PREPARES] = names[work.serves]
+    elif _only_copies(compiled, k):
+        served = work.serves if work.serves is not None else k + 1 if k + 1 < len(names) else k - 1
+        node.hints = Hints(kernel=True, inserted="reformat", serves=names[served] if served >= 0 else None)
+    else:
+        node.does = computed_by(call.name)
+    own_stacks = compiled.stacks.get(call.key, [])
+    if len(set(map(stacks.location, own_stacks))) == 1:
+        node.stack = own_stacks[0]
+    return node
+
+
+def _operators(node: FxNode) -> tuple[str, ...]:
+    return tuple(map(in_vocabulary, node.does or (node.op,)))
+
+
+def _kernel_operators(sources: list[FxNode], lowered: list[FxNode], is_template: bool) -> tuple[str, ...]:
+    """Of a product, a kernel may do no more than add the bias or make the mask."""
+    has_product = is_template or any(node.category in PRODUCTS for node in lowered)
+    if has_product or not any(node.category in PRODUCTS for node in sources):
+        return tuple(op for node in sources for op in _operators(node))
+    light = lowered or [node for node in sources if node.category not in PRODUCTS]
+    return tuple(op for node in light for op in _operators(node))
+
+
+def _only_copies(compiled: Compiled, k: int) -> bool:
+    if compiled.lowered:
+        return all(compiled.lowered.nodes[name].category in _MOVES for name in compiled.work[k].nodes)
+    return compiled.has_provenance or only_repacks(compiled.calls[k].name)
+
+
+def _traced_calls(compiled: Compiled, prefix: str) -> list[Traced]:
+    graph = compiled.traced
+    lines: dict[str, list[str]] = {}  # a package gives lines for each call, and not for each node
+    for call, work in zip(compiled.calls, compiled.sources, strict=True):
+        for name in work.nodes:
+            lines.setdefault(name, []).extend(line_of(s[-1]) for s in compiled.stacks.get(call.key, ()) if s)
+    return [
+        Traced(
+            prefix + name,
+            node.does or (node.op,),
+            tuple(shape for x in node.operands if (shape := graph.nodes[x].shape)),
+            node.shape,
+            (line_of(node.frame),) if node.frame else tuple(dict.fromkeys(lines.get(name, ()))),
+        )
+        for name, node in graph.nodes.items()
+        if not node.is_leaf and node.op != ITEM
+    ]
+
+
+def _weight_labels(traced: FxGraph, lowered: FxGraph) -> dict[str, str | None]:
+    """For each leaf of the lowered graph: a weight's name, "" if that is unknown, and None for an input."""
+    labels = {name: node.label for name, node in lowered.nodes.items() if node.is_leaf}
+    ours, theirs = ([n for n in graph.nodes.values() if n.op == "placeholder"] for graph in (lowered, traced))
+    if [node.shape for node in ours] == [node.shape for node in theirs]:
+        labels |= {node.name: named.label for node, named in zip(ours, theirs, strict=True)}
+    return {name: "" if label and label.startswith("_") else label for name, label in labels.items()}
+
+
+def _first_result(graph: FxGraph, node: FxNode) -> FxNode:
+    """The node, or for one with several results the first that is used."""
+    if node.shape is not None:
+        return node
+    return graph.items.get(node.name, node)
+
+
+def _view(name: str, node: FxNode, whole: Tensor | None = None) -> Tensor:
+    tensor = Tensor(name, dtype=node.dtype, shape=node.shape)
+    if whole:
+        tensor.role, tensor.label = whole.role, whole.label
+    return tensor
+
+
+def _precision(graph: FxGraph, names: list[str]) -> str | None:
+    """The type of a product's operands, or else of the kernel's last floating-point result."""
+    nodes = [graph.nodes[name] for name in names]
+    operands = [graph.nodes[x] for node in nodes if node.category in PRODUCTS for x in node.operands[:1]]
+    dtypes = [dtype for node in (*operands, *nodes[::-1]) if (dtype := _first_result(graph, node).dtype)]
+    floats = (dtype for dtype in dtypes if "float" in dtype)
+    return None if not dtypes else dtypes[0] if operands else next(floats, dtypes[0])
