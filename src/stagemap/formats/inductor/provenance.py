@@ -40,18 +40,8 @@ def divide(calls: Sequence[Call], cited: Mapping[str, Sequence[str]], graph: FxG
         for call in calls
     ]
     owners = _library_nodes(calls, listed, graph)
-    work = [Work() for _ in calls]
-    for name, k in owners.items():
-        work[k].nodes.append(name)
-    computed: set[str] = set()
-    stored: set[str] = set()  # what a library call has read, and is therefore in memory
-    for k, call in enumerate(calls):
-        if call.is_generated:
-            _fill_kernel(work[k], k, listed[k], calls, owners, graph, computed, stored)
-        else:
-            stored.update(graph.base[x] for name in work[k].nodes for x in graph.nodes[name].operands)
-        computed.update(work[k].nodes)
-    return work
+    division = _Division(calls, graph, owners)
+    return [division.next_call(k, listed[k]) for k in range(len(calls))]
 
 
 def _library_nodes(calls: Sequence[Call], listed: list[list[str]], graph: FxGraph) -> dict[str, int]:
@@ -86,37 +76,54 @@ def _performs(call: Call, node: FxNode) -> bool:
     return ops.canonical(op) == ops.canonical(in_vocabulary(node.op))
 
 
-def _fill_kernel(
-    work: Work,
-    k: int,
-    listed: list[str],
-    calls: Sequence[Call],
-    owners: dict[str, int],
-    graph: FxGraph,
-    computed: set[str],
-    stored: set[str],
-) -> None:
-    kept: set[str] = set()
-    cited = set(listed)
-    for name in reversed(listed):
-        node, readers = graph.nodes[name], graph.consumers[name]
-        if node.is_view or node.is_leaf or name in stored or owners.get(name, -1) > k:
-            continue
-        needed = any(reader in kept or owners.get(reader, -1) > k for reader in readers)
-        if name in owners:
-            has_bias = node.category in ops.HEAVY and len(set(node.operands)) > 2
-            if has_bias and calls[owners[name]].omits_operand and (needed or cited.isdisjoint(readers)):
-                work.biases.insert(0, name)
-        # Cheap nodes are computed again wherever they are needed, rather than stored.
-        elif name not in computed or needed or cited.isdisjoint(readers):
-            kept.add(name)
-    work.nodes = [name for name in listed if name in kept]
-    # Only a convolution asks for its weight in another layout.
-    work.serves = next(
-        (owners[n] for n in listed if owners.get(n, -1) > k and graph.nodes[n].category == "conv"), None
-    )
-    if not work.nodes and not work.biases:
-        later = [owners[name] for name in listed if owners.get(name, -1) > k]
-        later += [owners[r] for name in listed for r in graph.consumers[graph.base[name]] if r in owners]
-        following = (n for n in range(k + 1, len(calls)) if not calls[n].is_generated)
-        work.serves = next((n for n in later if n > k), None) or next(following, k - 1 if k else None)
+class _Division:
+    """Follows the calls in order, and knows what has been computed by then."""
+
+    def __init__(self, calls: Sequence[Call], graph: FxGraph, owners: dict[str, int]) -> None:
+        self._calls, self._graph, self._owners = calls, graph, owners
+        self._owned = {k: name for name, k in owners.items()}
+        self._computed: set[str] = set()
+        self._stored: set[str] = set()  # what a library call has read, and is therefore in memory
+        self._waits_for: dict[str, int] = {}  # the last library call whose result a node needs
+        for name, node in graph.nodes.items():
+            self._waits_for[name] = max(
+                [owners.get(name, -1), *map(self._waits_for.__getitem__, node.operands)]
+            )
+
+    def next_call(self, k: int, listed: list[str]) -> Work:
+        if self._calls[k].is_generated:
+            work = self._kernel(k, listed)
+        else:
+            work = Work([self._owned[k]] if k in self._owned else [])
+            graph = self._graph
+            self._stored.update(graph.base[x] for name in work.nodes for x in graph.nodes[name].operands)
+        self._computed.update(work.nodes)
+        return work
+
+    def _kernel(self, k: int, listed: list[str]) -> Work:
+        graph, owners, work = self._graph, self._owners, Work()
+        kept: set[str] = set()
+        cited = set(listed)
+        for name in reversed(listed):
+            node, readers = graph.nodes[name], graph.consumers[name]
+            if node.is_view or node.is_leaf or name in self._stored or self._waits_for[name] > k:
+                continue
+            needed = cited.isdisjoint(readers) or any(r in kept or owners.get(r, -1) > k for r in readers)
+            if name in owners:
+                has_bias = node.category in ops.HEAVY and len(set(node.operands)) > 2
+                if has_bias and needed and self._calls[owners[name]].omits_operand:
+                    work.biases.insert(0, name)
+            # Cheap nodes are computed again wherever they are needed, rather than stored.
+            elif needed or name not in self._computed:
+                kept.add(name)
+        work.nodes = [name for name in listed if name in kept]
+        later = [name for name in listed if owners.get(name, -1) > k]
+        if work.nodes or work.biases:  # only a convolution asks for its weight in another layout
+            work.serves = next((owners[n] for n in later if graph.nodes[n].category == "conv"), None)
+        else:
+            later += [
+                r for name in listed for r in graph.consumers[graph.base[name]] if owners.get(r, -1) > k
+            ]
+            following = (n for n in range(k + 1, len(self._calls)) if not self._calls[n].is_generated)
+            work.serves = owners[later[0]] if later else next(following, k - 1 if k else None)
+        return work
