@@ -45,6 +45,7 @@ def test_rates_of_an_engine(tmp_path):
     assert table.tflops_per_s["conv"] == pytest.approx(flops / 2e-6 / 1e12)
     assert table.gb_per_s["conv"] == pytest.approx(moved / 2e-6 / 1e9)
     assert table.flops["fc_myl0_1"] == 2 * 100 * 64 * 256
+    assert table.bytes["fc_myl0_1"] == 2 * (100 * 64 + 64 * 256 + 100 * 256)  # the weight is not listed
     assert table.flops.isna()["plugin"]
 
 

@@ -36,9 +36,11 @@ def as_timed(lineage: Lineage, stage: str) -> Graph:
     if all(element_count(t.shape) is not None for t in _all_tensors(graph)):
         return graph
     timed = [graph] if graph.profile else [g for g in lineage.graphs.values() if g.profile]
-    fed = [shapes for other in timed if (shapes := _timed_inputs(other, graph))]
-    shapes = fed[0] if fed and all(each == fed[0] for each in fed) else {}
-    shapes = _recorded(graph) | shapes
+    shapes = Shapes()
+    for other in timed:
+        for name, shape in (_recorded(graph, other) | _timed_inputs(other, graph)).items():
+            if shapes.setdefault(name, shape) != shape:
+                return graph
     return _resized(graph, shapes, {}) if shapes else graph
 
 
@@ -102,16 +104,20 @@ def _all_tensors(graph: Graph) -> list[Tensor]:
 def _timed_inputs(timed: Graph, graph: Graph) -> Shapes:
     """The shapes that `timed` was fed, for the inputs of `graph` that have the same names."""
     stated = re.findall(r"(?:^|, )(.+?): (\d+(?:x\d+)*)(?=, |$)", measurement(timed).shapes or "")
-    shapes = _recorded(timed) | {name: tuple(map(int, dims.split("x"))) for name, dims in stated}
+    shapes = _recorded(timed, timed) | {name: tuple(map(int, dims.split("x"))) for name, dims in stated}
     return {n: shapes[n] for n in graph.inputs if n in shapes and _fits(graph.tensors[n].shape, shapes[n])}
 
 
-def _recorded(graph: Graph) -> Shapes:
-    """The shapes that a profile gives for each node's tensors. A bundle may hold anything there."""
-    by_node = graph.profile.facts.get("node_shapes") if graph.profile else None
+def _recorded(graph: Graph, timed: Graph) -> Shapes:
+    """The shapes that the profile of `timed` gives for the nodes that `graph` has too."""
+    by_node = timed.profile.facts.get("node_shapes") if timed.profile else None
+    if not isinstance(by_node, dict):  # a bundle may hold anything there
+        return {}
     found = Shapes()
-    for node in graph.nodes if isinstance(by_node, dict) else ():
-        sides = by_node.get(node.name)  # type: ignore[union-attr]
+    for node in graph.nodes:
+        if node.name not in timed.index or timed.nodes[timed.index[node.name]].op != node.op:
+            continue
+        sides = by_node.get(node.name)
         for names, shapes in zip(
             (node.inputs, node.outputs), sides if isinstance(sides, list) else (), strict=False
         ):

@@ -14,6 +14,7 @@ from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node, Tensor
 
 Sizes = tuple[int, ...]
+Amount = tuple[int | None, int | None]  # elements, and the bits of each
 
 _GUESSED_DIM = 16
 
@@ -117,9 +118,19 @@ class Meter:
     def loop(self, graph: Graph, owner: Node) -> Loop:
         return Loop(None if "loop" in ops.primitives(owner.op) else 1)
 
-    def listed_weights(self, node: Node) -> list[tuple[int, int | None]]:
-        """(elements, bits) of the weights that the file lists among a node's attributes, not its inputs."""
+    def other_weights(self, call: Call) -> list[Amount]:
+        """The weights that a node reads besides its inputs."""
         return []
+
+    def unlisted_matrix(self, call: Call, bits: int | None) -> list[Amount]:
+        """The weight of a matrix product that lists one matrix only, as a kernel with packed weights may."""
+        matrices = [t for t in call.inputs if t.shape is None or sum(dim != 1 for dim in t.shape) > 1]
+        if ops.node_category(call.node) != "matmul" or len(matrices) > 1 or call.node.op.lower() == "einsum":
+            return []
+        if any(t is not call.inputs[0] for t in matrices):  # a vector times that matrix
+            return []
+        depth, result = self.depth(call), call.result
+        return [(depth * result[-1] if depth is not None and result else None, bits)]
 
 
 _NEUTRAL = Meter()

@@ -73,7 +73,7 @@ def bytes_moved(graph: Graph, node: Node) -> float | None:
     if kind == "index":
         inputs = tuple(call.outputs)  # it reads only what it hands on, however large its input
     sizes = [(element_count(t.shape), bits(t.dtype)) for t in (*inputs, *call.outputs)]
-    sizes += meter_of(graph).listed_weights(node)
+    sizes += meter_of(graph).other_weights(call)
     if kind == "control" or not call.outputs or any(None in size for size in sizes):
         return None
     return _over_all_trips(graph, node, sum((count or 0) * (width or 0) for count, width in sizes) / 8)

@@ -161,3 +161,11 @@ def test_launches_are_not_ranked_and_shape_work_is_no_fallback(tmp_path):
     table = found(saved(tmp_path, nodes, {"w": (32, 32, 3, 3)}), gpu_profile(tmp_path, rows, 9300))
     assert list(table.index) == ["unfused_activation", "launch_times"]
     assert table.time_ms.isna().all()
+
+
+def test_a_profile_alone_gives_the_sizes_and_leaves_out_packed_weights(tmp_path):
+    model = saved(tmp_path, [node("MatMul", "fc", ["x", "m"], "y")], {"m": (16, 512)}, ("rows", 16))
+    ws = Workspace([model, session(model, (3, 16))[1]])
+    for stage in ws:
+        row = ws.work(stage).iloc[0]
+        assert (row.flops, row.bytes) == (2 * 3 * 16 * 512, 4 * (3 * 16 + 16 * 512 + 3 * 512))

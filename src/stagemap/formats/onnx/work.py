@@ -10,8 +10,9 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
+from stagemap.ir import work
 from stagemap.ir.graph import Graph, Node, Tensor
-from stagemap.ir.meter import Call, Conv, Loop, Meter
+from stagemap.ir.meter import Amount, Call, Conv, Loop, Meter
 
 # How many keys each query meets is in these operators' data.
 _RAGGED = ("Packed", "Paged", "Sparse", "Longformer", "Linear")
@@ -68,6 +69,12 @@ class OnnxMeter(Meter):
         if not data or not weight or not recurrence:
             return None
         return prod(data[:-1]) * (prod(weight) + prod(recurrence))
+
+    def other_weights(self, call: Call) -> list[Amount]:
+        if call.node.input_views is None:  # a model lists every input, but a profile no packed weight
+            return []
+        packed = call.node.op.startswith(("MatMulNBits", "MatMulBnb4"))  # a few bits each
+        return self.unlisted_matrix(call, None if packed else work.bits(call.node.precision))
 
     def loop(self, graph: Graph, owner: Node) -> Loop:
         if owner.op == "Scan":

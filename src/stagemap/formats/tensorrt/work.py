@@ -8,7 +8,7 @@ from typing import Any
 from stagemap.formats.tensorrt import tensors
 from stagemap.ir import work
 from stagemap.ir.graph import Node
-from stagemap.ir.meter import Call, Conv, Meter, Sizes, is_transposed
+from stagemap.ir.meter import Amount, Call, Conv, Meter, Sizes, is_transposed
 
 
 class EngineMeter(Meter):
@@ -63,8 +63,10 @@ class EngineMeter(Meter):
             return None
         return 2 * prod(result) * max(lengths, key=lengths.count)  # K and V have the same
 
-    def listed_weights(self, node: Node) -> list[tuple[int, int | None]]:
-        listed = (_parameter(node, key) for key in ("Weights", "Bias"))
+    def other_weights(self, call: Call) -> list[Amount]:
+        listed = [_parameter(call.node, key) for key in ("Weights", "Bias")]
+        if not any(listed):
+            return self.unlisted_matrix(call, work.bits(call.node.precision))
         return [
             (entry["Count"], work.bits(tensors.dtype_of(str(entry.get("Type")))))
             for entry in listed
