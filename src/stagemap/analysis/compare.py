@@ -124,7 +124,8 @@ def _changes(a: Build, b: Build, by: str, on: str | None, depth: int | None, sta
 def _ranked(groups: list[_Group], a: Build, b: Build, stat: Stat, module: str | None = None) -> list[Change]:
     if not any(group.key == UNATTRIBUTED for group in groups):
         groups.append(_Group(UNATTRIBUTED, module, ({}, {}), ()))  # for the rows that name no layer
-    changes = [_change(group, a, b, stat) for group in groups]
+    drift = noise.drift_between(a, b)
+    changes = [_change(group, a, b, stat, drift) for group in groups]
     changes = [row for row in changes if row.nodes_a or row.nodes_b or row.time_ms_a or row.time_ms_b]
     return sorted(changes, key=_rank)
 
@@ -157,10 +158,10 @@ def _by_label(sides: Sequence[tuple[Build, str, Labeller]]) -> Iterator[_Group]:
     return (_Group(key, None, both, sorted(sources[key])) for key, both in shares.items())
 
 
-def _change(group: _Group, a: Build, b: Build, stat: Stat) -> Change:
+def _change(group: _Group, a: Build, b: Build, stat: Stat, drift: float) -> Change:
     in_a, in_b = group.shares
     sum_a, sum_b = _sum(a, in_a, group.key), _sum(b, in_b, group.key)
-    found = None if sum_a is None or sum_b is None else noise.difference(sum_a, sum_b, stat)
+    found = None if sum_a is None or sum_b is None else noise.difference(sum_a, sum_b, stat, drift)
     return Change(
         group.key,
         group.module,

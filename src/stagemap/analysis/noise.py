@@ -8,9 +8,11 @@ much single runs vary, and not from the standard error, which would call nearly 
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from stagemap.analysis.builds import Build
 from stagemap.errors import StagemapError
 from stagemap.ir.profile import Stat, Timing
 
@@ -18,7 +20,11 @@ Verdict = Literal["slower", "faster", "same"]
 
 STATS = ("mean", "median")
 _SIGMAS = 2.0
-_DRIFT = 0.02  # the least share by which two recordings are taken to differ
+_FLOOR = 0.02  # the least share by which two recordings are taken to differ
+# A layer that is timed run by run, as on a CPU, also gains or loses by where its memory lies in each process.
+_LAYER_FLOOR = 0.1
+_MOST_DRIFT = 0.5  # a machine that is shared, or whose clock changes, may run this much slower
+_FEWEST_CONTROLS = 5
 _TICK_MS = 0.001  # profilers count in microseconds
 # Without a spread, the gap between mean and median stands in for it. A wider one comes from a few stalls.
 _WIDEST_GAP = 0.1
@@ -31,10 +37,11 @@ class Sum(NamedTuple):
     median: float = 0.0
     spread: float = 0.0
     rows: float = 0.0
+    sampled: float = 0.0  # the part of the median in rows that were seen to vary from run to run
 
     @classmethod
     def of(cls, shares: Iterable[tuple[Timing, float]]) -> Sum:
-        mean = median = spread = rows = 0.0
+        mean = median = spread = rows = sampled = 0.0
         for row, share in shares:
             typical = row.ms("median")
             gap = min(abs(row.time_ms - typical), _WIDEST_GAP * typical)
@@ -42,7 +49,8 @@ class Sum(NamedTuple):
             median += share * typical
             spread += share * (gap if row.spread_ms is None else row.spread_ms)
             rows += share
-        return cls(mean, median, spread, rows)
+            sampled += share * typical * bool(row.spread_ms)
+        return cls(mean, median, spread, rows, sampled)
 
     def ms(self, stat: Stat) -> float:
         return self.median if stat == "median" else self.mean
@@ -68,13 +76,41 @@ class Difference(NamedTuple):
         return "slower" if self.delta_ms > 0 else "faster"
 
 
-def difference(a: Sum, b: Sum, stat: Stat) -> Difference:
-    varies = _SIGMAS * math.hypot(a.spread, b.spread)
-    drifts = _DRIFT * min(a.median, b.median)
+def difference(a: Sum, b: Sum, stat: Stat, drift: float | None = None) -> Difference:
+    """Give `drift` for a part of a build. For a whole it is what is being measured, and no noise."""
+    # Noise grows with time. It is taken at the shorter one, or a layer could hide a slowdown by being slow.
+    shorter = min(a.median, b.median)
+    varies = _SIGMAS * math.hypot(*(x.spread * (shorter / x.median if shorter else 1) for x in (a, b)))
     rounds = _TICK_MS * math.sqrt(max(a.rows, b.rows))
-    # A few stalled runs move the means and not the medians, so where the two disagree is noise too.
-    stalls = abs((b.mean - a.mean) - (b.median - a.median)) if stat == "mean" else 0.0
-    return Difference(a.ms(stat), b.ms(stat), max(varies, drifts, rounds) + stalls)
+    floor = _FLOOR * shorter
+    drifts = 0.0
+    if drift is not None:
+        floor = max(floor, _LAYER_FLOOR * min(a.sampled, b.sampled))
+        if (drift > 1) == (b.median > a.median):  # it explains a change only in its own direction
+            drifts = min(max(drift, 1 / drift) - 1, _MOST_DRIFT) * shorter
+    # Stalled runs move the means and not the medians, so a change counts only as far as both show it.
+    by_mean, by_median = b.mean - a.mean, b.median - a.median
+    stalls = max((by_mean - by_median) * math.copysign(1, by_mean), 0) if stat == "mean" else 0.0
+    return Difference(a.ms(stat), b.ms(stat), max(varies, floor, rounds) + drifts + stalls)
+
+
+def drift_between(a: Build, b: Build) -> float:
+    """The factor by which the layers that two builds have in common ran slower in `b`, or 1 if they are few.
+
+    Layers that did not change are the control of the experiment: what moves them all is the machine.
+    """
+    before, after = _controls(a), _controls(b)
+    ratios = [after[key] / before[key] for key in before.keys() & after.keys()]
+    enough = len(ratios) >= max(_FEWEST_CONTROLS, max(len(before), len(after)) / 2)
+    return statistics.median(ratios) if enough else 1.0
+
+
+def _controls(build: Build) -> dict[tuple[object, ...], float]:
+    return {
+        (row.name, build.nodes[i].op, build.nodes[i].precision, row.provider): row.ms("median")
+        for i, row in build.timings.items()
+        if row.spread_ms and row.ms("median") > _TICK_MS
+    }
 
 
 def of_one(time: Sum, stat: Stat) -> float | None:

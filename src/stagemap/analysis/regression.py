@@ -8,16 +8,16 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from stagemap.analysis import attribution, builds, compare, findings, totals
+from stagemap.analysis import attribution, builds, compare, findings, noise, totals
 from stagemap.analysis.builds import Build
 from stagemap.ir import stacks
 from stagemap.ir.graph import UNATTRIBUTED, Node
 from stagemap.ir.profile import Stat
+from stagemap.workspace.lineage import Lineage
 
-if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+_NOTABLE_DRIFT = 0.05
 
 Line = tuple[str, str, int]  # a file's name, the function and code, and which of the equal lines it is
 
@@ -29,10 +29,18 @@ class Version(NamedTuple):
 
 class Regression:
     def __init__(self, lineage: Lineage, old: Version, new: Version, stat: Stat = "mean") -> None:
-        self.lineage, self.old, self.new, self.stat = lineage, old, new, stat
+        self.old, self.new, self.stat = old, new, stat
         self._builds = builds.pair(lineage, old.stage, new.stage)
+        if old.source != new.source:
+            self._builds = _apart(lineage, old, new), _apart(lineage, new, old)
+        self._sides = list(zip(self._builds, (old.source, new.source), strict=True))
         self.totals = totals.totals(*self._builds, stat)
         self.doubts = totals.doubts(*self._builds, stat)
+        if abs((drift := noise.drift_between(*self._builds)) - 1) > _NOTABLE_DRIFT:
+            self.doubts.append(
+                f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the inputs or "
+                "a setting of the runtime, and not to one part of the model."
+            )
 
     def exceeds(self, percent: float) -> bool:
         """Whether the new build is slower by more than this and than the noise. Latency decides, if known."""
@@ -45,7 +53,7 @@ class Regression:
 
     def changes(self, by: str, depth: int | None = None) -> list[compare.Change]:
         attribution.check_grouping(by, depth)
-        old, new = (attribution.labeller(self.lineage, v.source, by, depth) for v in (self.old, self.new))
+        old, new = (attribution.labeller(build.lineage, on, by, depth) for build, on in self._sides)
         if by == "location" and self.old.source != self.new.source:
             old = self._renumbered(old)
         a, b = self._builds
@@ -53,7 +61,7 @@ class Regression:
 
     def code(self) -> dict[str, str]:
         """The text of each line in `changes("location")`."""
-        old, new = self._lines(self.old.source), self._lines(self.new.source)
+        old, new = (_lines(build.lineage, on) for build, on in self._sides)
         return {_gone(place): code for place, code in old.values()} | dict(new.values())
 
     def new_and_gone(self) -> tuple[list[findings.Finding], list[findings.Finding]]:
@@ -63,12 +71,12 @@ class Regression:
         return [f for f in new if f.rule not in before], [f for f in old if f.rule not in after]
 
     def _findings(self, build: Build) -> list[findings.Finding]:
-        checked = [stage for stage in build.stages if stage in findings.default_stages(self.lineage)]
-        return [finding for stage in checked for finding in findings.diagnose(self.lineage, stage)]
+        checked = [stage for stage in build.stages if stage in findings.default_stages(build.lineage)]
+        return [finding for stage in checked for finding in findings.diagnose(build.lineage, stage)]
 
     def _renumbered(self, label: compare.Labeller) -> compare.Labeller:
         """Call each of the old source's lines what it is called in the new."""
-        old, new = self._lines(self.old.source), self._lines(self.new.source)
+        old, new = (_lines(build.lineage, on) for build, on in self._sides)
         now = {place: new[line][0] if line in new else _gone(place) for line, (place, _) in old.items()}
 
         def renumbered(source: int | None, layer: Node) -> str:
@@ -76,19 +84,35 @@ class Regression:
 
         return renumbered
 
-    def _lines(self, stage: str) -> dict[Line, tuple[str, str]]:
-        """Each line's `file:line` and code."""
-        found = {}
-        for origin in self.lineage.origins(stage):
-            if (frame := stacks.best_frame(origin.stack)) and (place := stacks.location(origin.stack)):
-                found[place] = frame, stacks.signature(origin.stack)
-        lines: dict[Line, tuple[str, str]] = {}
-        seen: Counter[tuple[str, str]] = Counter()
-        for place, (frame, signature) in sorted(found.items(), key=lambda item: item[1][0][:2]):
-            key = PurePosixPath(frame.file.replace("\\", "/")).name, signature
-            lines[(*key, seen[key])] = place, frame.code
-            seen[key] += 1
-        return lines
+
+def _apart(lineage: Lineage, own: Version, other: Version) -> Build:
+    """A build among only the stages of its own version. In one tree it would inherit the other's lines."""
+
+    def belongs(name: str) -> bool:
+        sources = (above for above in lineage.ancestors(name) if above in (own.source, other.source))
+        return next(sources, None) == own.source
+
+    names = {*filter(belongs, lineage.names), *lineage.ancestors(own.stage)}
+    names -= set(lineage.ancestors(own.source)[1:])
+    graphs = {name: lineage.graphs[name] for name in lineage.names if name in names}
+    parents = {name: None if name == own.source else lineage.parents[name] for name in graphs}
+    steps = {name: lineage.step(name) for name, parent in parents.items() if parent}
+    return builds.whole(Lineage(graphs, parents, steps), own.stage)
+
+
+def _lines(lineage: Lineage, stage: str) -> dict[Line, tuple[str, str]]:
+    """Each line's `file:line` and code."""
+    found = {}
+    for origin in lineage.origins(stage):
+        if (frame := stacks.best_frame(origin.stack)) and (place := stacks.location(origin.stack)):
+            found[place] = frame, stacks.signature(origin.stack)
+    lines: dict[Line, tuple[str, str]] = {}
+    seen: Counter[tuple[str, str]] = Counter()
+    for place, (frame, signature) in sorted(found.items(), key=lambda item: item[1][0][:2]):
+        key = PurePosixPath(frame.file.replace("\\", "/")).name, signature
+        lines[(*key, seen[key])] = place, frame.code
+        seen[key] += 1
+    return lines
 
 
 def _gone(place: str) -> str:

@@ -16,7 +16,7 @@ Measures = Literal["work", "launch", "wait"]
 
 ALL_SHAPES = "all"  # among `Profile.other_shapes`, the mean over every kind of run
 
-_IQR_PER_SIGMA = 1.349  # of a normal distribution
+_SIGMA_PER_MAD = 1.4826  # in a normal distribution
 _FEWEST_FOR_SPREAD = 3
 
 
@@ -26,8 +26,8 @@ class Timing(NamedTuple):
     name: str
     time_ms: float  # the mean
     median_ms: float | None = None
-    # How much the time varies from run to run: a standard deviation, taken from the quartiles so that
-    # one stalled run does not count.
+    # How much the time varies from run to run: a standard deviation, taken from the median absolute
+    # deviation so that stalled runs do not count.
     spread_ms: float | None = None
     provider: str | None = None  # what ran the node, where the profile says
     measures: Measures = "work"
@@ -47,8 +47,8 @@ def spread_of(times_ms: Sequence[float]) -> float | None:
     """`Timing.spread_ms` for these runs, or None if they are too few."""
     if len(times_ms) < _FEWEST_FOR_SPREAD:
         return None
-    low, _, high = statistics.quantiles(times_ms, n=4)
-    return (high - low) / _IQR_PER_SIGMA
+    median = statistics.median(times_ms)
+    return _SIGMA_PER_MAD * statistics.median(abs(time - median) for time in times_ms)
 
 
 @dataclass(slots=True)

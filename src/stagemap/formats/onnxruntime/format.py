@@ -49,6 +49,7 @@ class OnnxRuntime(Format):
         return Reading(profile=profile.read_events(events, file))
 
     def read_table(self, columns: dict[str, list[Any]], file: File, runs: int | None) -> Profile | None:
+        columns = {title.lower(): values for title, values in columns.items()}
         if columns.keys() >= set(qnn.TITLES):
             return qnn.read(columns, file)
         if columns.keys() >= {"cat", "name", "dur"} and any(

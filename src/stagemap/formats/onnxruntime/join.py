@@ -1,7 +1,7 @@
 """Join an ONNX Runtime profile to a model, whose nodes need not have names, nor different ones.
 
 The profile calls an unnamed node `<op>_<index>`. The index is that of the session's graph, which no saved
-model records: optimising leaves gaps in it, and saving sorts the nodes into the order in which they run.
+model records. Optimising leaves gaps in it, and a model that was changed is saved in the order of execution.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from stagemap.ir.profile import Profile
 Steps = dict[str, dict[str, Any]]  # by the row's name
 Key = tuple[str, str]  # an operator, and a name or "" for none
 
+_LOOK_AHEAD = 16
 _NUMBERED = re.compile(r"#\d+$")
 _BRANCH = re.compile(r"^.*/(?:then_branch|else_branch|body)/")  # the reader puts it before a repeated name
 
@@ -97,18 +98,32 @@ class _Join:
                 self.found[row] = by_index[row]
             # Order alone places an unnamed node, which holds only if none of its kind was added or removed.
             elif waiting[key] and (key[1] or is_branch or counts[key] == offered[key]):
-                self.found[row] = waiting[key].pop()
+                self.found[row] = self._take(waiting[key], row)
             if row in self.found and row in self.rows:
                 self._join_scope(row, self.graph.nodes[self.found[row]].name)
 
     def _by_index(self, rows: list[str], nodes: list[int]) -> dict[str, int]:
-        """In the model that the session loaded, an index is the node's position, if optimising added none."""
-        if self.graph.dialect == "onnxruntime":
-            return {}
+        """In a model that the session ran unchanged, an index is the node's position."""
         positions = {str(position): i for position, i in enumerate(nodes)}
         found = {row: positions.get(self.steps[row]["position"], -1) for row in rows}
-        fits = all(i >= 0 and _node_key(self.graph.nodes[i]) == self._row_key(r) for r, i in found.items())
+        fits = all(
+            i >= 0 and _node_key(self.graph.nodes[i]) == self._row_key(r) and self._has_shape(i, r)
+            for r, i in found.items()
+        )
         return found if fits and len(set(found.values())) == len(found) else {}
+
+    def _take(self, waiting: list[int], row: str) -> int:
+        """The next node in line, which is the last, unless its shape rules it out and a near one fits."""
+        near = range(-1, -1 - min(len(waiting), _LOOK_AHEAD), -1)
+        return waiting.pop(next((at for at in near if self._has_shape(waiting[at], row)), -1))
+
+    def _has_shape(self, node: int, row: str) -> bool:
+        """False only if the sizes that the model gives its first result contradict the profile."""
+        results, recorded = self.graph.outputs_of(self.graph.nodes[node]), self.steps[row]["outputs"]
+        if not results or not recorded or results[0].shape is None:
+            return True
+        sizes = zip(results[0].shape, recorded[0][1], strict=False)
+        return all(size == seen or not isinstance(size, int) for size, seen in sizes)
 
     def _row_key(self, row: str) -> Key:
         name, op, position = (self.steps[row][key] for key in ("name", "op", "position"))

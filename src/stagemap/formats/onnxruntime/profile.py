@@ -133,7 +133,7 @@ def _profile(runs: list[Run], file: File) -> Profile:
     }
     if device := providers.device(used):
         facts["device"] = device
-    if compiled := [name for step, name in names.items() if providers.is_compiled(step.name, step.provider)]:
+    if compiled := [name for s, name in names.items() if providers.is_compiled(s.name, s.op, s.provider)]:
         facts["compiled"] = compiled
     if latencies := [run.latency_us / 1000 for run in runs if run.latency_us is not None]:
         facts |= latency_facts(latencies, profiled=True)

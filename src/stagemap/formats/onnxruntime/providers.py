@@ -5,6 +5,7 @@ A node's event times its call on the host. A GPU's provider returns from that ca
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from stagemap.ir.profile import Measures, Profile
@@ -24,14 +25,15 @@ def _short(provider: str) -> str:
     return provider.removesuffix(_SUFFIX).lower()
 
 
-def is_compiled(name: str, provider: str) -> bool:
-    """A subgraph that a provider has compiled becomes one node, named after the provider."""
-    return bool(provider) and name.startswith((f"{provider}_", "DmlFusedNode_"))
+def is_compiled(name: str, op: str, provider: str) -> bool:
+    """A subgraph that a provider has compiled becomes one node, of a numbered operator made up for it."""
+    is_made_up = re.search(r"_\d+$", op) is not None
+    return is_made_up and name.startswith((f"{provider}_", "DmlFusedNode_"))
 
 
 def host_time_measures(name: str, op: str, provider: str) -> Measures:
     # Whether a compiled subgraph waits for its result depends on the provider's release and options.
-    if _short(provider) not in _QUEUEING or is_compiled(name, provider):
+    if _short(provider) not in _QUEUEING or is_compiled(name, op, provider):
         return "work"
     return "wait" if op == "MemcpyToHost" else "launch"  # a copy to the host waits for all that is queued
 

@@ -12,7 +12,7 @@ from stagemap.ir.file import File
 from stagemap.ir.measurement import latency_facts
 from stagemap.ir.profile import Profile, Timing
 
-TITLES = ("Message", "Time", "Unit of Measurement", "Event Identifier")
+TITLES = ("message", "time", "unit of measurement", "event identifier")
 
 _DECORATION = re.compile(r"[: ]OpId_\d+| \((?:cycles|us)\)$")
 _CYCLES, _MICROSECONDS = "Accelerator (execute) time (cycles)", "Accelerator (execute) time"

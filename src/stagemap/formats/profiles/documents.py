@@ -120,7 +120,7 @@ def _by_name(document: Any, file: File) -> Profile | None:
         cells.is_number(v) or cells.is_missing(v) for v in values
     ):
         return None
-    limits.check_nodes(len(series), file.name)
+    limits.check_rows(len(series), file.name)
     rows, lengths = [], []
     for name, times in series.items():
         if known := [time for time in cells.column(times, name[:80], file.name) if time is not None]:

@@ -79,7 +79,9 @@ def match_by_name(
 
     # Where most nodes have several rows, those are measurements of successive runs.
     repeats = [len(rows) // len(bearers[name]) for name, rows in by_name.items() if name in bearers]
-    runs = min(statistics.multimode(repeats), default=1)
+    # A tool that has counted its runs has averaged them too, so its repeats are the turns of a loop.
+    is_averaged = bool(profile.runs) and profile.facts.get("tool") != "table"
+    runs = 1 if is_averaged else min(statistics.multimode(repeats), default=1)
     timed: dict[int, Timing] = {}
     unmatched: list[Timing] = []
     for name, rows in by_name.items():
@@ -88,6 +90,8 @@ def match_by_name(
         nodes = bearers.get(name) or ([graph.index[name]] if name in graph.index else [])
         # A row that goes by a numbered name has first claim to that node.
         nodes = [i for i in nodes if graph.nodes[i].name == name or graph.nodes[i].name not in by_name]
+        if is_averaged and 0 < len(nodes) < len(rows):
+            rows = [_added_up(rows[first :: len(nodes)]) for first in range(len(nodes))]
         timed.update(zip(nodes, rows, strict=False))
         unmatched += rows[len(nodes) :]
     return Match(timed, unmatched)
@@ -102,6 +106,12 @@ def _with_providers(nodes: list[Node], timed: dict[int, Timing]) -> list[Node]:
 def _loosely(name: str) -> str:
     """Tables trim names, spreadsheets guard them with a quote, and tools drop control characters."""
     return re.sub(r"[\x00-\x20\xa0]+", "", name).removeprefix("'")
+
+
+def _added_up(rows: list[Timing]) -> Timing:
+    medians = [row.median_ms for row in rows if row.median_ms is not None]
+    median = sum(medians) if len(medians) == len(rows) else None
+    return rows[0]._replace(time_ms=sum(row.time_ms for row in rows), median_ms=median, spread_ms=None)
 
 
 def _mean_of_runs(rows: list[Timing], runs: int, nodes: int) -> list[Timing]:

@@ -71,7 +71,7 @@ def has_names_and_times(titles: Sequence[Any]) -> bool:
 
 def read_columns(columns: Columns, file: File, runs: int | None = None) -> Profile:
     """A table in some tool's own layout, or else a plain one."""
-    limits.check_nodes(max(map(len, columns.values()), default=0), file.name)
+    limits.check_rows(max(map(len, columns.values()), default=0), file.name)
     own = (tool.read_table(columns, file, runs) for tool in all_formats())
     return next(filter(None, own), None) or read_plain(columns, file, runs)
 

@@ -14,7 +14,7 @@ from stagemap.ir.profile import Profile, Timing
 def read(events: list[dict[str, Any]], file: File) -> Profile:
     spans = [event for event in events if event.get("ph") == "X" and "name" in event]
     durations = cells.column([event.get("dur") for event in spans], "dur", file.name)
-    limits.check_nodes(len(spans), file.name)
+    limits.check_rows(len(spans), file.name)
     rows = [
         Timing(str(event["name"]), microseconds / 1000)
         for event, microseconds in zip(spans, durations, strict=True)
