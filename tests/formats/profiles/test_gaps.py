@@ -115,3 +115,7 @@ def test_a_dot_that_reads_two_ways_is_never_read_in_silence():
 def test_times_with_timestamps(when):
     samples = {name: [[ms / 2, when], [ms * 1.5, when]] for name, ms in TIMES.items()}
     assert times(stagemap.load((ENGINE, samples))) == pytest.approx(TIMES)
+
+
+def test_a_log_copied_from_a_web_page():
+    assert_same_tables(stagemap.load(LOG.replace(": Ref", ":\xa0Ref")), stagemap.load(LOG))

@@ -27,7 +27,7 @@ _LONGEST_PREFIX = 300
 
 
 def lines_of(content: str) -> list[str]:
-    content = _COLOUR.sub("", content)
+    content = _COLOUR.sub("", content).replace("\xa0", " ")  # a copy from a web page has no-break spaces
     if prefix := _prefix(content):
         content = prefix.sub("", content)
     if re.search(rf".{_STAMP}\[[WE]\] ", content):
