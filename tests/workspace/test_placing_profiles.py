@@ -9,6 +9,7 @@ from engine_texts import (
     NAMES,
     TIMES,
     layer_list,
+    logged,
     profile_rows,
     profile_table,
     times,
@@ -167,3 +168,41 @@ def test_warnings_that_still_hold_are_kept_for_the_view():
     graph = stage._graph
     assert "names only" in graph.facts["warnings"][0]
     assert "Only 3 of 4 rows" in graph.profile.facts["warnings"][0]
+
+
+def test_a_log_times_the_engine_that_is_named_and_is_a_stage_beside_a_model():
+    log = trtexec_log(layer_list(), profile_table())
+    ws = Workspace({"a": ENGINE, "b": ENGINE})
+    ws.add(log, name="a")
+    assert all_times(ws) == {"a": TIMES}
+    ws = Workspace({"fp16": (two_blocks(), log)})
+    assert (ws.parents, all_times(ws)) == ({"onnx": None, "fp16": "onnx"}, {"fp16": TIMES})
+
+
+def test_a_folder_of_profiles_times_the_engines_that_are_there(builds, tmp_path):
+    ws = Workspace(builds[:2])
+    (tmp_path / "runs").mkdir()
+    for profile in builds[2:]:
+        profile.rename(tmp_path / "runs" / profile.name)
+    ws.add(tmp_path / "runs")
+    assert all_times(ws) == {"tensorrt": TIMES, "tensorrt_2": SLOWER}
+
+
+def test_a_benchmark_gives_its_latency_to_its_build_and_replaces_nothing(builds, tmp_path):
+    summary = trtexec_log(
+        logged("=== Performance summary ===", "Latency: min = 0.1 ms, max = 0.9 ms, mean = 0.4 ms")
+    )
+    ws = Workspace([*builds[0::2], summary, *builds[1::2]])
+    assert ws.summary().latency_ms.fillna(0).tolist() == [0.4, 0]
+    assert all_times(ws) == {"tensorrt": TIMES, "tensorrt_2": SLOWER}
+
+    runs = json.dumps([{"startComputeMs": i, "computeMs": 0.7, "latencyMs": 0.7} for i in range(5)])
+    with pytest.raises(StagemapError, match=r"may be of 'tensorrt' .* or 'tensorrt_2'"):
+        ws.add(runs)
+    ws.add(write(tmp_path, runs, "slow.timing.json"))
+    assert ws.summary().latency_ms.tolist() == pytest.approx([0.4, 0.7])
+    assert Workspace(tmp_path).summary().set_index("stage").latency_ms.dropna().to_dict() == pytest.approx(
+        {"slow": 0.7}
+    )
+    with pytest.raises(StagemapError, match="Pass it after the layers"):
+        Workspace([two_blocks(), runs])

@@ -24,7 +24,8 @@ def merge_logs(entries: Sequence[Entry]) -> None:
         if entry.reading.graph is None or (entry.is_loaded and not entry.given_with):
             continue
         if entry.given_with:
-            _merge(entry, entry.given_with)
+            if not _is_build_of(entry, entry.given_with):
+                _merge(entry, entry.given_with)
         elif entry.is_listed and entry.reading.logged:
             before = entries[position - 1]
             if position and before.is_stage and before.is_listed and _only_times(entry, before):
@@ -49,6 +50,13 @@ def _merge_unlisted(entry: Entry, entries: Sequence[Entry]) -> None:
         _merge(entry, stage, with_rows=not has_profile)
     elif stage:
         _merge(entry, stage)
+
+
+def _is_build_of(log: Entry, model: Entry) -> bool:
+    """Whether a log that is given as a model's profile times the layers that were made of it instead."""
+    if model.is_built or log.must_join or not (log.reading.logged and log.timings.rows):
+        return False
+    return not fit.fit_of(model.graph, log.timings).is_whole
 
 
 def _only_times(log: Entry, stage: Entry) -> bool:

@@ -19,6 +19,7 @@ from stagemap.formats.profiles.fit import Fit, fit_of
 from stagemap.formats.reading import Reading
 from stagemap.formats.registry import format_of, profiler_of
 from stagemap.ir.graph import Graph
+from stagemap.ir.profile import Profile
 
 _AS_GOOD = 0.02  # the difference between two shares that does not make one fit the better
 _OWN_STAGE = " To make it a stage of its own, give it a name: add(profile, name='other')."
@@ -79,8 +80,15 @@ class _Placing:
             waiting = left
 
     def _fits_of(self, entry: Entry) -> dict[Entry, Fit]:
-        others = (s for s in self._stages if not s.is_schedule and entry.folder in (None, s.folder))
-        stages = [entry.given_with] if entry.given_with else others
+        if entry.given_with:
+            return {entry.given_with: fit_of(entry.given_with.graph, entry.timings)}
+        stages = [stage for stage in self._stages if not stage.is_schedule]
+        if entry.folder:
+            stages = [stage for stage in stages if stage.folder in (None, entry.folder)]
+            # In a folder of many builds, trying each profile on every graph would take long.
+            twins = {stage: fit_of(stage.graph, entry.timings) for stage in stages if _is_twin(stage, entry)}
+            if any(stage.is_built and found.is_whole for stage, found in twins.items()):
+                return twins
         return {stage: fit_of(stage.graph, entry.timings) for stage in stages}
 
     def _urgency(self, entry: Entry) -> tuple[bool, float, float]:
@@ -150,13 +158,13 @@ class _Placing:
         return earlier[-1] if earlier else None, next(iter(listed[len(earlier) :]), None)
 
     def _give(self, entry: Entry, stage: Entry) -> None:
-        profile, old = self._warned(entry).timings, stage.graph.profile
+        profile, old = _warned_timings(entry), stage.graph.profile
         if old and entry.name and not entry.given_with:  # a name of its own asks for a stage of its own
             entry.reading = Reading(fit.joined(replace(stage.graph, profile=None), profile))
             entry.is_loaded = True
             return
         found = self._fits[entry][stage]
-        if old and not entry.given_with and not found.is_same_build and not _fits_worse(stage.graph, found):
+        if old and not entry.given_with and not found.is_same_build and not _fits_as_well(stage.graph, found):
             raise fit.misfit(stage.graph, profile, found, _OWN_STAGE)
         stage.reading.graph = fit.timed(stage.graph, profile)
         entry.went_to = stage
@@ -185,7 +193,7 @@ class _Placing:
         if graph.profile:
             graph.profile.facts = fit.with_warnings(graph.profile.facts, entry.reading.warnings)
         else:
-            graph = fit.joined(graph, self._warned(entry).timings)
+            graph = fit.joined(graph, _warned_timings(entry))
         entry.reading = Reading(graph)
 
     def _give_up(self, entry: Entry) -> None:
@@ -200,10 +208,11 @@ class _Placing:
                 "or name the stage, as in add(profile, name='fp16')."
             )
 
-    @staticmethod
-    def _warned(entry: Entry) -> Entry:
-        entry.timings.facts = fit.with_warnings(entry.timings.facts, entry.reading.warnings)
-        return entry
+
+def _warned_timings(entry: Entry) -> Profile:
+    """The entry's profile. Now that it is used, the warnings from reading it are given."""
+    entry.timings.facts = fit.with_warnings(entry.timings.facts, entry.reading.warnings)
+    return entry.timings
 
 
 def _complete_schedules(entries: list[Entry]) -> None:
@@ -251,8 +260,8 @@ def _is_twin(stage: Entry, entry: Entry) -> bool:
     return closeness(stage, entry) == 1
 
 
-def _fits_worse(graph: Graph, found: Fit) -> bool:
-    """Whether the graph's present profile fits it no better than the new one."""
+def _fits_as_well(graph: Graph, found: Fit) -> bool:
+    """Whether a new profile fits the graph as well as the one that it has."""
     old = graph.profile
     return old is None or len(old.rows) <= found.row_share * (len(old.rows) + len(old.unmatched))
 

@@ -34,7 +34,7 @@ class Assembly:
 
     def __init__(self, document: Document | None = None) -> None:
         self.names: dict[Entry, str] = {}  # of the stages, once `finish` has run
-        self.parents: dict[Entry, Entry] = {}  # those that the user chose
+        self._parents: dict[Entry, Entry] = {}  # those that the user chose
         self._entries: list[Entry] = []
         self._parts: list[_Part] = []
         self._preferred: dict[Entry, str] = {}  # a name that gives way if it is taken
@@ -71,13 +71,18 @@ class Assembly:
         self._files.update(file for entry in entries for file in files_of(entry.reading))
         return entries
 
+    def set_parent(self, stage: Entry, parent: Entry) -> None:
+        """A log with a parent is a stage. It times no other, and does not bring the model that it lists."""
+        self._parents[stage] = parent
+        stage.is_listed, stage.reading.described = True, None
+
     def finish(self) -> Document:
         """The document. Stages that are new to it are not mapped yet."""
         if self._failure:
             raise self._traced(self._failure)
         stages = placing.stages_of(self._entries)
         for folder in self._prefixes:
-            if not any(stage.folder == folder for stage in stages):
+            if not any(e.folder == folder and (e.is_stage or e.went_to) for e in self._entries):
                 raise folders.nothing_in(folder)
         stages = self._without_repeated_models(stages)
         self._name(stages)
@@ -116,12 +121,12 @@ class Assembly:
         """
         models: dict[object, Entry] = {}
         for stage in stages:
-            if stage.is_schedule and (model := stage.given_with) and model.is_stage:
+            if (model := stage.given_with) and model.is_stage:
                 if model not in self.existing.values():
                     stage.name, model.name = model.name, None
                 kept = models.setdefault(model.file.path or id(model.graph), model)
                 model.went_to = None if kept is model else kept
-                self.parents.setdefault(stage, kept)
+                self._parents.setdefault(stage, kept)
         return [stage for stage in stages if stage.is_stage]
 
     def _name(self, stages: list[Entry]) -> None:
@@ -153,7 +158,7 @@ class Assembly:
             tree = {child: parent for child, parent in old.parents.items() if parent is not None}
             kept = old.chosen if len(self._parts) == 1 else tree if position else {**tree, **old.chosen}
             chosen |= {names[entries[c]]: p and names[entries[p]] for c, p in kept.items()}
-        chosen |= {self.stage_of(c): self.stage_of(p) for c, p in self.parents.items()}
+        chosen |= {self.stage_of(c): self.stage_of(p) for c, p in self._parents.items()}
         lineage = Lineage({}, {}).revised({names[stage]: stage.graph for stage in stages}, chosen)
 
         for document, entries in self._parts:

@@ -33,17 +33,14 @@ class StageMethods(WorkspaceBase):
         assembly = Assembly(self._document)
         above = None if parent is None else assembly.existing[self._name(parent)]
         entries = assembly.add(source, None if name is None else checked_name(name), is_listed=False)
-        first = entries[0] if entries else None
-        if first and first.reading.graph is None and not first.folder:
-            if name in assembly.existing:
-                first.given_with, first.must_join, first.name = assembly.existing[name], True, None
-            else:
-                first.given_with = above
-        elif first and above:
-            first.is_listed = True  # a log with a parent is a stage, and not another stage's timings
-            assembly.parents[first] = above
-            for entry in entries:
-                entry.reading.described = None
+        if len(entries) == 1 and not entries[0].folder:
+            entry, is_profile = entries[0], entries[0].reading.graph is None
+            if name in assembly.existing and (is_profile or entry.reading.logged):
+                entry.given_with, entry.must_join, entry.name = assembly.existing[name], True, None
+            elif is_profile:
+                entry.given_with = above
+        if above and (stages := [entry for entry in entries if entry.is_stage and not entry.given_with]):
+            assembly.set_parent(min(stages, key=lambda stage: stage.graph.level), above)
         self._adopt(assembly.finish())
         return self._stage(assembly.stage_of([e for e in entries if e.is_stage or e.went_to][-1]))
 
