@@ -74,6 +74,12 @@ def test_a_topk_is_slow_for_its_work(tmp_path):
     assert table.percent["slow_for_its_work"] == pytest.approx(8)
 
 
+def test_one_run_may_have_stalled_so_it_proves_no_cause(tmp_path):
+    layers = [conv(f"c{i}", f"t{i}", f"t{i + 1}", ms=5 if i == 2 else 0.1) for i in range(6)]
+    table = found(made.engine(tmp_path, layers, runs=1))
+    assert list(table.index) == ["hot_layer", "untrustworthy_profile"]
+
+
 def test_a_slow_layer_of_unknown_work_gets_a_line(tmp_path):
     layers = [conv(f"c{i}", f"t{i}", f"t{i + 1}", ms=0.02) for i in range(46)]
     table = found(made.engine(tmp_path, [*layers, layer("nms", "PluginV2", ["t46"], ["y"], ms=0.08)]))

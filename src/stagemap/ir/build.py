@@ -11,6 +11,7 @@ from stagemap.ir.advice import Advice
 from stagemap.ir.graph import Graph, Node, Tensor, element_count
 from stagemap.ir.roles import Dependence, dependences
 
+_FEWEST_RUNS = 5
 _MOST_AXES = 8
 _SIZE_TYPES = ("int64", "int32", "bool")
 
@@ -42,6 +43,8 @@ class Build:
         self.times = {i: row.time_ms for i, row in self.rows.items() if row.measures == "work"}
         self.launches = [i for i, row in self.rows.items() if row.measures == "launch"]
         self.is_timed = len(self.times) > len(self.launches)
+        # With so few runs, one stall makes any layer look slow.
+        self.is_steady = not graph.profile or (graph.profile.runs or _FEWEST_RUNS) >= _FEWEST_RUNS
         self.layers = [i for i in active if self._works(i) and i not in self.handed_back]
         self.products = [i for i in self.layers if self.category[i] in work.PRODUCTS]
         # The runner keeps these two. A rule of tier NEEDLESS chooses among the unclaimed layers.

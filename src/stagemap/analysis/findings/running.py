@@ -103,8 +103,7 @@ def slow_axis(build: Build) -> Diagnosis:
 def slow_outlier(build: Build) -> Diagnosis:
     graph, alike = build.graph, defaultdict(list)
     # By medians, and on the main stream only, so that a disturbed or overlapped layer is not blamed.
-    once = graph.profile is not None and graph.profile.runs == 1
-    times = {} if once else {i: build.rows[i].ms("median") for i in build.times}
+    times = {i: build.rows[i].ms("median") for i in build.times if build.is_steady}
     for i in build.products:
         node = build.nodes[i]
         if i in times and not build.traits[i].concurrent and (flops := work.flops(graph, node)):
