@@ -18,7 +18,9 @@ _FAR_BELOW = 10
 _LAUNCH_MS = 0.01
 
 
-def slow_for_its_work(build: Build) -> Diagnosis:
+def slow_for_its_work(build: Build) -> Diagnosis | None:
+    if not build.is_steady:
+        return None
     times = {i: ms for i in build.layers if i in build.times and (ms := build.rows[i].ms("median"))}
     suspects = [
         i for i in _unexplained(build) if build.fraction([i]) >= _HOT / 2 and times.get(i, 0) > 2 * _LAUNCH_MS
@@ -58,11 +60,8 @@ def hot_layer(build: Build) -> Diagnosis:
         if build.ends(heaviest[0])[1].shape and build.fraction(heaviest) >= _HOT:
             groups.append(heaviest)
         slowest = max(build.layers, key=build.weight)
-        if (
-            slowest in left
-            and build.fraction([slowest]) >= _HOT / 2
-            and [slowest] not in (g[:1] for g in groups)
-        ):
+        unnamed = slowest in left and not any(slowest in group for group in groups)
+        if unnamed and build.fraction([slowest]) >= _HOT / 2:
             groups.append([slowest])
     layers = [i for group in groups for i in group]
     rated = any(_amounts(build, i)[1] for i in layers)
