@@ -75,6 +75,7 @@ def test_without_a_threshold_nothing_fails(gate):
 def test_the_latency_decides_where_it_is_known(gate, b_ms, latency, status):
     found, out, _ = gate((MAIN, {"latency": [1.0] * 3}), (MAIN | {"b": b_ms}, {"latency": latency}), *GATE)
     assert found == status
+    assert ("so noisy" in out) == (min(latency) < 1)
     assert "| latency | 1.0000 |" in out and "| sum of layers | 2.0000 |" in out
 
 
@@ -88,6 +89,14 @@ def test_the_report_names_a_new_line_and_not_those_that_it_shifted(gate):
     assert "self.b(x)" not in out
     new, gone = out.split("**New findings**")[1].split("**Findings that are gone**")
     assert "[unfused_activation]" in new and "[io_reformat]" in gone
+
+
+def test_a_new_module_has_a_row_in_the_other_formats_too(gate):
+    _, out, _ = gate(
+        (MAIN, {}), ({"a": 1.0, "extra": 0.5, "b": 1.0}, {}), "--by", "module", "--format", "csv"
+    )
+    rows = {row["module"]: row["verdict"] for row in csv.DictReader(out.splitlines())}
+    assert rows == {"extra": "slower", "a": "same", "b": "same"}
 
 
 def test_each_build_is_judged_against_its_namesake(gate):

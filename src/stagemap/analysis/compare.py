@@ -68,6 +68,10 @@ def compare(
     warn_of_doubts(lineage, dict.fromkeys([*left.stages, *right.stages]), stat)
     for doubt in totals.doubts(left, right, stat):
         warn(doubt)
+    return as_table(changes, left, right, by)
+
+
+def as_table(changes: Iterable[Change], left: Build, right: Build, by: str) -> pd.DataFrame:
     columns = {by: "text", "module": "text"} if by == "region" else {by: "text"}
     leading = len(columns)
     columns |= {"nodes_a": "object", "nodes_b": "object", "precision_a": "text", "precision_b": "text"}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap.analysis import attribution, builds, compare, findings, noise, totals
 from stagemap.analysis.builds import Build
@@ -16,6 +16,9 @@ from stagemap.ir import stacks
 from stagemap.ir.graph import UNATTRIBUTED, Node
 from stagemap.ir.profile import Stat
 from stagemap.workspace.lineage import Lineage
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NOTABLE_DRIFT = 0.05
 
@@ -58,6 +61,17 @@ class Regression:
             old = self._renumbered(old)
         a, b = self._builds
         return compare.by_labels([(a, self.old.source, old), (b, self.new.source, new)], self.stat)
+
+    def table(self, by: str, depth: int | None = None) -> pd.DataFrame:
+        """`changes`, with the columns of `Workspace.compare`."""
+        return compare.as_table(self.changes(by, depth), *self._builds, by)
+
+    def hidden_percent(self, percent: float) -> float | None:
+        """The slowdown that the noise could hide, if that is more than `percent`."""
+        change = self.totals.best
+        if change is None or change.verdict != "same" or change.noise_ms <= change.a_ms * percent / 100:
+            return None
+        return 100 * change.noise_ms / change.a_ms if change.a_ms else None
 
     def code(self) -> dict[str, str]:
         """The text of each line in `changes("location")`."""

@@ -38,6 +38,9 @@ def compare(options: Namespace) -> int:
         _print_regions(inputs, regressions[-1], options)
     if alone and limit is not None:
         warn(f"Only one of the two times {', '.join(map(repr, alone))}, so --fail-above does not judge that.")
+    for each in regressions:
+        if limit is not None and (hidden := each.hidden_percent(limit)):
+            warn(f"The times of {each.new.stage!r} {report.too_noisy(hidden)}")
     failed = [each for each in regressions if limit is not None and each.exceeds(limit)]
     for each in failed:
         tell(f"{each.new.stage!r} is {report.slowdown(each)} than {each.old.stage!r}, above {limit:g}%.")
@@ -52,7 +55,13 @@ def _regression(inputs: Inputs, pair: tuple[str, str], options: Namespace) -> Re
 
 def _print_regions(inputs: Inputs, regression: Regression, options: Namespace) -> None:
     a, b, on = regression.old.stage, regression.new.stage, inputs.optional_stage(options.on)
-    table = inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
+    if options.by == "region" or regression.old.source == regression.new.source:
+        table = inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
+    else:  # a module or a line that only the second version has gets a row of its own
+        table = regression.table(options.by, options.depth)
+        warn_of_doubts(inputs.workspace._lineage, (a, b), options.stat)
+        for doubt in regression.doubts:
+            warn(doubt)
     columns = [column for column in table.columns if column not in ("nodes_a", "nodes_b")]
 
     def print_builds(rows: list[Record]) -> None:

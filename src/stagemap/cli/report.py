@@ -30,6 +30,9 @@ def markdown_report(
     if alone:
         blocks.append(f"Timed on one side only, and not judged: {', '.join(map(_name, alone))}.")
     for each in regressions:
+        if limit is not None and (hidden := each.hidden_percent(limit)):
+            blocks.append(f"The times of {_name(each.new.stage)} {too_noisy(hidden)}")
+    for each in regressions:
         if len(regressions) > 1:
             blocks.append(f"#### {_pair(each)}")
         blocks += map(markdown.block, each.doubts)
@@ -47,6 +50,10 @@ def slowdown(regression: Regression) -> str:
     assert change is not None
     amount = f"{change.delta_ms:.4g} ms" if change.percent is None else f"{change.percent:.1f}%"
     return f"{amount} slower by {'latency' if regression.totals.latency else 'the sum of its layers'}"
+
+
+def too_noisy(hidden: float) -> str:
+    return f"are so noisy that a slowdown of {hidden:.0f}% would pass. Measure on a quieter machine."
 
 
 def _headline(regressions: Sequence[Regression], limit: float | None) -> str:
