@@ -17,6 +17,7 @@ from stagemap.ir.graph import Frame
 class Compiled:
     frame: str  # "1/0" is the first compilation of Dynamo's second frame
     calls: list[wrapper.Call]
+    kernels: set[str]  # all that were generated, also for the branches and loops that `calls` leaves out
     traced: FxGraph  # what Dynamo or torch.export gave the compiler: the "pre-grad" graph
     sources: list[Work]  # for each call, in nodes of `traced`
     lowered: FxGraph | None  # that graph in ATen's basic operators: the "post-grad" graph
@@ -27,7 +28,7 @@ class Compiled:
 
 
 def parse(frame: str, texts: dict[str, str]) -> Compiled:
-    calls = wrapper.calls(texts[CODE])
+    calls, defined = wrapper.calls(texts[CODE]), wrapper.kernel_names(texts[CODE])
     traced, lowered = (fx_text.parse(texts.get(kind, "")) for kind in (PRE_GRAD, POST_GRAD))
     mappings, kernels = (json.loads(texts.get(kind, "{}")) for kind in (MAPPINGS, KERNELS))
     cited, origins = mappings.get("cppCodeToPost"), mappings.get("postToPre", {})
@@ -37,7 +38,7 @@ def parse(frame: str, texts: dict[str, str]) -> Compiled:
         _carry_origins(lowered, origins)
         traced = traced if traced.nodes else _regrouped(lowered, origins)
         sources = [_in_traced(each, origins, traced) for each in work]
-        return Compiled(frame, calls, traced, sources, lowered, work, True, False, {})
+        return Compiled(frame, calls, defined, traced, sources, lowered, work, True, False, {})
 
     if kernels:
         cited = {key: kernel["pre_grad_nodes"] for key, kernel in kernels.items()}
@@ -53,7 +54,7 @@ def parse(frame: str, texts: dict[str, str]) -> Compiled:
     traced = provenance.graph_of_names(cited) if is_outline else traced
     sources = provenance.divide(calls, cited, traced)
     lines = {key: [stacks.parse(text) for text in kernel["stack_traces"]] for key, kernel in kernels.items()}
-    return Compiled(frame, calls, traced, sources, None, [], recorded, is_outline, lines)
+    return Compiled(frame, calls, defined, traced, sources, None, [], recorded, is_outline, lines)
 
 
 def _carry_origins(lowered: FxGraph, origins: dict[str, list[str]]) -> None:

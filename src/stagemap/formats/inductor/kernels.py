@@ -188,6 +188,8 @@ def _operators(node: FxNode) -> tuple[str, ...]:
 
 def _kernel_operators(sources: list[FxNode], lowered: list[FxNode], is_template: bool) -> tuple[str, ...]:
     """Of a product, a kernel may do no more than add the bias or make the mask."""
+    if any(node.category == "control" for node in sources):  # a block, of which the kernel does a part
+        return tuple(op for node in lowered for op in _operators(node))
     has_product = is_template or any(node.category in PRODUCTS for node in lowered)
     if has_product or not any(node.category in PRODUCTS for node in sources):
         return tuple(op for node in sources for op in _operators(node))

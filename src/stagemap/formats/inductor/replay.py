@@ -37,7 +37,8 @@ def plan(graphs: Sequence[Compiled], steps: dict[str, Step]) -> list[Invocation 
     # Every model has products, so the generated kernels decide where there are any.
     telling = [row for row, step in steps.items() if GENERATED.fullmatch(step.name)]
     telling = telling or [row for row, step in steps.items() if is_compiled(step) and _is_work(step)]
-    return parts if joined and sum(row in joined for row in telling) >= _SAME_BUILD * len(telling) else None
+    known = sum(row in joined or any(steps[row].name in each.kernels for each in graphs) for row in telling)
+    return parts if joined and known >= _SAME_BUILD * len(telling) else None
 
 
 def _is_work(step: Step) -> bool:

@@ -9,6 +9,7 @@ from stagemap.formats.eager import order
 from stagemap.formats.eager.rules import covers_program
 from stagemap.formats.inductor import frozen, unrecorded
 from stagemap.formats.inductor.keys import FROM_LOG, PROVENANCE, SOURCES, TRACED, Traced
+from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 from stagemap.ir.work import PRODUCTS
 from stagemap.mapping.dataflow.roles import Role
@@ -58,19 +59,29 @@ def traced_calls(state: State) -> Proposals:
 
 @rule(Needs.PROGRAM)
 def unrecorded_work(state: State) -> Proposals:
-    """Without provenance, names and order place a call. With it, only what freezing folded is missing.
+    """Names and order place what provenance does not: all of a build without it, and what it leaves out.
 
     aten::convolution, cpp_fused_relu_1   ->   conv2d, relu
     """
     a, b = state.sides
-    if not (state.links and b.flow.graph.facts.get(PROVENANCE)):
-        found = unrecorded.library_calls(state)
-        if not state.links and not _most_products(state, found):
-            yield Settled(same_model=False)
-            return
-        yield from (Candidate(i, j, "order", "inferred") for i, j in found)
-        yield from unrecorded.kernels(state)
+    recorded = bool(state.links and b.flow.graph.facts.get(PROVENANCE))
+    # Of a no_grad or autocast block, only the block itself is cited.
+    unknown = {
+        i for i in range(a.flow.count) if not a.partners[i] and (a.flow.nodes[i].owner or not recorded)
+    }
+    found = unrecorded.library_calls(state, unknown)
+    if not state.links and not _most_products(state, found):
+        yield Settled(same_model=False)
+        return
+    yield from (Candidate(i, j, "order", "inferred") for i, j in found)
+    kernels = [j for j, node in enumerate(b.flow.graph.nodes) if unrecorded.is_generated(node)]
+    open_kernels = [j for j in kernels if not b.partners[j] and not b.flow.nodes[j].hints.inserted]
+    yield from unrecorded.kernels(state, unknown, kernels if recorded else open_kernels)
     yield from frozen.folded_nodes(state)
+    if recorded:  # a pass that rewrites a pattern may lose the origins of its nodes
+        left = set(a.unlinked(Role.COMPUTE))
+        yield from (Candidate(i, j, "order", "inferred") for i, j in unrecorded.library_calls(state, left))
+        yield from unrecorded.kernels(state, left, [j for j in open_kernels if not b.partners[j]])
     yield from (a.excuse(i, "view") for i in a.unlinked(Role.VIEW))
     yield Settled(same_model=True)
 
@@ -85,8 +96,11 @@ def _most_products(state: State, pairs: list[tuple[int, int]]) -> bool:
 
 
 def _working(state: State, nodes: tuple[int, ...]) -> Iterator[int]:
-    """Of a decomposed call, the nodes that are no mere views."""
-    return iter([i for i in nodes if state.a.flow.category(i) != "view"] or nodes)
+    """Of a decomposed call, the nodes that are no mere views. A block around others does no work."""
+    flow = state.a.flow
+    has_bodies = not flow.graph.facts.get(FROM_LOG)
+    own = [i for i in nodes if not (has_bodies and ops.primitives(flow.nodes[i].op) == ("wrapper",))]
+    return iter([i for i in own if flow.category(i) != "view"] or own)
 
 
 def _call(traced: Traced) -> order.Call:
@@ -106,6 +120,11 @@ def _by_name(program: Graph, traced: list[Traced], cited: set[str]) -> Places | 
         i = program.index.get(call.name)
         if i is not None and order.is_same(program, i, _call(call)):
             places[call.name] = (i,), "recorded"
-        elif call.name in cited and not order.is_light(_call(call)):
+        elif call.name in cited and not order.is_light(_call(call)) and not _is_block(program, i):
             return None
     return places
+
+
+def _is_block(program: Graph, i: int | None) -> bool:
+    """A block is named after its result, so its name tells another operator."""
+    return i is not None and ops.node_category(program.nodes[i]) == "control"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container, Iterable
 
 from stagemap.formats.eager import order
 from stagemap.formats.eager.names import in_vocabulary, spelt_by
-from stagemap.formats.inductor.keys import SOURCES
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.ir.work import PRODUCTS
@@ -26,12 +26,12 @@ def call_of(stage: Graph, node: Node) -> order.Call:
     return order.Call(node.operators[:1], tuple(t.shape for t in stage.inputs_of(node) if t.shape))
 
 
-def library_calls(state: State) -> list[tuple[int, int]]:
-    """For each library call: the first node left that has its operator and, if that is known, its weight."""
+def library_calls(state: State, nodes: Container[int]) -> list[tuple[int, int]]:
+    """For each library call: the first of the nodes that has its operator and, if known, its weight."""
     program, stage = state.a.flow.graph, state.b.flow.graph
     free: dict[str, list[int]] = {}
     for i, node in enumerate(program.nodes):
-        if not state.a.partners[i] and state.a.flow.role[i] is not Role.NOOP:
+        if i in nodes and state.a.flow.role[i] is not Role.NOOP:
             free.setdefault(_kind(node.operators[0]), []).append(i)
     found = []
     for j, node in enumerate(stage.nodes):
@@ -45,17 +45,13 @@ def library_calls(state: State) -> list[tuple[int, int]]:
     return found
 
 
-def kernels(state: State) -> Proposals:
+def kernels(state: State, nodes: Container[int], candidates: Iterable[int]) -> Proposals:
     """Inductor computes a light node as late as it can: in the last kernel before a call needs the result.
 
     addmm, cpp_fused_gelu_2, addmm   ->   linear, gelu, linear_1
     """
     a, b = state.a, state.b
-    listed = {
-        j: _listed(node)
-        for j, node in enumerate(b.flow.graph.nodes)
-        if is_generated(node) and not node.hints.inserted and SOURCES not in node.attributes
-    }
+    listed = {j: _listed(b.flow.nodes[j]) for j in candidates}
     after: dict[int, int] = {}  # the last call whose result a node needs
     for i in a.flow.order:
         feeds = [after[producer] for producer, _ in a.flow.feeds[i] if producer in after]
@@ -66,7 +62,7 @@ def kernels(state: State) -> Proposals:
         before[i] = min([b.flow.count - 1, *(before.get(n, b.flow.count) for n in a.flow.consumers[i])])
         if i < a.flow.count and a.partners[i]:
             before[i] = _calls(state, i)[0]
-        elif i < a.flow.count and a.flow.role[i] is Role.COMPUTE and not _is_folded(state, i):
+        elif i in nodes and a.flow.role[i] is Role.COMPUTE and not _is_folded(state, i):
             kind = _kind(a.flow.nodes[i].operators[0])
             span = (j for j in range(after[i] + 1, before[i] + 1) if j in listed)
             choices[i] = [j for j in span if listed[j] is None or kind in (listed[j] or ())]
@@ -83,8 +79,8 @@ def kernels(state: State) -> Proposals:
             holders[j, kind] = [i]
             if len(later := holders[choices[i][-1], kind]) > 1 and i in later:
                 later.remove(i)
-    for (j, _), nodes in holders.items():
-        yield from (Candidate(i, j, "order", "inferred") for i in nodes)
+    for (j, _), held in holders.items():
+        yield from (Candidate(i, j, "order", "inferred") for i in held)
 
 
 def _calls(state: State, i: int) -> list[int]:

@@ -48,6 +48,10 @@ def is_wrapper(text: str) -> bool:
     return _CPP_ENTRY.search(text) is not None or ("async_compile" in text and "def call(" in text)
 
 
+def kernel_names(text: str) -> set[str]:
+    return set(re.findall(r"(?m)^(?:extern \"C\" +void +)?((?:cpp|triton)_\w+)(?: = |\()", text))
+
+
 def calls(text: str) -> list[Call]:
     if entry := _CPP_ENTRY.search(text):
         body, end, _ = _CPP_TEXT.sub("", text[entry.start() :]).partition("\n}")
