@@ -164,7 +164,9 @@ def _score(ours: Call, theirs: Call) -> int:
     shapes, lines = _same_shapes(ours, theirs), _same_line(ours, theirs)
     if kinship == _RELATED_OPERATOR and not (shapes or lines or ours.is_product):
         return 0
-    total = kinship + _SAME_SHAPES * bool(shapes) + _SAME_LINE * bool(lines)
+    total = (
+        kinship + _SAME_SHAPES * bool(shapes or (ours.weight and theirs.operands)) + _SAME_LINE * bool(lines)
+    )
     return total * (_PRODUCT_FACTOR if ours.is_product else 1)
 
 

@@ -13,7 +13,7 @@ from stagemap.formats import limits
 from stagemap.formats.eager import events
 from stagemap.formats.eager.keys import DOUBTS, RECORDING, STEPS, TOOL
 from stagemap.formats.eager.names import operator_of
-from stagemap.formats.eager.runs import Run, cut, is_layer
+from stagemap.formats.eager.runs import Run, cut, is_layer, is_warm
 from stagemap.formats.eager.steps import GAP, GENERATED, Step, Timed, Timeline, timeline
 from stagemap.formats.files import Content
 from stagemap.formats.names import Namer
@@ -66,7 +66,7 @@ def summarise(recording: Recording, file: File, products: int | None = None) -> 
     # Of kinds that are equally common, the later one is the likelier to be warm.
     commonest, *rarer = sorted(kinds.values(), key=len)[::-1]
     totals = [recording.time_of(run.steps) for run in commonest]
-    cold = len(totals) > 2 and totals[0] > _COLD * max(totals[1:])
+    cold = len(totals) > 2 and totals[0] > _COLD * max(totals[1:]) and not is_warm(recording.timelines[0])
 
     profile = _profile(recording, commonest[cold:], file)
     if rarer:

@@ -71,6 +71,12 @@ def _names_layer(name: str) -> bool:
     )
 
 
+def is_warm(timeline: Timeline) -> bool:
+    """Whether the profiler's schedule let steps pass before it recorded any."""
+    names = {mark.name for mark in timeline.marks if mark.name.startswith(_PROFILER_STEP)}
+    return bool(names) and f"{_PROFILER_STEP}0" not in names
+
+
 def _marked_runs(timeline: Timeline) -> tuple[list[Run], bool]:
     """The runs by the ranges that hold all the layers, and whether each surely is one inference."""
     steps = timeline.steps

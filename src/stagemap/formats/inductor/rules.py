@@ -91,8 +91,9 @@ def _most_products(state: State, pairs: list[tuple[int, int]]) -> bool:
     ours, theirs = (
         sum(flow.category(i) in PRODUCTS for i in range(flow.count)) for flow in (state.a.flow, state.b.flow)
     )
-    found = sum(state.b.flow.category(j) in PRODUCTS for _, j in pairs)
-    return found >= order.SAME_MODEL * theirs and (2 * found >= ours or ours == 1)
+    nodes = sum(state.a.flow.category(i) in PRODUCTS for i, _ in pairs)
+    calls = len({j for _, j in pairs if state.b.flow.category(j) in PRODUCTS})
+    return calls >= order.SAME_MODEL * theirs and (2 * nodes >= ours or ours == 1)
 
 
 def _working(state: State, nodes: tuple[int, ...]) -> Iterator[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from stagemap.formats.eager import order
 from stagemap.formats.eager.names import in_vocabulary, spelt_by
@@ -16,6 +16,7 @@ from stagemap.mapping.state import State
 
 _KERNEL = re.compile(r"(?:cpp|triton)_\w+")
 _LOOK_AHEAD = 8  # unlinked nodes that a call may be; the wrapper nearly keeps the program's order
+_LONGEST_SEARCH = 64  # nodes around a softmax
 
 
 def is_generated(node: Node) -> bool:
@@ -42,7 +43,32 @@ def library_calls(state: State, nodes: Container[int]) -> list[tuple[int, int]]:
         scores = [order.score(program, i, call) for i in alike[:_LOOK_AHEAD]]
         if any(scores):
             found.append((alike.pop(scores.index(max(scores))), j))
+        elif state.b.flow.category(j) == "attention":
+            parts = _written_out_attention(state, nodes, free)
+            found += [(i, j) for i in parts]
+            free = {kind: [i for i in alike if i not in parts] for kind, alike in free.items()}
     return found
+
+
+def _written_out_attention(state: State, nodes: Container[int], free: dict[str, list[int]]) -> set[int]:
+    """The first softmax left between two products, and all between them: Inductor makes them one call."""
+    flow = state.a.flow
+
+    def path(start: int, step: Callable[[int], Iterable[int]]) -> list[int]:
+        paths = [[start]]
+        for found in paths:
+            if found[1:] and flow.heavy[found[-1]]:
+                return found if found[-1] in free.get("matmul", ()) else []
+            light = (i for i in step(found[-1]) if i < flow.count and not state.a.partners[i])
+            paths += [[*found, i] for i in light if len(paths) < _LONGEST_SEARCH]
+        return []
+
+    for softmax in free.get(_kind("softmax"), ()):
+        before = path(softmax, lambda i: (producer for producer, _ in flow.feeds[i]))
+        after = path(softmax, flow.consumers.__getitem__)
+        if before and after:
+            return {i for i in (*before, *after) if i in nodes and flow.role[i] is Role.COMPUTE}
+    return set()
 
 
 def kernels(state: State, nodes: Container[int], candidates: Iterable[int]) -> Proposals:
@@ -62,7 +88,7 @@ def kernels(state: State, nodes: Container[int], candidates: Iterable[int]) -> P
         before[i] = min([b.flow.count - 1, *(before.get(n, b.flow.count) for n in a.flow.consumers[i])])
         if i < a.flow.count and a.partners[i]:
             before[i] = _calls(state, i)[0]
-        elif i in nodes and a.flow.role[i] is Role.COMPUTE and not _is_folded(state, i):
+        elif i in nodes and _needs_kernel(state, i):
             kind = _kind(a.flow.nodes[i].operators[0])
             span = (j for j in range(after[i] + 1, before[i] + 1) if j in listed)
             choices[i] = [j for j in span if listed[j] is None or kind in (listed[j] or ())]
@@ -93,11 +119,13 @@ def _listed(kernel: Node) -> set[str] | None:
     return set(map(_kind, spelt_by(name[0]))) if name else None
 
 
-def _is_folded(state: State, i: int) -> bool:
-    """Whether it is a batch norm after a convolution that was compiled with its weights."""
+def _needs_kernel(state: State, i: int) -> bool:
+    """A view does not, nor a batch norm after a convolution that was compiled with its weights."""
+    if state.a.flow.role[i] is not Role.COMPUTE:
+        return state.a.flow.nodes[i].op == "contiguous"  # which is exported only if it copies
     producers = (producer for producer, _ in state.a.flow.feeds[i])
     fused = any(state.b.flow.nodes[j].does for p in producers for j in state.a.partners[p])
-    return fused and state.a.flow.steps[i].computes == ("affine",)
+    return not (fused and state.a.flow.steps[i].computes == ("affine",))
 
 
 def _kind(op: str) -> str:
