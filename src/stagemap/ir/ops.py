@@ -91,6 +91,7 @@ _COMMON: Vocabulary = {
     },
     "elementwise": {
         "add": "add sub",
+        "bias": "biasadd",
         "mul": "mul div pow square reciprocal recip floordiv",
         "mul mul add": "rotaryembedding",
         "sqrt": "sqrt",

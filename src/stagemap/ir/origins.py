@@ -25,7 +25,7 @@ def own_origins(graph: Graph) -> list[Origin]:
 def _own_module(graph: Graph, node: Node) -> str | None:
     if node.module is None:
         return _module_of_weights(graph, node)
-    if node.module == "" and node.owner:  # torch records no scopes inside the branches of a cond
+    if node.module == "" and node.owner:  # an exporter may record no scopes inside a branch
         return _module_of_weights(graph, node) or ""
     return node.module
 
@@ -43,6 +43,7 @@ def _module_of_weights(graph: Graph, node: Node) -> str | None:
 
 def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
     """Put a node without a module in the innermost one that holds both its producer and its consumer."""
+    _fill_owners(graph, modules)
     before = _carried(graph, modules, [(source, target) for source, target, _ in graph.edges])
     after = _carried(graph, modules, [(target, source) for source, target, _ in reversed(graph.edges)])
     for i, node in enumerate(graph.nodes):
@@ -53,6 +54,16 @@ def _fill_from_neighbours(graph: Graph, modules: list[str | None]) -> None:
         elif not node.hints.kernel:
             ends = [module for module in (before[i], after[i]) if module is not None]
             modules[i] = common_module(ends) if ends else None
+
+
+def _fill_owners(graph: Graph, modules: list[str | None]) -> None:
+    """A branch or a loop lies in the module that holds all its bodies, not in that of the first."""
+    inside: dict[str, list[str]] = {}
+    for i, node in enumerate(graph.nodes):
+        if modules[i] is None and node.name in inside:
+            modules[i] = common_module(inside[node.name])
+        if node.owner is not None and (module := modules[i]) is not None:
+            inside.setdefault(node.owner, []).append(module)
 
 
 def _carried(graph: Graph, modules: list[str | None], steps: list[tuple[int, int]]) -> list[str | None]:

@@ -38,7 +38,7 @@ def value_inputs(node: Node) -> tuple[str, ...]:
 
 def wrapped_results(node: Node) -> dict[str, str]:
     """For a node that only calls its subgraph: the result of the subgraph that each output is."""
-    if ops.primitives(node.op) != ("wrapper",) or len(node.inputs) < len(node.outputs):
+    if ops.primitives(node.operators[0]) != ("wrapper",) or len(node.inputs) < len(node.outputs):
         return {}
     return dict(zip(node.outputs, node.inputs[len(node.inputs) - len(node.outputs) :], strict=True))
 

@@ -34,8 +34,8 @@ class Dialect:
     # The shared rules that would mislead here, such as those that guess where the dialect's own rules know.
     skips: tuple[Rule, ...] = ()
     constraints: tuple[Constraint, ...] = ()
-    # The primitives of a kernel, where its operators alone would mislead. None leaves it to them.
-    kernel_steps: Callable[[Graph, Node], Steps | None] = lambda graph, node: None
+    # The primitives of a node, where its operators alone would mislead. None leaves it to them.
+    steps: Callable[[Graph, Node], Steps | None] = lambda graph, node: None
     # The size of a convolution's or a product's weight, where the file gives it as an attribute.
     weight_count: Callable[[Node], int | None] = lambda node: None
     # The operator and the module that the name of a cited source node tells, for when that source is absent.

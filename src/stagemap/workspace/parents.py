@@ -8,13 +8,14 @@ from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 
-_COMPILED = 3  # Graph.level of a compiler's output
+COMPILED = 3  # Graph.level of a compiler's output
 _DERIVED = 0.5  # the share of names that one stage must keep to be taken for an edit of another
 
 
 class _Traits:
     def __init__(self, graph: Graph, position: int) -> None:
         self.graph, self.position = graph, position
+        self.edits = 0  # how many of the other stages this one looks like an optimised copy of
 
     @cached_property
     def quantized(self) -> bool:
@@ -23,9 +24,23 @@ class _Traits:
         return explicit or any(node.precision == "int8" and node.hints.kernel for node in self.graph.nodes)
 
     @cached_property
-    def order(self) -> tuple[int, bool, int]:
-        """A parent always comes before its child in this order, which rules out cycles."""
-        return self.graph.level, self.graph.level < _COMPILED and self.quantized, self.position
+    def order(self) -> tuple[int, bool, int, int]:
+        """A parent always comes before its child in this order, which rules out cycles.
+
+        The order of the files decides only between stages that their content does not tell apart.
+        """
+        if self.graph.level == COMPILED:  # builds are compared with the most precise one
+            types = {node.precision for node in self.graph.nodes}
+            return COMPILED, self.quantized, bool(types & {"float16", "bfloat16"}), self.position
+        return self.graph.level, self.quantized, self.edits, self.position
+
+    def is_optimised(self, other: _Traits) -> bool:
+        """Whether this is the other with nodes taken out."""
+        a, b = other.graph, self.graph
+        if (a.format, a.level) != (b.format, b.level) or a.level == COMPILED:
+            return False
+        smaller = len(b.nodes) <= min(0.9 * len(a.nodes), len(a.nodes) - 3)
+        return smaller and len(self.identities & other.identities) >= _DERIVED * len(self.identities)
 
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
@@ -52,6 +67,8 @@ class _Traits:
 def likely_parents(graphs: dict[str, Graph], fixed: dict[str, str | None]) -> dict[str, str | None]:
     """A tree over the stages, which come in the order they were given. `fixed` parents are kept."""
     stages = {name: _Traits(graph, i) for i, (name, graph) in enumerate(graphs.items())}
+    for stage in stages.values():
+        stage.edits = sum(map(stage.is_optimised, stages.values()))
     parents = dict(fixed)
     free = sorted((name for name in stages if name not in fixed), key=lambda name: stages[name].order)
     has_root = None in fixed.values()
@@ -63,8 +80,9 @@ def likely_parents(graphs: dict[str, Graph], fixed: dict[str, str | None]) -> di
             choices = [other for other in others if _rooted(parents, other)]
         read = dialect_of(child.graph).compiles
         choices = [other for other in choices if stages[other].graph.format in read] or choices
-        sources = [other for other in choices if stages[other].graph.level < _COMPILED]
-        choices = sources or choices
+        sources = [other for other in choices if stages[other].graph.level < COMPILED]
+        # Builds without their source all hang off the first of them in that order.
+        choices = sources or sorted(choices, key=lambda other: stages[other].order)[:1]
         if len(choices) > 1:
             choices = [max(choices, key=lambda other: _likelihood(stages[other], child))]
         parents[name] = choices[0] if choices else None
@@ -89,7 +107,7 @@ def _rooted(parents: dict[str, str | None], name: str) -> bool:
 
 def _likelihood(parent: _Traits, child: _Traits) -> tuple[float, int, bool, int]:
     a, b = parent.graph, child.graph
-    if b.level == _COMPILED:
+    if b.level == COMPILED:
         found = sum(any(name in parent.names for name in spellings) for spellings in child.references)
         score = found / max(len(child.references), 1)
         # Kernels that name traced calls came straight from the framework.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from stagemap.formats.onnxruntime import fused
 from stagemap.ir import ops
 from stagemap.mapping.dialect import Dialect
 
@@ -35,4 +36,5 @@ _OPERATORS = {
     "shape": {"fill": "constantofshape"},
 }
 
-DIALECT = Dialect(operators=_OPERATORS)
+# ONNX Runtime's quantisers and its transformer optimiser write its operators into ordinary files.
+DIALECT = Dialect(operators=_OPERATORS, steps=fused.steps, weight_count=fused.weight_count)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from stagemap.formats.onnxruntime import fused
 from stagemap.ir import ops
 from stagemap.mapping.dialect import Dialect
 
@@ -42,4 +43,6 @@ _OPERATORS = {
     "reformat": {"identity": "reorderinput reorderoutput memcpyfromhost memcpytohost"},
 }
 
-DIALECT = Dialect(operators=_OPERATORS)
+DIALECT = Dialect(
+    operators=_OPERATORS, order="depth-first", steps=fused.steps, weight_count=fused.weight_count
+)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stagemap.formats.onnx.origins import NCHWC
-from stagemap.ir.graph import Node
+from stagemap.ir.graph import Graph, Node
+from stagemap.mapping.dataflow.primitives import Steps, describe
 
 _FIXED = {
-    "BiasGelu": ("Add", "Gelu"),
+    "BiasGelu": ("BiasAdd", "Gelu"),
     "BiasSoftmax": ("Add", "Softmax"),
     "BiasDropout": ("Add", "Dropout"),
     "SkipSimplifiedLayerNormalization": ("Add", "RMSNormalization"),
@@ -41,9 +42,22 @@ def operators(node: Node, domain: str, operands: Sequence[str]) -> tuple[str, ..
         scaled = node.attributes.get("alpha", 1) != 1
         return (*["Transpose"] * transposed, "MatMul", *["Mul"] * scaled, *activation)
     if node.op == "FastGelu":
-        return (*given(1, "Add"), "Gelu")
+        return (*given(1, "BiasAdd"), "Gelu")
     if node.op == "QuickGelu":
         return (*["Mul"] * (node.attributes.get("alpha") != 1), "Sigmoid", "Mul")
     if node.op == "SkipLayerNormalization":
-        return (*given(4, "Add"), "Add", "LayerNormalization")
+        return (*given(4, "BiasAdd"), "Add", "LayerNormalization")
     return _FIXED.get(node.op, ())
+
+
+def steps(graph: Graph, node: Node) -> Steps | None:
+    """An Attention with weights of its own does three projections, where `does` has them as one."""
+    if node.does != _FIXED["Attention"]:
+        return None
+    return describe((*("MatMul", "BiasAdd") * 3, "Attention"))
+
+
+def weight_count(node: Node) -> int | None:
+    """A weight of four bits is packed, so its tensor does not tell its size."""
+    rows, columns = node.attributes.get("K"), node.attributes.get("N")
+    return rows * columns if isinstance(rows, int) and isinstance(columns, int) else None

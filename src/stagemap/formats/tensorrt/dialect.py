@@ -62,7 +62,7 @@ DIALECT = Dialect(
         "search": (rules.unlisted_operators, rules.restore_order),
         "finish": (rules.inlined_tables, rules.padding_kernels),
     },
-    kernel_steps=kernels.steps,
+    steps=kernels.steps,
     weight_count=_weight_count,
     cited=lambda name: (operators.named_by(name), layers.module_named_by(name)),
     is_generated=grammar.is_generated,

@@ -19,6 +19,7 @@ _SUFFIX = re.compile(r"(?:_clone_\d+|(?<!_)_+\d+| \(\d+\))$")
 _STARTS_NAME = re.compile(r"[/(\[]|node_|onnx::|ONNXTRT_|[A-Z][A-Za-z]+_+\d+$")
 _TORCH_CALL = re.compile(r"\[([A-Z_0-9]+)\][-_]\[([^\]]*)\][-_]\[(.*)\]", re.S)
 _BOOKKEEPING = re.compile(r"\[trainStation\d*\]|\^bb\^|^dummy_shape_call|\[\w+(?:Host|Device)Copy\]$")
+_LONGEST_NAME = 400  # characters
 _LONGEST_REJOINED = 4  # pieces
 
 Side = Literal["before", "after"]
@@ -31,7 +32,7 @@ class Helper(NamedTuple):
     side: Side = "before"
     beside: str | None = None  # the layer, or a part of its name
     does: tuple[str, ...] = ()
-    copies: str | None = None
+    copies: tuple[str, ...] = ()  # the spellings of the tensor that it copies
 
 
 class TorchCall(NamedTuple):
@@ -137,8 +138,11 @@ def _helper(text: str) -> Helper | None:
         return Helper("bookkeeping", "after")
     if _BOOKKEEPING.search(text):
         return Helper("bookkeeping", "after" if text.startswith("exit") or "HostCopy" in text else "before")
-    if match := re.search(r"(?:_clone_\d+)? copy(?: \(\d+\))?$", text):
-        return Helper("copy", does=("Concat",), copies=text[: match.start()])
+    if match := re.search(r"(_clone_\d+)? copy(?: \(\d+\))?$", text):
+        # A clone's name is that of the concatenation, an underscore, and that of the tensor.
+        name = text[: match.start()]
+        tails = [name[cut.end() :] for cut in re.finditer("_", name[:_LONGEST_NAME])] if match[1] else []
+        return Helper("copy", does=("Concat",), copies=(name, *tails))
     if match := re.search(r"_copy_(in|out)put$", text):
         return Helper("copy", "before" if match[1] == "in" else "after", text[: match.start()])
     if (match := _ADAPTER.match(text)) and not any(map(spellings, _split(text))):

@@ -110,9 +110,8 @@ def _unnamed_helper(node: Node) -> grammar.Helper | None:
 def _mark_inserted(node: Node, helper: grammar.Helper) -> None:
     if node.op == UNTYPED and helper.reason != "bookkeeping":
         node.op = "Reformat"
-    node.does = helper.does
-    yields = (helper.copies,) if helper.copies else ()
-    node.hints = replace(node.hints, inserted=helper.reason, yields=yields)
+    node.does = ("Slice",) if helper.copies and node.attributes.get("Origin") == "SLICE" else helper.does
+    node.hints = replace(node.hints, inserted=helper.reason, yields=helper.copies)
 
 
 def _add_origins(node: Node, name: grammar.Name) -> None:

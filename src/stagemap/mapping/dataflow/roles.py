@@ -31,7 +31,7 @@ class Role(IntEnum):
 def classify(flow: Dataflow, i: int) -> tuple[Role, Steps]:
     """The node's inputs must have been sorted into `flow.feeds` and `flow.weights`."""
     node, kernel = flow.nodes[i], flow.nodes[i].hints.kernel
-    steps = (kernel and flow.dialect.kernel_steps(flow.graph, node)) or describe(node.operators)
+    steps = flow.dialect.steps(flow.graph, node) or describe(node.operators)
     if ops.canonical(node.op) == "copy" and len(node.inputs) > 1 and not kernel:
         steps = describe(("scatter",))  # an assignment to part of a tensor
     if flow.depends[i] is not Dependence.DATA:
@@ -40,6 +40,10 @@ def classify(flow: Dataflow, i: int) -> tuple[Role, Steps]:
         return Role.INSERTED, steps
     if not kernel and (_changes_nothing(flow.graph, node, steps) or _is_neutral(flow, i)):
         return Role.NOOP, steps
+    if steps.computes == ("branch",) and _only_moves(flow, i):
+        return Role.NOOP, describe(("identity",))
+    if steps.computes == ("mul",) and any(flow.is_scale(*feed) for feed in flow.feeds[i]):
+        return Role.QUANTIZE, describe(("dequantize",))
     if not steps.computes:
         return Role.QUANTIZE if ops.QUANTIZING.intersection(steps.after) else Role.VIEW, steps
     if kernel:
@@ -83,6 +87,18 @@ def _is_neutral(flow: Dataflow, i: int) -> bool:
         return False
     scalars = all(tensor.value and len(tensor.value) == 1 for tensor in weights)
     return scalars and len(node.inputs) == 1 + len(weights) and flow.numbers(i) == {neutral}
+
+
+def _only_moves(flow: Dataflow, i: int) -> bool:
+    """Whether all the branches of a choice merely view one tensor."""
+    name, feeds = flow.nodes[i].name, flow.feeds[i]
+    inside = all(p < flow.count and flow.nodes[p].owner == name and flow.bypassed(p) for p, _ in feeds)
+    starts = set()
+    for p, _ in feeds if inside else ():
+        while p < flow.count and flow.nodes[p].owner == name and flow.bypassed(p) and flow.feeds[p]:
+            p = flow.feeds[p][0][0]
+        starts.add(p)
+    return len(starts) == 1
 
 
 def _takes_one_index(flow: Dataflow, i: int) -> bool:

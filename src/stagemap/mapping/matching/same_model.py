@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from stagemap.mapping.dataflow.graph import Dataflow
 from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.relation.differences import shapes_differ
 from stagemap.mapping.seeds.lookup import Names
 from stagemap.mapping.state import State
 
@@ -31,6 +33,8 @@ def is_same_model(state: State) -> bool:
     recorded = not a.compiled and any(link.confidence == "recorded" for link in state.links.values())
     if recorded or _opaque_fit(state):
         return True
+    if _is_opaque(b) and not any(b.heavy):
+        return False
     work = _work(state)
     if not all(work):
         return True  # nothing computes, so only views and ports can be linked
@@ -50,7 +54,9 @@ def is_same_model(state: State) -> bool:
     # Names prove nothing for a program: every program names its nodes after their operators.
     agreeing = names if scopes is None and a.graph.level > 0 else scopes
     if (agreeing or 0) >= _HALF:
-        return more >= _MOST and less >= _SOME
+        # A compiler that names the program's own calls may have taken any small part of it.
+        part = b.compiled and any(node.hints.call for node in b.nodes)
+        return more >= _MOST and (less >= _SOME or part)
     if weights == 0 and scopes == 0:
         return less >= _NEARLY_ALL and _light_coverage(state) >= _NEARLY_ALL
     contained = more >= _NEARLY_ALL and less >= _HALF and scopes != 0 and min(map(len, work)) > _FEW
@@ -112,11 +118,15 @@ def _share_named_alike(state: State) -> float:
     return len(ours & theirs) / max(len(ours), len(theirs))
 
 
+def _is_opaque(flow: Dataflow) -> bool:
+    return any(node.hints.spans for node in flow.nodes)
+
+
 def _opaque_fit(state: State) -> bool:
     """Whether opaque regions, which hide their work, end at the other's nodes or have its interface."""
     a, b = state.a.flow, state.b.flow
     opaque = [s.partners[i] for s in state.sides for i, n in enumerate(s.flow.nodes) if n.hints.spans]
-    if not opaque:
+    if not opaque or _other_inputs(a, b):
         return False
     ends = [end for node in b.nodes for end in node.hints.spans or () if end]
     names, tensors = Names(a), a.graph.tensors
@@ -130,4 +140,18 @@ def _opaque_fit(state: State) -> bool:
     if ours and theirs and None not in (*ours, *theirs):
         alike = len(ours) == len(theirs) and all(map(state.features.same_shape, ours, theirs))
         return alike and not (any(a.heavy) and any(b.heavy))
+    if not ends and b.graph.is_schedule and _is_opaque(b):  # only the steps around the regions can tell
+        return all(state.b.partners[j] for j in b.order if b.heavy[j])
     return found >= _HALF * len(ends) > 0 or sum(map(bool, opaque)) > _HALF * len(opaque)
+
+
+def _other_inputs(a: Dataflow, b: Dataflow) -> bool:
+    """A compiler keeps the names and the fixed sizes of the inputs of the file that it reads."""
+    if not 0 < a.graph.level < b.graph.level or not b.graph.inputs:
+        return False
+    ours, theirs = a.graph.tensors, b.graph.tensors
+    kept = [name for name in b.graph.inputs if name in a.graph.inputs]
+    # The batch may have been changed in a copy of the file.
+    return not kept or any(
+        shapes_differ((ours[n].shape or ())[1:] or None, (theirs[n].shape or ())[1:] or None) for n in kept
+    )

@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
-from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
+from stagemap.mapping.dataflow.graph import HUB, Dataflow, is_quantized
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.state import Side, State
 
 _SIMPLE = frozenset({"conv", "matmul", "elementwise", "view", "cast", "quantize", ""})
+
+
+@rule()
+def merged_siblings(state: State) -> Proposals:
+    """Horizontal fusion: products of one tensor run as one node, which shows only some of them.
+
+    MatMul(x, a), MatMul(x, b)   ->   kernel(matmul)
+    """
+    a, flow, target = state.a, state.a.flow, state.b.flow
+    for i in a.unlinked(Role.COMPUTE):
+        if flow.heavy[i] and len(flow.up[i]) == 1:
+            alike = (n for n in flow.down[flow.up[i][0]][:HUB] if flow.category(n) == flow.category(i))
+            hosts = {min(a.partners[n]) for n in alike if a.partners[n] and flow.up[n] == flow.up[i]}
+            merging = [j for j in hosts if target.category(j) == "attention" or target.is_kernel(j)]
+            if (
+                len(hosts) == len(merging) == 1
+                and not target.nodes[merging[0]].hints.cites
+                and not flow.compiled
+            ):
+                yield from a.pair(i, merging, "structure")
 
 
 @rule(Needs.EDGES)
@@ -47,7 +67,7 @@ def _producing_host(side: Side, i: int) -> list[int]:
     if flow.heavy[i] or any(flow.heavy[p] and not side.partners[p] for p in flow.up[i]):
         return []
     producers = [p for p in side.counterparts(side.linked_before(i)) if other.role[p] is not Role.PORT]
-    if not producers:
+    if not producers or _ends_part(side, i):
         return []
     host = max(producers, key=lambda p: (other.depth[p], other.rank[p]))
     computes = flow.steps[i].computes
@@ -73,6 +93,20 @@ def _producing_host(side: Side, i: int) -> list[int]:
     )
 
 
+def _ends_part(side: Side, i: int) -> bool:
+    """Whether the other graph stops before this node, as one of several engines does.
+
+    No link follows, though heavy work does. Only a pointwise epilogue may still be inside.
+    """
+    flow, following = side.flow, side.flow.next_heavy[i]
+    stops = following is not None and not side.partners[following] and not side.linked_after(i)
+    return (
+        stops
+        and flow.category(i) not in ("activation", "elementwise")
+        and flow.steps[i].computes != ("affine",)
+    )
+
+
 def _split_off_from(side: Side, i: int) -> list[int]:
     """A kernel that matches nothing finishes the heavy work of the kernel before it."""
     if any(primitive.startswith("?") for primitive in side.flow.steps[i].computes):
@@ -85,6 +119,8 @@ def _consuming_hosts(side: Side, i: int) -> list[int]:
     flow, other = side.flow, side.other.flow
     if flow.heavy[i] or (flow.is_kernel(i) and flow.steps[i].computes != ("pad",)):
         return []
+    if (last := flow.last_heavy[i]) is not None and not side.partners[last] and not side.linked_before(i):
+        return []  # the other graph begins behind this node
     computes, hosts = flow.steps[i].computes, []
     for consumer in side.linked_after(i):
         host = side.counterparts([consumer])[0]
@@ -109,8 +145,17 @@ def _written_in_place(side: Side, i: int) -> bool:
     """Whether a concatenation costs nothing, because its operands' kernels write into one tensor."""
     if side.flow.steps[i].computes != ("concat",) or side.flow.is_kernel(i):
         return False
-    readers = (side.counterparts([consumer])[0] for consumer in side.linked_after(i))
-    return any(side.other.flow.is_kernel(j) and _reads_shared_tensor(side.other.flow, j) for j in readers)
+    flow = side.other.flow
+    readers = [side.counterparts([consumer])[0] for consumer in side.linked_after(i)]
+    if any(flow.is_kernel(j) and _reads_shared_tensor(flow, j) for j in readers):
+        return True
+    # A quantiser that was moved up into the operands writes each part of the buffer.
+    return any(
+        len(flow.graph.writers[name]) > 1
+        for j in readers
+        if flow.is_kernel(j)
+        for name in flow.nodes[j].outputs
+    )
 
 
 def _reads_shared_tensor(flow: Dataflow, reader: int) -> bool:

@@ -38,8 +38,14 @@ def rank_adapters(state: State) -> Proposals:
     a, b = state.sides
     for j in b.unlinked(Role.INSERTED) if a.flow.graph.level != b.flow.graph.level else ():
         served = b.flow.graph.index.get(b.flow.nodes[j].hints.serves or "")
-        if served is not None and b.flow.steps[j].after[:1] == ("reshape",):
-            yield from b.pair(j, [i for i in b.partners[served] if a.flow.heavy[i]], "name", "matched")
+        products = [i for i in b.partners[served] if a.flow.heavy[i]] if served is not None else []
+        # Where products were merged, each has its own reshape and a copy of its piece, named after it.
+        named = [i for i in products[: 4 * HUB] if a.flow.nodes[i].name in b.flow.nodes[j].name]
+        named = sorted(named, key=lambda i: len(a.flow.nodes[i].name))[-1:]
+        if b.flow.steps[j].after[:1] == ("reshape",):
+            yield from b.pair(j, named or products, "name", "matched")
+        elif b.flow.nodes[j].hints.inserted == "copy" and len(products) > 1:
+            yield from b.pair(j, named, "name", "matched")
 
 
 @rule()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
 from stagemap.mapping.dataflow.roles import Role
@@ -30,12 +31,13 @@ def opaque_region(state: State) -> Proposals:
                     yield from a.pair(i, [j], "name", "matched")
     if not regions:
         return
-    producers: dict[int, list[int]] = {}
-    consumers: dict[int, list[int]] = {}
+    feeding: list[list[int]] = [[] for _ in flow.order]
+    reading: list[list[int]] = [[] for _ in flow.order]
+    producers, consumers = feeding.__getitem__, reading.__getitem__
     for source, target, _ in flow.graph.edges:
         if flow.role[source] is not Role.STATIC or flow.role[target] is Role.STATIC:
-            producers.setdefault(target, []).append(source)
-        consumers.setdefault(source, []).append(target)
+            feeding[target].append(source)
+        reading[source].append(target)
 
     def free(i: int) -> bool:
         return not a.partners[i] and i not in a.reasons
@@ -53,6 +55,49 @@ def opaque_region(state: State) -> Proposals:
             yield from a.pair(i, [j], "region")
 
 
+@rule()
+def region_between_links(state: State) -> Proposals:
+    """Give a region the unlinked nodes that lie between the counterparts of its neighbours.
+
+        A -> region -> B   ->   A' -> kernel -> kernel -> B'
+
+    This serves where the names of its ends are of no use: against another build, or when it has none.
+    """
+    for side in state.sides:
+        flow, other = side.flow, side.other
+        regions = [r for r, node in enumerate(flow.nodes) if node.hints.spans and not node.hints.inserted]
+        if not regions or not (other.flow.compiled or flow.graph.is_schedule):
+            continue
+        free = set(other.unlinked(Role.COMPUTE, Role.VIEW, Role.QUANTIZE))
+        if flow.graph.is_schedule or other.flow.graph.is_schedule:
+            yield from _by_order(side, regions, free)
+            continue
+        producers = [[p for p, _ in feeds] for feeds in other.flow.feeds]
+        for r in regions:
+            starts, ends = (side.counterparts([r, *near[r]]) for near in (flow.up, flow.down))
+            onward = _flood(starts, other.flow.consumers.__getitem__, free.__contains__)
+            inside = onward & _flood(ends, producers.__getitem__, free.__contains__)
+            free -= inside
+            yield from side.pair(r, sorted(inside), "region")
+
+
+def _by_order(side: Side, regions: list[int], free: set[int]) -> Proposals:
+    """Each free node goes to the first region that runs after all that the node needs."""
+    other = side.other
+    ready = [-1] * len(other.flow.order)  # the last step that it waits for
+    for before, n in zip([None, *other.flow.order], other.flow.order, strict=False):
+        needs = [p for p, _ in other.flow.feeds[n]]
+        if other.flow.graph.is_schedule and before is not None:
+            needs = [before]
+        ready[n] = max((p for p in other.partners[n] if p < side.flow.count), default=-1)
+        if not other.partners[n]:
+            ready[n] = max((ready[p] for p in needs), default=-1)
+        if n in free and (place := bisect_left(regions, ready[n])) < len(regions):
+            due = other.counterparts(other.linked_after(n))[:1]
+            if all(regions[place] <= step for step in due):
+                yield from other.pair(n, [regions[place]], "region")
+
+
 def _named(side: Side, names: Names, spellings: tuple[str, ...]) -> list[int]:
     """The nodes that an end of a region may mean. A constant stands for the first node that reads it."""
     graph = side.flow.graph
@@ -61,11 +106,13 @@ def _named(side: Side, names: Names, spellings: tuple[str, ...]) -> list[int]:
     return found or (readers or [i for i in names.find_by_weight(spellings) if not side.partners[i]])[:1]
 
 
-def _flood(starts: Iterable[int], neighbours: dict[int, list[int]], free: Callable[[int], bool]) -> set[int]:
+def _flood(
+    starts: Iterable[int], neighbours: Callable[[int], list[int]], free: Callable[[int], bool]
+) -> set[int]:
     found: set[int] = set()
     pending = list(starts)
     while pending:
-        for i in neighbours.get(pending.pop(), ()):
+        for i in neighbours(pending.pop()):
             if i not in found and free(i):
                 found.add(i)
                 pending.append(i)

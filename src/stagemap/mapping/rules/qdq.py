@@ -13,6 +13,33 @@ _LOOK_BACK = 8  # nodes above a Quantize that may tell which operand it is
 
 
 @rule(Needs.EDGES)
+def integer_results(state: State) -> Proposals:
+    """What turns an integer result back into floats belongs to the operator that became integer.
+
+    MatMul   ->   DynamicQuantize -> MatMulInteger -> Cast -> Mul(scales)
+    Gather(table)   ->   Gather(integer table) -> DQ
+    """
+    b, flow = state.b, state.b.flow
+    for j in b.unlinked(Role.QUANTIZE, Role.STATIC) if not flow.compiled else ():
+        if flow.steps[j].after != ("dequantize",):
+            continue
+        node, writers = flow.nodes[j], flow.graph.writers
+        chain, above = [j], [w for name in node.inputs for w in writers.get(name, ())]
+        for w in above:
+            if flow.steps[w].after in (("cast",), ("dequantize",)) and not b.partners[w]:
+                chain.append(w)
+                above += writers.get(flow.nodes[w].inputs[0], ()) if flow.steps[w].after == ("cast",) else ()
+            elif b.partners[w] and (
+                (len(chain) > 1 and flow.heavy[w]) or flow.steps[w].computes == ("gather",)
+            ):
+                sources = [i for i in b.partners[w] if state.a.flow.steps[i].computes]
+                scales = [s for s in above if s not in chain and flow.steps[s].after == ("dequantize",)]
+                for member in (*chain, *scales):
+                    yield from b.pair(member, sources, "quantized", "matched")
+                break
+
+
+@rule(Needs.EDGES)
 def activation_quantizers(state: State) -> Proposals:
     """A Quantize is done at the end of the layer before it, and a Dequantize in each layer that reads it.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stagemap.ir import ops
-from stagemap.mapping.dataflow.graph import HUB, Dataflow
+from stagemap.mapping.dataflow.graph import Dataflow
 from stagemap.mapping.dataflow.primitives import UNLISTED
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
@@ -37,6 +37,8 @@ def unlisted_computation(state: State) -> Proposals:
             yield from a.pair(i, [made], "order", epilogue=True)
         elif hosts := [j for j in _between(made, used) if _is_open(target, j)]:
             yield from a.pair(i, hosts[:1], "order", unlisted=True, rivals=len(hosts) - 1)
+        elif made is None and a.flow.last_heavy[i] is not None:
+            continue  # the schedule holds a part of the model, which begins behind this node
         elif used is not None and (pointwise or a.flow.steps[i].computes == ("pad",)):
             later = made is None or not pointwise or target.category(used) == "attention"
             yield from a.pair(i, [used if later or made is None else made], "order")
@@ -66,21 +68,6 @@ def unlisted_movement(state: State) -> Proposals:
             host = used if onward and used is not None else made
             evidence = "quantized" if flow.role[i] is Role.QUANTIZE else "order"
             yield from a.pair(i, [host or 0], evidence, enclosed=made == used)
-
-
-@rule(Needs.SCHEDULE)
-def merged_siblings(state: State) -> Proposals:
-    """Products of one tensor may run as one step that is named after only some of them.
-
-    MatMul(x, a), MatMul(x, b)   ->   kernel(matmul)
-    """
-    a, flow = state.a, state.a.flow
-    for i in a.unlinked(Role.COMPUTE):
-        if flow.heavy[i] and len(flow.up[i]) == 1:
-            alike = (n for n in flow.down[flow.up[i][0]][:HUB] if flow.category(n) == flow.category(i))
-            hosts = {min(a.partners[n]) for n in alike if a.partners[n] and flow.up[n] == flow.up[i]}
-            if len(hosts) == 1 and state.b.flow.compiled:
-                yield from a.pair(i, hosts, "order")
 
 
 def _made(side: Side, i: int) -> int | None:

@@ -42,10 +42,24 @@ def kept_names(state: State) -> Proposals:
             yield Refusal(i, j, f"{wrong} other names have passed to different nodes")
 
 
+@rule(Needs.SCHEDULE)
+def named_results(state: State) -> Proposals:
+    """Link a step that is named after a tensor to the node that writes that tensor.
+
+    Conv -> Relu -> "r"   ->   a step that says it yields "r"
+    """
+    a, b = state.sides
+    for j in b.unlinked(Role.COMPUTE):
+        for name in b.flow.nodes[j].hints.yields:
+            yield from b.pair(j, a.flow.graph.writers.get(name, ()), "tensor", "matched")
+
+
 def _same_wiring(a: Dataflow, i: int, b: Dataflow, j: int) -> bool:
     """Whether more than the name agrees: a producer's name too, or for a constant, its tensor's."""
     if not a.feeds[i] or not b.feeds[j]:
-        return a.nodes[i].outputs == b.nodes[j].outputs and a.depends[i] == b.depends[j]
+        # A quantiser renames the result of a lookup in a table that it has quantised.
+        same_result = a.nodes[i].outputs == b.nodes[j].outputs or (a.is_table(i) and a.shape[i] == b.shape[j])
+        return same_result and a.depends[i] == b.depends[j]
     if a.feeds[i][0][1] == b.feeds[j][0][1]:
         return True
     ours = {a.nodes[p].name for p in a.up[i] if p < a.count}
