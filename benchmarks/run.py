@@ -24,6 +24,8 @@ from environments import ROOT, environment
 
 from evaluation import archives, published
 
+PAGE = ROOT / "docs" / "performance.md"
+RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=\n<!-- end of results -->)", re.DOTALL)
 BUSY = 2  # the one-minute load average; a benchmark alone stays near 1
 
 
@@ -52,17 +54,21 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--repeat", type=int, default=5, help="runs to take the median of (default: 5)")
     parser.add_argument("--against", metavar="REVISION", help="also time that revision's first picture")
+    parser.add_argument("--write", action="store_true", help="put the results into docs/performance.md")
     parser.add_argument("--no-peers", action="store_true", help="time stagemap alone")
     parser.add_argument("--no-slow-peers", action="store_true", help="skip Netron and onnx_diagnostic (6 GB)")
     parser.add_argument("--peers", type=Path, default=ROOT / ".venv-peers", help="the peers' environment")
     options = parser.parse_args()
+    if options.write and set(options.only) != set(BENCHMARKS):
+        parser.error("--write replaces the whole table, so it does not go with --only")
     # pip does this for an installed package, and so for the peers, but not for an editable one.
     compileall.compile_dir(ROOT / "src", quiet=1)
     peers = None
     if not options.no_peers and WITH_PEERS.intersection(options.only):
         peers = environment(options.peers.resolve(), ["-r", HERE / "peers.txt"])
 
-    print(f"{machine()}\n\n| Work | stagemap | Beside it |\n|---|---|---|", flush=True)
+    lines = [f"{machine()}\n\n| Work | stagemap | Beside it |\n|---|---|---|"]
+    print(lines[0], flush=True)
     rows, failures = [], []
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(
@@ -78,10 +84,13 @@ def main() -> None:
         for name in options.only:
             try:
                 for row in BENCHMARKS[name](bench):
-                    print(f"| {row.work} | {row.ours} | {row.against} |", flush=True)
+                    lines.append(f"| {row.work} | {row.ours} | {row.against} |")
+                    print(lines[-1], flush=True)
                     rows.append(row)
             except (Failed, subprocess.SubprocessError) as error:  # the other rows are still worth having
                 failures.append(f"{name}: {error}")
+    if options.write and not failures:
+        PAGE.write_text(RESULTS.sub(lambda _: "\n".join(lines), PAGE.read_text("utf-8")), "utf-8")
     print()
     for row in rows:
         if row.met is False:

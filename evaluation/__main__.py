@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from evaluation import published, scoring, suites, table
+from evaluation import gates, published, scoring, suites, table
 from evaluation.case import SPLITS
 
 
@@ -63,6 +63,8 @@ def main() -> None:
     command = commands.add_parser("table", help="print the tables of docs/evaluation.md")
     command.add_argument("--write", action="store_true", help="also put them into that page")
     command.set_defaults(act=print_tables)
+    command = commands.add_parser("record", help="make today's figures the ones that the tests hold")
+    command.set_defaults(act=lambda _: gates.record())
     command = commands.add_parser("download", help="fetch the files that others published, from GitHub")
     command.add_argument("folder", type=Path)
     command.set_defaults(act=download)

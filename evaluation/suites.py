@@ -47,7 +47,7 @@ def folders(suite: str, split: str | None = None, only: Collection[str] = ()) ->
         root = published.folder()
         found = list(root.glob("tensorrt/*/")) if root else []
     elif suite == "small":
-        found = list(archives.unpacked().glob("export/*/"))
+        found = [path.parent for path in archives.unpacked().glob("export/*/roles.csv")]
         found += [archives.unpacked() / "tensorrt-rtx" / name for name in ("bert", "resnet")]
     else:
         found = list(Path(os.environ.get(WIDE_VARIABLE) or archives.unpacked() / "wide").glob("*/"))

@@ -1,20 +1,21 @@
-"""Accuracy on the corpus, by the scorer that lies beside it."""
-
-import re
-import subprocess
-import sys
+"""Accuracy may not fall below evaluation/gates.json. After a gain, run `python -m evaluation record`."""
 
 import pytest
 
+from evaluation import gates, published
+
 
 @pytest.mark.parametrize(
-    ("arguments", "right", "wrong"),
-    [("export", 99, 0.5), ("export --blind", 98, 1), ("tensorrt", 99.5, 0.1), ("tensorrt --blind", 95, 1.5)],
+    ("run", "suite", "only"), gates.GATES, ids=[f"{run} {suite}" for run, suite, _ in gates.GATES]
 )
-def test_score(corpus, arguments, right, wrong):
-    command = [sys.executable, "-B", corpus.parent / "score.py", *arguments.split()]
-    last = subprocess.check_output(command, text=True).splitlines()[-1]
-    figures = {name: float(value) for name, value in re.findall(r"(\w+) +([\d.]+)%", last)}
-    assert figures["right"] >= right
-    assert figures["wrong"] <= wrong
-    assert figures.get("placed", 100) >= 97
+def test_no_figure_has_become_worse(run, suite, only):
+    figures = gates.measure(run, suite, only)
+    if not figures and suite == "published":
+        pytest.skip(f"needs engines that others published, with their models, in ${published.VARIABLE}")
+    assert gates.losses(figures, gates.recorded()[f"{run} {suite}"]) == []
+
+
+def test_a_loss_in_either_direction_is_noticed():
+    before = {"right": 90.0, "wrong": 2.0, "placed": 99.0}
+    assert gates.losses({"right": 95.0, "wrong": 0.0, "placed": 98.9}, before) == []
+    assert len(gates.losses({"right": 89.0, "wrong": 3.0}, before)) == 3
