@@ -141,6 +141,23 @@ def test_an_opaque_region_says_what_it_holds(tmp_path):
     assert "Inside are Conv, ArgMax" in found(model, engine).message["opaque_region"]
 
 
+def test_what_stayed_between_two_engines_is_reported_once(tmp_path):
+    nodes = [
+        made.onnx_conv("/a/Conv", "x", "t", "u"),
+        node("Identity", "/a/Identity", ["t"], "same"),
+        node("Hardmax", "/odd/Hardmax", ["same"], "s"),
+        made.onnx_conv("/b/Conv", "s", "y", "v"),
+    ]
+    model = made.model(nodes, dict.fromkeys("uv", (32, 32, 3, 3)))
+    engines = [
+        made.engine(tmp_path, [conv(f"/{name}/Conv", *ends, cites=[f"/{name}/Conv"])], name)
+        for name, ends in (("a", "xt"), ("b", "sy"))
+    ]
+    finding = found(model, *engines).loc["fallback"]
+    assert finding.module == "odd"
+    assert "No engine runs Hardmax." in finding.message
+
+
 def test_a_real_engine_hid_its_activations_behind_free_layers(corpus):
     folder = corpus / "public/jetson-torchtrt"
     first = found(folder / "test.layers.json", folder / "test.latency.json").iloc[0]

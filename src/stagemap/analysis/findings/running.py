@@ -9,6 +9,7 @@ from stagemap.ir import ops, stacks, work
 from stagemap.ir.advice import Diagnosis
 from stagemap.ir.build import Build, counted, tally
 from stagemap.ir.graph import Graph, Node
+from stagemap.ir.roles import Dependence, dependences
 
 _TINY_MS = 0.01
 _HOT = 0.03  # of the total
@@ -21,8 +22,8 @@ def fallback(build: Build) -> Diagnosis:
     fallen = sorted(
         (i for i in build.handed_back if build.nodes[i].hints.fallback), key=lambda i: -build.weight(i)
     )
-    if not fallen and build.source and build.left_behind:
-        return _left_behind([build.source.nodes[i] for i in build.left_behind])
+    if not fallen and (left := _left_work(build)):
+        return _left_behind(left)
     where = " and ".join(sorted({provider for i in fallen if (provider := build.nodes[i].provider)}))
     evidence = tally(f"{build.nodes[i].name} ({build.nodes[i].op})" for i in fallen)
     evidence += f" ran on {where}." if where else " ran in the framework."
@@ -37,6 +38,15 @@ def fallback(build: Build) -> Diagnosis:
         _REWRITE,
         always=bool(fallen),
     )
+
+
+def _left_work(build: Build) -> list[Node]:
+    """An engine also drops views, constants and checks without a trace, so these prove nothing."""
+    if not build.source:
+        return []
+    depends, nodes = dependences(build.source), build.source.nodes
+    computing = (nodes[i] for i in build.left_behind if depends[i] == Dependence.DATA)
+    return [node for node in computing if ops.node_category(node) not in ("view", "cast")]
 
 
 def _left_behind(nodes: list[Node]) -> Diagnosis:
