@@ -45,28 +45,7 @@ def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
             found[row.target].append(Part(served, 1.0, row.kind == "inserted", chance))
         else:
             found[row.target].append(Part(row.source, row.share or 0.0, False, row.probability))
-    if lineage.parents[stage] != on and on in lineage.ancestors(stage):
-        _place_through_parent(lineage, on, stage, found)
     return found
-
-
-def _place_through_parent(lineage: Lineage, on: str, stage: str, found: list[list[Part]]) -> None:
-    """Place the inserted layers whose own graph does not show what they serve, as one without edges cannot.
-
-    The Quantize at a model's input is such a layer. The Q/DQ file in between shows which node it feeds.
-    """
-    adrift = [i for i, own in enumerate(found) if len(own) == 1 and own[0].overhead and own[0].source is None]
-    if not adrift:
-        return
-    parent = lineage.ancestors(stage)[1]
-    near, far = parts(lineage, parent, stage), parts(lineage, on, parent)
-    for layer in adrift:
-        first = max(near[layer], key=lambda part: part.share)
-        if first.source is not None:
-            second = max(far[first.source], key=lambda part: part.share)
-            known = first.probability is not None and second.probability is not None
-            chance = (first.probability or 0) * (second.probability or 0) if known else None
-            found[layer] = [Part(second.source, 1.0, True, chance)]
 
 
 def check_grouping(by: str, depth: int | None, choices: tuple[str, ...] = KEYS) -> None:

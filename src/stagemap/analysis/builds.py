@@ -54,7 +54,7 @@ class Build:
 
 def stages_of(lineage: Lineage, stage: str) -> list[str]:
     """The stage, then the others that make one build with it."""
-    together = getattr(lineage, "parts", lambda name: [name])(stage)
+    together = lineage.parts(stage)
     return [stage, *(other for other in together if other != stage)]
 
 

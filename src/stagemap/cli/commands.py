@@ -57,6 +57,8 @@ def mapping(options: Namespace) -> None:
     inputs = Inputs.of(options)
     inputs.need_two_stages()
     a, b = inputs.stage(options.a or "0"), inputs.stage(options.b or "-1")
+    if options.a is None and options.b is None:
+        a, b = inputs.workspace._lineage.ends()
     columns = ["source", "target", "kind", "confidence", "source_module", "source_location"]
     header = [a, b, "kind", "confidence", "module", "location"]
     show(
