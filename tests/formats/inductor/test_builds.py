@@ -154,6 +154,14 @@ def test_another_builds_trace_does_not_time_the_log(home):
     assert list(ws.summary()["time_ms"].notna()) == [False, False, True]
 
 
+def test_a_trace_of_another_batch_size_does_not_time_the_log(home):
+    log = (home / "stack/recompiled/compile.log").read_bytes()
+    records = [r for r in re.split(rb"\n(?!\t)", log) if b'"frame_compile_id": 0' not in r]
+    with pytest.warns(StagemapWarning, match="no compilation of those kernels is given"):
+        ws = Workspace([b"\n".join(records), home / "stack/recompiled/trace.json"])
+    assert list(ws.summary()["time_ms"].notna()) == [False, False, True]
+
+
 def test_an_eager_trace_beside_a_build_is_a_stage_of_its_own(home):
     files = ("model.pt2", "compile/compile.log", "eager/marked.json", "compile/trace.json")
     ws = Workspace([home / "convnet" / name for name in files])

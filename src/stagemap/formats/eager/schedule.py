@@ -13,7 +13,7 @@ from stagemap.formats.eager.names import computed_by, in_vocabulary, only_repack
 from stagemap.formats.eager.reader import steps_of
 from stagemap.formats.eager.steps import GAP, GENERATED, Step
 from stagemap.formats.files import Content
-from stagemap.ir import ops
+from stagemap.ir import ops, work
 from stagemap.ir.graph import Graph, Hints, Node, Tensor
 from stagemap.ir.profile import Profile
 
@@ -52,6 +52,7 @@ def _build(profile: Profile) -> Graph:
     nodes = [node_of(name, step, tensors) for name, step in steps.items()]
     for (node, following), step in zip(pairwise(nodes), steps.values(), strict=False):
         if only_repacks(step.name):
+            node.does = ("reformat",)
             node.hints = Hints(kernel=True, inserted="reformat", serves=following.name)
     tool = "inductor" if any(map(is_compiled, steps.values())) else "eager"
     return Graph(tool, profile.file, nodes, tensors, level=3, facts={"producer": TOOL})
@@ -80,13 +81,10 @@ def node_of(name: str, step: Step, tensors: dict[str, Tensor]) -> Node:
     for n, (shape, dtype) in enumerate(step.operands):
         node.inputs += (f"{name}:in{n}",)
         tensors[node.inputs[-1]] = Tensor(node.inputs[-1], dtype=dtype, shape=shape)
-    dtypes = [dtype for _, dtype in step.operands if dtype]
-    node.precision = next((dtype for dtype in dtypes if "float" in dtype), dtypes[0] if dtypes else None)
+    node.precision = _precision(node, step)
     if step.result:
         node.outputs = (f"{name}:out",)
         tensors[node.outputs[0]] = Tensor(node.outputs[0], dtype=node.precision, shape=step.result)
-    if step.name.startswith("quantized::"):
-        node.precision = "int8"
     if step.module is not None:
         node.module = step.module
         node.module_class = re.sub(r"_\d+$", "", step.module.rpartition(".")[2]) or None
@@ -99,6 +97,17 @@ def node_of(name: str, step: Step, tensors: dict[str, Tensor]) -> Node:
     }
     node.attributes = {key: value for key, value in details.items() if value}
     return node
+
+
+def _precision(node: Node, step: Step) -> str | None:
+    """Operands of several types are promoted to the widest float. A cast's target is not known."""
+    if step.name.startswith("quantized::"):
+        return "int8"
+    dtypes = [dtype for _, dtype in step.operands if dtype]
+    if not dtypes or ops.node_category(node) == "cast":
+        return None
+    mixed = dtypes if ops.node_category(node) in ("elementwise", "index") else dtypes[:1]
+    return max(mixed, key=lambda dtype: ("float" in dtype, work.bits(dtype) or 0))
 
 
 def kind_of(kernel: str) -> str:

@@ -173,6 +173,7 @@ def _node(compiled: Compiled, k: int, names: list[str], prefix: str) -> Node:
             node.attributes[PREPARES] = names[work.serves]
     elif _only_copies(compiled, k):
         served = work.serves if work.serves is not None else k + 1 if k + 1 < len(names) else k - 1
+        node.does = ("reformat",)
         node.hints = Hints(kernel=True, inserted="reformat", serves=names[served] if served >= 0 else None)
     else:
         node.does = computed_by(call.name)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from stagemap.formats.eager.names import in_vocabulary, operator_of
+from stagemap.formats.eager.runs import is_product
 from stagemap.formats.eager.schedule import is_compiled
 from stagemap.formats.eager.steps import GAP, GENERATED, Step
 from stagemap.formats.inductor.compiled import Compiled
 from stagemap.formats.inductor.kernels import Interpreted, Invocation
 from stagemap.ir import ops
-from stagemap.ir.graph import Graph
+from stagemap.ir.graph import Graph, element_count
 
 Rows = list[tuple[str, Step]]
 
@@ -34,11 +36,24 @@ def plan(graphs: Sequence[Compiled], steps: dict[str, Step]) -> list[Invocation 
                 parts.append(Invocation(compiled, placed))
                 joined.update(row for row, _ in placed.values())
         parts += [Interpreted(row, step) for row, step in rows if row not in joined and step.name != GAP]
+    sizes = [fits for part in parts if isinstance(part, Invocation) for fits in _sizes_agree(part)]
+    if 2 * sum(sizes) < len(sizes):  # a build for another batch has kernels of the same names
+        return None
     # Every model has products, so the generated kernels decide where there are any.
     telling = [row for row, step in steps.items() if GENERATED.fullmatch(step.name)]
     telling = telling or [row for row, step in steps.items() if is_compiled(step) and _is_work(step)]
     known = sum(row in joined or any(steps[row].name in each.kernels for each in graphs) for row in telling)
     return parts if joined and known >= _SAME_BUILD * len(telling) else None
+
+
+def _sizes_agree(invocation: Invocation) -> Iterator[bool]:
+    """For each product whose sizes both sides know: whether its data had the size it was compiled for."""
+    compiled, graph = invocation.compiled, invocation.compiled.lowered
+    for k, (_, step) in invocation.rows.items():
+        if graph and step.operands and compiled.work[k].nodes and is_product(step.name):
+            shapes = (graph.nodes[x].shape or () for x in graph.nodes[compiled.work[k].nodes[0]].operands)
+            if size := element_count(next((shape for shape in shapes if len(shape) > 1), None)):
+                yield any(element_count(shape) == size for shape, _ in step.operands)
 
 
 def _is_work(step: Step) -> bool:
@@ -58,7 +73,10 @@ def _stretches(steps: dict[str, Step]) -> Iterator[Rows]:
 
 
 def _key(name: str) -> str:
-    return name if GENERATED.fullmatch(name) else ops.canonical(in_vocabulary(operator_of(name)))
+    if GENERATED.fullmatch(name):
+        return name
+    # The wrapper numbers a Triton kernel of the user's own, and the device does not.
+    return ops.canonical(in_vocabulary(operator_of(re.sub(r"_\d+$", "", name))))
 
 
 def _likeliest(graphs: Sequence[Compiled], rows: Rows) -> Compiled:
