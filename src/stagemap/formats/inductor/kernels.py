@@ -1,4 +1,4 @@
-"""Inductor's stage: a node for each call that the wrappers make, with the edges of the graph behind them."""
+"""Inductor's stage: a node for each call that the wrappers make."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from stagemap.formats.eager.names import computed_by, in_vocabulary, only_repack
 from stagemap.formats.eager.order import line_of
 from stagemap.formats.eager.steps import Step
 from stagemap.formats.inductor.compiled import Compiled
-from stagemap.formats.inductor.fx_text import ITEM, FxGraph, FxNode
+from stagemap.formats.inductor.edges import Edges
+from stagemap.formats.inductor.fx_text import ITEM, FxNode
 from stagemap.formats.inductor.keys import EVENT, PREPARES, SOURCES, TRACED, Traced
 from stagemap.formats.inductor.wrapper import Call
 from stagemap.formats.names import Namer
-from stagemap.ir import ops, stacks
+from stagemap.ir import stacks
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Hints, Node, Tensor
 from stagemap.ir.work import PRODUCTS
@@ -67,7 +68,7 @@ class _Builder:
         self.nodes: list[Node] = []
         self.tensors: dict[str, Tensor] = {}
         self.traced: list[Traced] = []
-        self._names, self._tensor_names = Namer(), Namer()
+        self._names = Namer()
 
     def add_step(self, part: Interpreted) -> None:
         node = schedule.node_of(self._names.unique(part.row), part.step, self.tensors)
@@ -84,7 +85,7 @@ class _Builder:
         for k, (row, _) in invocation.rows.items():
             nodes[k].attributes[EVENT] = row
         if compiled.lowered:
-            self._connect(nodes, compiled, compiled.lowered, prefix)
+            Edges(compiled.lowered, compiled.traced, self.tensors, prefix).connect(nodes, compiled)
         for k, (node, call) in enumerate(zip(nodes, compiled.calls, strict=True)):
             if not (call.is_generated or node.inputs):
                 self._add_operands(node, call, invocation.rows[k][1] if k in invocation.rows else Step(""))
@@ -101,54 +102,6 @@ class _Builder:
             operands = [data, *(Tensor(name, "weight", shape=shape) for name, shape in call.weights)]
             self.tensors.update((tensor.name, tensor) for tensor in operands)
             node.inputs = tuple(tensor.name for tensor in operands)
-
-    def _connect(self, nodes: list[Node], compiled: Compiled, graph: FxGraph, prefix: str) -> None:
-        """The wrapper reuses its buffers, so the tensors are the values of the lowered graph."""
-        written: dict[str, tuple[Node, str]] = {}  # by value: the last call that computed it, and its tensor
-        labels = _weight_labels(compiled.traced, graph)
-
-        def tensor_of(name: str) -> str | None:
-            value = graph.nodes[name]
-            if name not in written and not value.is_leaf:
-                return None
-            writer, key = written.get(name, (None, prefix + name))
-            if key not in self.tensors:
-                self.tensors[key] = tensor = _view(key, _first_result(graph, value))
-                if writer:
-                    writer.outputs += (key,)
-                else:
-                    tensor.role, tensor.label = (
-                        ("input" if labels[name] is None else "weight"),
-                        labels[name] or None,
-                    )
-            return key
-
-        for node, call, work in zip(nodes, compiled.calls, compiled.work, strict=True):
-            operands = [x for name in work.nodes for x in graph.nodes[name].operands] + work.biases
-            if not call.is_generated and ops.canonical(call.op) == "mkllinear":
-                del operands[1:2]  # the weight again, packed
-            elif call.is_generated:  # of an embedding's table it reads only a few rows
-                tables = {graph.nodes[n].operands[:1] for n in work.nodes if graph.nodes[n].op == "embedding"}
-                operands = [x for x in operands if (x,) not in tables or not graph.nodes[x].is_leaf]
-            read = {
-                x: key
-                for x in operands
-                if graph.base[x] not in work.nodes and (key := tensor_of(graph.base[x]))
-            }
-            node.inputs = tuple(dict.fromkeys(read.values()) if call.is_generated else read.values())
-            for name in (*work.biases, *work.nodes):
-                written[name] = node, self._tensor_names.unique(prefix + name)
-            if work.nodes or work.biases:
-                last = (work.nodes or work.biases)[-1]
-                tensor_of(last)
-                node.precision = _precision(graph, work.nodes or work.biases)
-            if not call.is_generated:  # a product's sizes are those of the views that it is given
-                node.input_views = tuple(
-                    _view(key, graph.nodes[x], self.tensors[key]) for x, key in read.items()
-                )
-        for name in graph.outputs:
-            if graph.base[name] in written and (key := tensor_of(graph.base[name])):
-                self.tensors[key].role = "output"
 
 
 def _node(compiled: Compiled, k: int, names: list[str], prefix: str) -> Node:
@@ -221,35 +174,3 @@ def _traced_calls(compiled: Compiled, prefix: str) -> list[Traced]:
         for name, node in graph.nodes.items()
         if not node.is_leaf and node.op != ITEM
     ]
-
-
-def _weight_labels(traced: FxGraph, lowered: FxGraph) -> dict[str, str | None]:
-    """For each leaf of the lowered graph: a weight's name, "" if that is unknown, and None for an input."""
-    labels = {name: node.label for name, node in lowered.nodes.items() if node.is_leaf}
-    ours, theirs = ([n for n in graph.nodes.values() if n.op == "placeholder"] for graph in (lowered, traced))
-    if [node.shape for node in ours] == [node.shape for node in theirs]:
-        labels |= {node.name: named.label for node, named in zip(ours, theirs, strict=True)}
-    return {name: "" if label and label.startswith("_") else label for name, label in labels.items()}
-
-
-def _first_result(graph: FxGraph, node: FxNode) -> FxNode:
-    """The node, or for one with several results the first that is used."""
-    if node.shape is not None:
-        return node
-    return graph.items.get(node.name, node)
-
-
-def _view(name: str, node: FxNode, whole: Tensor | None = None) -> Tensor:
-    tensor = Tensor(name, dtype=node.dtype, shape=node.shape)
-    if whole:
-        tensor.role, tensor.label = whole.role, whole.label
-    return tensor
-
-
-def _precision(graph: FxGraph, names: list[str]) -> str | None:
-    """The type of a product's operands, or else of the kernel's last floating-point result."""
-    nodes = [graph.nodes[name] for name in names]
-    operands = [graph.nodes[x] for node in nodes if node.category in PRODUCTS for x in node.operands[:1]]
-    dtypes = [dtype for node in (*operands, *nodes[::-1]) if (dtype := _first_result(graph, node).dtype)]
-    floats = (dtype for dtype in dtypes if "float" in dtype)
-    return None if not dtypes else dtypes[0] if operands else next(floats, dtypes[0])
