@@ -16,7 +16,7 @@ def found(*sources):
 
 
 def noop(source, result):
-    return layer(f"noop_{len(str(result))}_{result}", "NoOp", [source], [result], ms=0)
+    return layer(f"noop_{result}", "NoOp", [source], [result], ms=0)
 
 
 def relu(source, result, **keys):
@@ -26,6 +26,15 @@ def relu(source, result, **keys):
 def test_an_activation_behind_free_layers(tmp_path):
     layers = [conv("c", "x", "a", ms=0.7), noop("a", "b"), noop("b", "c"), relu("c", "y", ms=0.3)]
     assert found(made.engine(tmp_path, layers)).percent["unfused_activation"] == pytest.approx(30)
+
+
+def test_an_activation_in_two_steps_is_no_second_reader(tmp_path):
+    product = layer("times", "ElementWise", ["a", "b"], ["y"], ElementWiseOperation="PROD")
+    finding = found(made.engine(tmp_path, [conv("c", "x", "a"), relu("a", "b"), product])).loc[
+        "unfused_activation"
+    ]
+    assert finding.nodes == ["it", "times"]
+    assert "second reader" not in finding.message
 
 
 def test_an_output_behind_a_free_layer(tmp_path):
@@ -153,7 +162,9 @@ def test_what_stayed_between_two_engines_is_reported_once(tmp_path):
         made.engine(tmp_path, [conv(f"/{name}/Conv", *ends, cites=[f"/{name}/Conv"])], name)
         for name, ends in (("a", "xt"), ("b", "sy"))
     ]
-    finding = found(model, *engines).loc["fallback"]
+    table = found(model, *engines)
+    finding = table.loc["fallback"]
+    assert table.percent["hot_layer"].tolist() == pytest.approx([50, 50])
     assert finding.module == "odd"
     assert "No engine runs Hardmax." in finding.message
 

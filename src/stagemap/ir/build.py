@@ -21,7 +21,8 @@ class Build:
 
     `source` is the graph that the compiler was given, if that is at hand. `sources` lists for each layer
     the nodes of `source` whose work it does, largest share first, where the mapping is sure enough.
-    `left_behind` are the nodes of `source` that the framework still runs itself.
+    `left_behind` are the nodes of `source` that the framework still runs itself, and `elsewhere_ms` is the
+    time of the other engines, where a program was cut into several.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class Build:
         source: Graph | None,
         sources: Sequence[Sequence[int]],
         left_behind: Sequence[int] = (),
+        elsewhere_ms: float = 0.0,
     ) -> None:
+        self.elsewhere_ms = elsewhere_ms
         self.graph, self.nodes, self.advice = graph, graph.nodes, advice
         self.active = active  # the layers of one copy of the network, where the file holds several
         self.source, self.sources, self.left_behind = source, sources, left_behind
@@ -223,7 +226,9 @@ class Build:
     def total(self) -> float:
         """Of `weight`."""
         profile = self.graph.profile
-        return profile.total_ms if profile and self.is_timed else sum(map(self.weight, self.layers))
+        if profile and self.is_timed:
+            return profile.total_ms + self.elsewhere_ms
+        return sum(map(self.weight, self.layers))
 
 
 def tally(items: Iterable[object], most: int = 3) -> str:

@@ -117,7 +117,10 @@ def _build(lineage: Lineage, stage: str) -> Build:
     if not parent or lineage.graphs[parent].level >= 2:  # another build is no source
         return Build(graph, advice, active, None, [()] * len(graph.nodes))
     sources = list(map(_sure_sources, attribution.parts(lineage, parent, stage)))
-    return Build(graph, advice, active, lineage.graphs[parent], sources, _left_behind(lineage, stage))
+    others = (lineage.graphs[name].profile for name in stages_of(lineage, stage)[1:])
+    elsewhere_ms = sum(profile.total_ms for profile in others if profile)
+    source, left_behind = lineage.graphs[parent], _left_behind(lineage, stage)
+    return Build(graph, advice, active, source, sources, left_behind, elsewhere_ms)
 
 
 def _sure_sources(parts: list[attribution.Part]) -> list[int]:
@@ -198,7 +201,7 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
 
 def _total_ms(build: Build) -> float:
     """Launches cover only a little of a run, so with them a share is that of the latency."""
-    total = build.graph.profile.total_ms if build.graph.profile else 0.0
+    total = build.graph.profile.total_ms + build.elsewhere_ms if build.graph.profile else 0.0
     return max(total, measurement(build.graph).latency_ms or 0) if build.launches else total
 
 

@@ -56,10 +56,17 @@ def unfused_activation(build: Build) -> Diagnosis:
         and build.category[before[0]] in ("conv", "matmul")
         and not _has_activation(build, before[0])
     }
-    shared = sum(len(build.after(i)) > 1 or build.at_output(i) for i in producers.values())
-    kinds = tally("+".join(dict.fromkeys(build.nodes[i].operators)) for i in producers)
+    rests = {i: _rest_of_activation(build, i, producer) for i, producer in producers.items()}
+    shared = sum(
+        len(set(build.after(producer)) - rests[i]) > 1 or build.at_output(producer)
+        for i, producer in producers.items()
+    )
+    kinds = tally(
+        "+".join(dict.fromkeys(op for j in (i, *sorted(rests[i])) for op in build.nodes[j].operators))
+        for i in producers
+    )
     return Diagnosis(
-        list(producers),
+        list(set(producers).union(*rests.values())),
         "Activation or bias not fused",
         f"A convolution or product is followed by a separate pass over its result: {kinds}."
         + (f" In {shared} of them, something else reads that result too." if shared else ""),
@@ -159,6 +166,18 @@ def _is_epilogue(build: Build, layer: int) -> bool:
     rescales = "round" in steps or len({tensor.dtype for tensor in build.ends(layer)}) > 1
     inputs = {tensor.name for tensor in build.reads(layer)}
     return pointwise and len(inputs) == 1 and not rescales and not steps & {"sum", "transpose"}
+
+
+def _rest_of_activation(build: Build, first: int, producer: int) -> set[int]:
+    """The later layers of a function that runs in steps and reads its input again, as x * sigmoid(x) does."""
+    steps = [first]
+    while len(steps) < 4 and len(after := build.after(steps[-1])) == 1:
+        if build.category[after[0]] not in ("activation", "elementwise"):
+            break
+        steps.append(after[0])
+        if producer in build.before(after[0]):
+            return set(steps[1:])
+    return set()
 
 
 def _has_activation(build: Build, layer: int) -> bool:
