@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from stagemap import formats
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError, suggestion, warn
 from stagemap.formats.files import open_file
 from stagemap.formats.onnx import wire
-from stagemap.ir.graph import Graph
+from stagemap.ir.graph import Dim, Graph
 
 
 def checked(path: str | os.PathLike[str]) -> Graph:
@@ -52,6 +54,28 @@ def _weight_files(path: Path) -> set[str]:
     model = onnx.ModelProto.FromString(wire.without_weights(open_file(path).data, path.name))
     entries = (entry for tensor in _get_all_tensors(model) for entry in tensor.external_data)
     return {entry.value for entry in entries if entry.key == "location"}
+
+
+def random_inputs(path: str | os.PathLike[str], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, NDArray[Any]]:
+    """Random inputs for a model's file, with these shapes for some of them."""
+    graph = formats.load_graph(path)
+    symbols: dict[Dim, Dim] = {}
+    for name, shape in shapes.items():
+        if name not in graph.inputs:
+            raise StagemapError(
+                f"{graph.file.name} has no input {name!r}.{suggestion(name, graph.inputs)} "
+                f"It takes {', '.join(graph.inputs)}."
+            )
+        declared = shape if graph.tensors[name].shape is None else graph.tensors[name].shape or ()
+        sizes = list(zip(declared, shape, strict=False))
+        if len(declared) != len(shape) or any(isinstance(dim, int) and dim != size for dim, size in sizes):
+            raise StagemapError(f"{graph.file.name} takes {name!r} as {list(declared)}, not as {list(shape)}.")
+        symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+    tensors = dict(graph.tensors)
+    for name in graph.inputs:  # an input that shares a named size, as a mask does, follows
+        known = tensors[name].shape and tuple(symbols.get(dim, dim) for dim in tensors[name].shape or ())
+        tensors[name] = replace(tensors[name], shape=shapes.get(name, known))
+    return fitted_inputs(replace(graph, tensors=tensors), None)
 
 
 def fitted_inputs(graph: Graph, inputs: Any) -> dict[str, NDArray[Any]]:

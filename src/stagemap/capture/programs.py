@@ -43,12 +43,14 @@ def flattened(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any
 def _flat_arguments(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> list[Any]:
     from torch.utils import _pytree as pytree
 
-    args, kwargs = call
-    names = program.module_call_graph[0].signature.forward_arg_names or ()
-    order = {name: position for position, name in enumerate(names)}
-    leaves = pytree.tree_leaves((args, dict(sorted(kwargs.items(), key=lambda item: order.get(item[0], 0)))))
-    if len(leaves) != program.call_spec.in_spec.num_leaves or (order and kwargs.keys() - order.keys()):
-        wanted = names or program.graph_signature.user_inputs
+    (args, kwargs), spec = call, program.call_spec.in_spec
+    # The graph takes its inputs in the order in which they were given to torch.export.
+    positional, keywords = pytree.tree_unflatten([0] * spec.num_leaves, spec)
+    declared = program.module_call_graph[0].signature.forward_arg_names or ()
+    order = {name: position for position, name in enumerate([*declared[: len(positional)], *keywords])}
+    leaves = pytree.tree_leaves((args, [kwargs[name] for name in order if name in kwargs]))
+    if len(leaves) != spec.num_leaves or kwargs.keys() - order.keys():
+        wanted = order or program.graph_signature.user_inputs
         raise StagemapError(
             f"The inputs do not fit the program, which takes {', '.join(map(str, wanted))}. "
             "Pass them as they were passed to torch.export, or leave them out."

@@ -204,7 +204,8 @@ class Session:
         if not result.measured.outputs:
             return [f"{build.name} gave no outputs, so they were not checked against {self._expected.whose}."]
         if found := agreement.disagreement(self._expected, result.measured.outputs):
-            return [f"{build.name} does not agree with the model. {found} Its times may be of no use."]
+            hint = "A lower precision explains a few percent. More suggests a wrong build."
+            return [f"{build.name} does not agree with the model. {found} {hint}"]
         return []
 
     def _expect(self, result: Result, whose: str) -> None:

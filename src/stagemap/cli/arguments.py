@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from stagemap import __version__
-from stagemap.cli import sensitivity
+from stagemap.cli import profile, sensitivity
 from stagemap.cli.parser import Commands, Parser
 
 GROUPINGS = ("module", "location", "op", "category", "node", "class", "role", "precision")
@@ -105,6 +105,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
 
     # A command with a file of its own adds itself here, and names its function with set_defaults(run=...).
     sensitivity.add_parser(commands)
+    profile.add_parser(commands)
     return top, commands.parsers
 
 

@@ -83,7 +83,7 @@ def read(path: str | os.PathLike[str]) -> Captured:
         except StagemapError as error:
             notes.append(f"The stage {entry.name!r} cannot be read, and is left out. {error}")
     if not graphs:
-        raise StagemapError(f"No stage of the capture in {folder} can be read. Copy the whole folder again.")
+        raise StagemapError(" ".join([f"No stage of the capture in {folder} can be read.", *notes[-1:]]))
     parents = {e.name: e.parent for e in manifest.stages if e.name in graphs and e.parent in graphs}
     for message in (*notes, *(warning for entry in manifest.stages for warning in entry.warnings)):
         warn(message)

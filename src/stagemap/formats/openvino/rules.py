@@ -6,6 +6,7 @@ citing it lies upstream of what it cites, and a layer that cites nothing is a fi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from stagemap.formats.openvino import layers, names
@@ -18,6 +19,7 @@ from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.state import State
 
 _DOUBTFUL = 0.3  # the share of named products whose weights may differ in size before no name is believed
+_EXPORTED_CALL = re.compile(r"node_((?:linear|conv[123]d)(?:_\d+)?)")
 _REACH = 48  # nodes that one look upstream or downstream may visit
 
 
@@ -84,6 +86,33 @@ def _is_one_product(flow: Dataflow, j: int) -> bool:
     return flow.heavy[j] and flow.nodes[j].op != "Subgraph"
 
 
+@rule(Needs.PROGRAM)
+def exported_calls(state: State) -> Proposals:
+    """Without the ONNX file in between: its exporter names a call's last node after the call.
+
+        linear "linear_3"   ->   FullyConnected "node_linear_3"
+
+    The exporter numbers the calls after it has decomposed some, which may add others. So the numbers are
+    believed only if every name is one of the program's, with a weight of the same size.
+    """
+    a, b = state.a.flow, state.b.flow
+    pairs = [
+        (a.graph.index.get(found[1]), j)
+        for j, node in enumerate(b.nodes)
+        if _is_one_product(b, j)
+        for found in filter(None, map(_EXPORTED_CALL.fullmatch, node.hints.cites))
+    ]
+    sound = [(i, j) for i, j in pairs if i is not None and state.features.weight_sizes(i, j) > 0]
+    if len(sound) == len(pairs):
+        yield from (Candidate(i, j, "name", "matched") for i, j in sound)
+
+
+def bias_apart_from_its_convolution(pair: Pair) -> bool:
+    """A compiled convolution adds its own bias."""
+    a, i, b, j = pair[:4]
+    return a.flow.category(i) == "conv" and b.flow.is_kernel(j) and not b.flow.heavy[j]
+
+
 def norm_matched_by_light_work(pair: Pair) -> bool:
     """A norm's first link must be for its sum. An addition before it is never part of it."""
     b, j = pair.b, pair.j
@@ -119,7 +148,8 @@ def first_steps(state: State) -> Proposals:
         unlinked = [i for i in _unlinked_upstream(state, ends) if a.flow.role[i] is Role.COMPUTE]
         computing = [i for i in ends if a.flow.role[i] is Role.COMPUTE]
         choices = [*(i for i in computing if a.unclaimed[i]), *unlinked, *computing]
-        alike = [i for i in choices if overlap(a.flow.steps[i].computes, wanted)[0]]
+        key = ("sum",) if "sum" in wanted else wanted  # any addition shares a primitive with a norm
+        alike = [i for i in choices if overlap(a.flow.steps[i].computes, key)[0]]
         best = max(alike, key=lambda i: len(overlap(a.flow.steps[i].computes, wanted)[0]), default=None)
         yield from b.pair(j, [] if best is None else [best], "structure")
 
