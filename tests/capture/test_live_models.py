@@ -102,7 +102,9 @@ def test_a_decode_step_of_a_bfloat16_language_model_needs_no_glue():
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=99, num_hidden_layers=1, **sizes))
+    model = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=99, num_hidden_layers=1, **sizes)
+    )
     cache = model.to(torch.bfloat16)(torch.randint(99, (1, 7))).past_key_values
     inputs = {"input_ids": torch.tensor([[5]]), "past_key_values": cache}
 
@@ -140,7 +142,15 @@ def test_a_branch_on_the_data_is_followed_and_told():
 
 
 def test_a_program_runs_from_its_file_once_it_is_trusted(cases, capsys):
-    line = ["profile", str(cases / "export/convnet/model.pt2"), "--trust", "--runtime", "eager", "--runs", "3"]
+    line = [
+        "profile",
+        str(cases / "export/convnet/model.pt2"),
+        "--trust",
+        "--runtime",
+        "eager",
+        "--runs",
+        "3",
+    ]
     assert main([*line, "--by", "module", "--threads", "1"]) == 0
     assert "conv1" in capsys.readouterr().out
 

@@ -22,7 +22,9 @@ QUICK = {"runs": 5, "threads": 1}
 
 
 @pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
-def test_the_runtimes_that_read_onnx_run_and_none_loads_telemetry(onnx_file, batch, tmp_path, monkeypatch, capsys):
+def test_the_runtimes_that_read_onnx_run_and_none_loads_telemetry(
+    onnx_file, batch, tmp_path, monkeypatch, capsys
+):
     spy = tmp_path / "spy" / "openvino_telemetry"
     spy.mkdir(parents=True)
     (spy / "__init__.py").write_text(f"open({str(tmp_path / 'called')!r}, 'w').close()\nraise ImportError")

@@ -64,7 +64,10 @@ runs = int(flags["--iterations"])
 written = {
     "--exportLayerInfo": {"Layers": layers, "Bindings": ["x", "y"]},
     "--exportProfile": [{"count": runs}]
-    + [{"name": layer["Name"], "averageMs": i + 1, "timeMs": (i + 1) * runs} for i, layer in enumerate(layers)],
+    + [
+        {"name": layer["Name"], "averageMs": i + 1, "timeMs": (i + 1) * runs}
+        for i, layer in enumerate(layers)
+    ],
     "--exportTimes": [{"computeMs": 5, "latencyMs": 7}] * runs,
     "--exportOutput": [{"name": "y", "dimensions": "x".join(map(str, shape)), "values": values}],
 }

@@ -56,7 +56,9 @@ def _weight_files(path: Path) -> set[str]:
     return {entry.value for entry in entries if entry.key == "location"}
 
 
-def random_inputs(path: str | os.PathLike[str], shapes: Mapping[str, tuple[int, ...]]) -> dict[str, NDArray[Any]]:
+def random_inputs(
+    path: str | os.PathLike[str], shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, NDArray[Any]]:
     """Random inputs for a model's file, with these shapes for some of them."""
     graph = formats.load_graph(path)
     symbols: dict[Dim, Dim] = {}
@@ -69,7 +71,9 @@ def random_inputs(path: str | os.PathLike[str], shapes: Mapping[str, tuple[int, 
         declared = shape if graph.tensors[name].shape is None else graph.tensors[name].shape or ()
         sizes = list(zip(declared, shape, strict=False))
         if len(declared) != len(shape) or any(isinstance(dim, int) and dim != size for dim, size in sizes):
-            raise StagemapError(f"{graph.file.name} takes {name!r} as {list(declared)}, not as {list(shape)}.")
+            raise StagemapError(
+                f"{graph.file.name} takes {name!r} as {list(declared)}, not as {list(shape)}."
+            )
         symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
     tensors = dict(graph.tensors)
     for name in graph.inputs:  # an input that shares a named size, as a mask does, follows

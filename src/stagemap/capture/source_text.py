@@ -18,7 +18,7 @@ _FILE = re.compile(r'File "([^"\n]*)"')
 
 @lru_cache(maxsize=4096)
 def short_stack_trace(trace: str) -> str:
-    return _FILE.sub(lambda match: f'File "{_shown_name(match[1])}"', trace)
+    return _FILE.sub(lambda match: f'File "{shown_name(match[1])}"', trace)
 
 
 def functions(traces: Iterable[str]) -> list[dict[str, Any]]:
@@ -33,18 +33,18 @@ def functions(traces: Iterable[str]) -> list[dict[str, Any]]:
             continue
         header = re.compile(rf"\s*(async\s+)?def\s+{re.escape(function)}\b")
         first = next((i for i in reversed(range(line)) if header.match(lines[i])), None)
-        if first is None or (_shown_name(file), first + 1) in found:
+        if first is None or (shown_name(file), first + 1) in found:
             continue
         try:
             block = inspect.getblock(lines[first:])
         except (SyntaxError, tokenize.TokenError):
             continue
         if first + len(block) >= line:
-            found[_shown_name(file), first + 1] = "".join(block)
+            found[shown_name(file), first + 1] = "".join(block)
     return [{"file": file, "line": line, "text": text} for (file, line), text in sorted(found.items())]
 
 
-def _shown_name(file: str) -> str:
+def shown_name(file: str) -> str:
     """`In[3]` for a notebook's cell, whose file has a random name and does not exist."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     cell = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file)

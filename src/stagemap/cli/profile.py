@@ -45,7 +45,9 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--runs", type=int, default=20, metavar="N", help="timed runs (default: 20)")
     parser.add_argument("--warmup", type=int, default=3, metavar="N", help="runs before them (default: 3)")
-    parser.add_argument("--threads", type=int, metavar="N", help="CPU threads (default: the runtime's choice)")
+    parser.add_argument(
+        "--threads", type=int, metavar="N", help="CPU threads (default: the runtime's choice)"
+    )
     parser.add_argument("--device", help="cpu, cuda or cuda:1 (default: where the model is)")
     parser.add_argument(
         "--timeout", type=float, default=1800, metavar="SECONDS", help="for each runtime (default: 1800)"
@@ -57,7 +59,10 @@ def add_parser(commands: Commands) -> None:
         help="what a row is (default: the first of location, module and node that the file records)",
     )
     parser.add_argument(
-        "--stat", choices=("mean", "median"), default="mean", help="a layer's time over the runs (default: mean)"
+        "--stat",
+        choices=("mean", "median"),
+        default="mean",
+        help="a layer's time over the runs (default: mean)",
     )
 
 
@@ -87,7 +92,9 @@ def run(options: Namespace) -> None:
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not (found := re.fullmatch(r"(.+)[=:](\d+(?:x\d+)*)", text)):
-        raise StagemapError(f"--shape is {text!r}. Give an input's name and its sizes, as in image=1x3x224x224.")
+        raise StagemapError(
+            f"--shape is {text!r}. Give an input's name and its sizes, as in image=1x3x224x224."
+        )
     return found[1], tuple(map(int, found[2].split("x")))
 
 
@@ -96,7 +103,9 @@ def _runtimes(named: list[str] | None, settings: list[str]) -> dict[str, dict[st
     for text in named or ():
         name, _, runtime = text.rpartition("=")
         if (name or runtime) in builds:
-            raise StagemapError(f"--runtime names {name or runtime!r} twice. Name each build: NAME={runtime}.")
+            raise StagemapError(
+                f"--runtime names {name or runtime!r} twice. Name each build: NAME={runtime}."
+            )
         builds[name or runtime] = {"runtime": runtime}
     for text in settings:
         target, equals, value = text.partition("=")

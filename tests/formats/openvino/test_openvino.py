@@ -35,7 +35,9 @@ def test_a_runtime_graph_is_a_stage_with_its_times(convnet):
     path = convnet / "dynamo.runtime.xml"
     stage = stagemap.load(path)
     microseconds = sum(map(int, re.findall(r'execTimeMcs="(\d+)"', path.read_text())))
-    assert stagemap.Workspace([stage]).timings(by="node")["time_ms"].sum() == pytest.approx(microseconds / 1000)
+    assert stagemap.Workspace([stage]).timings(by="node")["time_ms"].sum() == pytest.approx(
+        microseconds / 1000
+    )
     tensors = stage.tensors.set_index("tensor")
     assert tensors.loc["x", ["role", "dtype", "shape"]].tolist() == ["input", "float32", (1, 1, 32, 32)]
     assert tensors.loc["conv1.weight", "role"] == "weight"
@@ -180,7 +182,9 @@ def test_counters_of_another_compilation_join_by_the_order_of_generated_names(fi
     timed = stagemap.load(runtime).profile
     renumbered = timed["node"].str.replace(r"^([A-Z]\w+_)(\d+)$", r"\g<1>9\2", regex=True)
     assert (renumbered != timed["node"]).sum() > 3
-    rows = [f"{name};EXECUTED;Any;jit;{ms};{ms};" for name, ms in zip(renumbered, timed["time_ms"], strict=True)]
+    rows = [
+        f"{name};EXECUTED;Any;jit;{ms};{ms};" for name, ms in zip(renumbered, timed["time_ms"], strict=True)
+    ]
     (tmp_path / "synthetic.csv").write_text(
         "\n".join(["layerName;execStatus;layerType;execType;realTime (ms);cpuTime (ms);", *rows])
     )
@@ -207,15 +211,27 @@ def test_a_folder_of_reports_is_one_build(convnet):
     ("name", "damage", "message"),
     [
         ("dynamo.runtime.xml", lambda text: text[:5000], "cut off or damaged"),
-        ("dynamo.runtime.xml", lambda text: text.replace('from-layer="0"', 'from-layer="999"'), "lacks '999'"),
+        (
+            "dynamo.runtime.xml",
+            lambda text: text.replace('from-layer="0"', 'from-layer="999"'),
+            "lacks '999'",
+        ),
         ("dynamo.runtime.xml", lambda text: text.replace('layer id="1"', 'layer id="0"'), "one id"),
         ("dynamo.runtime.xml", lambda text: text.replace("not_executed", "-5"), "no number of microseconds"),
         ("dynamo.ir.xml", lambda text: "<net><layers/></net>", "without layers"),
-        ("dynamo.ir.xml", lambda text: text.replace("<net", '<!DOCTYPE net [<!ENTITY a "b">]><net'), "dynamo"),
+        (
+            "dynamo.ir.xml",
+            lambda text: text.replace("<net", '<!DOCTYPE net [<!ENTITY a "b">]><net'),
+            "dynamo",
+        ),
         (REPORTS[0], lambda text: text[:150], "cut off or damaged"),
         (REPORTS[0], lambda text: text.replace(";0.000;", ";nan;"), "the time 'nan'"),
         ("average-json/benchmark_average_counters_report.json", str, "no time.*detailed_counters"),
-        (REPORTS[0], lambda text: "node_conv2d/With...  EXECUTED  layerType: Conv  execType: jit", "cut short"),
+        (
+            REPORTS[0],
+            lambda text: "node_conv2d/With...  EXECUTED  layerType: Conv  execType: jit",
+            "cut short",
+        ),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(convnet, tmp_path, name, damage, message):
@@ -238,4 +254,6 @@ def test_the_weights_point_to_their_model_and_may_be_cut_short(cases, tmp_path):
 def test_a_graph_may_be_gzipped_or_in_utf_16(convnet, tmp_path):
     text = (convnet / "dynamo.runtime.xml").read_text()
     (tmp_path / "runtime.xml.gz").write_bytes(gzip.compress(text.encode("utf-16")))
-    assert stagemap.load(tmp_path / "runtime.xml.gz").nodes.equals(stagemap.load(convnet / "dynamo.runtime.xml").nodes)
+    assert stagemap.load(tmp_path / "runtime.xml.gz").nodes.equals(
+        stagemap.load(convnet / "dynamo.runtime.xml").nodes
+    )
