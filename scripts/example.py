@@ -13,7 +13,7 @@ import sys
 
 from environments import ROOT, environment, is_root, run
 
-WRITE_PAGE = "import sys, stagemap; stagemap.example().to_html(sys.argv[1])"
+WRITE_PAGE = "import sys, stagemap; stagemap.example('runtimes').to_html(sys.argv[1])"
 
 
 def has_display() -> bool:

@@ -1,9 +1,11 @@
 """Profiling live PyTorch models on the real runtimes."""
 
 import copy
+import gzip
 import inspect
 import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -88,6 +90,11 @@ def test_every_runtime_puts_the_planted_line_first(tmp_path):
     assert torch.equal(image, original)
     assert image.grad is None
     assert torch_settings() == settings
+
+    for packed in (tmp_path / "run").glob("*/*.gz"):  # the files are for sharing
+        content = gzip.decompress(packed.read_bytes())
+        assert b"host_name" not in content
+        assert tempfile.gettempdir().encode() not in content, packed
 
     # On a laptop that has none of the runtimes.
     code = (

@@ -1,9 +1,11 @@
+import gzip
 import re
 from pathlib import Path
 
 import pytest
 
 import stagemap
+from evaluation.archives import LOCAL_PATH
 from stagemap import examples
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
@@ -14,11 +16,20 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 def test_an_example_is_fully_mapped(name):
     summary = stagemap.example(name).summary()
     assert (summary.mapped.dropna() > 0.95).all()
-    assert summary.time_ms.notna().sum() == (2 if name == "precisions" else 0)
+    assert summary.time_ms.notna().sum() == {"precisions": 2, "runtimes": 4}.get(name, 0)
 
 
 def test_the_default_has_the_three_stages():
     assert stagemap.example().parents == {"pytorch": None, "onnx": "pytorch", "tensorrt": "onnx"}
+
+
+def test_the_capture_shows_one_slow_line_on_every_runtime():
+    ws = stagemap.example("runtimes")
+    lines = ws.compare_all(by="location").set_index("location")
+    assert list(lines) == ["eager", "inductor", "onnxruntime", "openvino"]
+    (slowest,) = set(lines.idxmax())
+    code = (examples.folder("runtimes") / "model.py").read_text().splitlines()
+    assert "distances = " in code[int(slowest.removeprefix("model.py:")) - 1]
 
 
 @pytest.mark.parametrize("name", ["resnet-int8", "precisions"])
@@ -33,20 +44,28 @@ def test_an_unknown_name_lists_the_choices():
 
 
 def test_the_files_are_small_and_hold_no_absolute_path():
-    files = [path for path in examples.folder().parent.glob("*/*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 1_000_000
-    assert not [path.name for path in files if re.search(rb'File \\?"/', path.read_bytes())]
+    files = [path for path in examples.folder().parent.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    assert sum(path.stat().st_size for path in files) < 1_700_000
+    contents = {path: path.read_bytes() for path in files}
+    contents |= {path: gzip.decompress(data) for path, data in contents.items() if path.suffix == ".gz"}
+    assert not [path.name for path, data in contents.items() if re.search(rb'File \\?"/', data)]
+    assert not [path.name for path, data in contents.items() if LOCAL_PATH.search(data)]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_as_shipped(path, tmp_path):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     pytest.importorskip("matplotlib")
+    if path.stem == "speed-up-a-model":
+        pytest.importorskip("transformers")
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = {kind for output in outputs for kind in output.get("data", {})}
     assert "application/vnd.jupyter.widget-view+json" in kinds
-    assert ("image/png" in kinds) == (path.stem != "quickstart")
+    assert ("image/png" in kinds) == (path.stem not in ("quickstart", "map-a-tensorrt-engine"))
     assert not [output.text for output in outputs if "StagemapWarning" in output.get("text", "")]
+    if path.stem == "speed-up-a-model":  # its class lives in a cell, and so does the line that it finds
+        tables = [output["data"].get("text/html", "") for output in outputs if "data" in output]
+        assert any("In[2]:10" in table and "cosine_similarity" in table for table in tables)

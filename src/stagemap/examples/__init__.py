@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class _Example(NamedTuple):
     folder: str
-    stages: dict[str, str | tuple[str, str]]  # a graph's file, or that and its profile's
+    stages: dict[str, str | tuple[str, str]]  # a graph's file, or that and its profile's; none for a capture
     notes: str
 
 
@@ -45,6 +45,11 @@ _EXAMPLES = {
         },
         "A small classifier in FP32 and INT8, optimised and timed by ONNX Runtime on one CPU core.",
     ),
+    "runtimes": _Example(
+        "runtimes",
+        {},
+        "A small image tokenizer, timed by stagemap.profile on four runtimes, each on one CPU core.",
+    ),
 }
 
 NAMES = tuple(_EXAMPLES)
@@ -56,6 +61,7 @@ def example(name: str = "resnet") -> Workspace:
     - "resnet": a small ResNet as PyTorch, ONNX and a TensorRT engine, without timings.
     - "resnet-int8": the same, with its Q/DQ model and INT8 engine.
     - "precisions": a classifier in FP32 and INT8, with timings measured by ONNX Runtime on a CPU.
+    - "runtimes": an image tokenizer, as `stagemap.profile` timed it on four runtimes.
     """
     from stagemap.workspace.workspace import Workspace
 
@@ -65,6 +71,7 @@ def example(name: str = "resnet") -> Workspace:
             stage: here / files if isinstance(files, str) else (here / files[0], here / files[1])
             for stage, files in _EXAMPLES[name].stages.items()
         }
+        or here
     )
     workspace.notes = _EXAMPLES[name].notes
     return workspace
