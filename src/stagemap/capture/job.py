@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from stagemap.capture import arrays
 
 STEP_FILE = "steps.txt"
+_LARGEST_COUNTER = 4096  # elements
 
 
 class Measured(NamedTuple):
@@ -50,6 +51,11 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)  # the user's, for this runtime; JSON values
     imports: list[str] = field(default_factory=list)  # modules that register the program's custom operators
 
+    def __post_init__(self) -> None:
+        self._counters: list[
+            tuple[Any, Any]
+        ] = []  # the program's small integer tensors, and their first values
+
     def step(self, doing: str) -> None:
         """Say what takes the time now, as in "compiling". It is shown as progress, and after a failure."""
         with open(self.scratch / STEP_FILE, "a", encoding="utf-8") as steps:
@@ -68,7 +74,18 @@ class Job:
         from stagemap.capture.programs import load
 
         self.step("loading")
-        return load(self.model, self.device, self.threads, self.imports)
+        program, args = load(self.model, self.device, self.threads, self.imports)
+        tensors = (*args, *program.state_dict.values(), *program.constants.values())
+        self._counters = [(value, value.clone()) for value in tensors if _may_count(value)]
+        return program, args
+
+    def rewind(self) -> None:
+        """Put back the positions that a run advanced, or a static KV cache would soon be full.
+
+        Call it before each run, outside what is timed.
+        """
+        for tensor, first in self._counters:
+            tensor.copy_(first)
 
     def measure(self, run: Callable[[], Sequence[Any]]) -> Measured:
         """Warm up, then time `run`, which makes one inference without a profiler and waits for the device.
@@ -77,12 +94,15 @@ class Job:
         """
         self.step("warming up")
         outputs = [arrays.to_numpy(value) for value in run()]
+        self._counters = [(tensor, first) for tensor, first in self._counters if not tensor.equal(first)]
         for _ in range(self.warmup - 1):
+            self.rewind()
             run()
         self.step("measuring latency")
         latencies = []
         gc.collect()
         for _ in range(self.runs):
+            self.rewind()
             start = time.perf_counter()
             run()
             latencies.append((time.perf_counter() - start) * 1e3)
@@ -97,3 +117,7 @@ class Job:
         fields = json.loads(text)
         paths = {key: Path(fields[key]) for key in ("model", "folder", "scratch", "inputs") if fields[key]}
         return cls(**fields | paths)
+
+
+def _may_count(value: Any) -> bool:
+    return "int" in str(getattr(value, "dtype", "")) and value.numel() <= _LARGEST_COUNTER

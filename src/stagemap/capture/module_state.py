@@ -24,7 +24,8 @@ def borrowed(model: Any) -> Iterator[None]:
     contents = [copy.copy(container) for container in containers]
     tensors = [*model.buffers(), *(value for value in held if type(value) is torch.Tensor)]
     tensors = [tensor for tensor in tensors if not tensor.is_inference()]  # those cannot be written to here
-    with torch.inference_mode(False), torch.no_grad():
+    # Weights that were made in inference mode can be traced only there.
+    with torch.inference_mode(any(weight.is_inference() for weight in model.parameters())), torch.no_grad():
         values = [(tensor._version, tensor.clone()) for tensor in tensors]
         try:
             with random_state_kept():

@@ -62,6 +62,7 @@ def capture(job: Job) -> Result:
         )
 
     latencies = [run["latencyMs"] for run in _read(files["--exportTimes"])]
+    latencies = latencies or [*map(float, re.findall(r"\] Latency: .*?mean = ([\d.]+) ms", log)[:1])]
     outputs = {output["name"]: _array(output) for output in _read(files["--exportOutput"])}
     ordered = [outputs[name] for name in graph.outputs if name in outputs]
     device = re.search(r"Selected Device: (.+)", log)
