@@ -58,6 +58,9 @@ SAMPLES = {
     "profile alone": [BLOCKS, json.dumps(profile_rows()).encode()],
     "table": [BLOCKS, ("name,time_ms\n" + "".join(f"{n},{ms}\n" for n, ms in TIMES.items())).encode()],
     "nsight": [BLOCKS, nvtx_projection([(f":{name}", ms, 5, 0, 0) for name, ms in TIMES.items()]).encode()],
+    "eager trace": ["pytorch/stack/model.pt2", "pytorch/stack/eager/marked.json"],
+    "inductor's log": ["pytorch/decoder/model.pt2", "pytorch/decoder/compile/compile.log"],
+    "inductor's trace": ["pytorch/broken/compile/compile.log", "pytorch/broken/compile/trace.json"],
     "openvino's model": ["export/convnet/dynamo.onnx", "openvino/convnet/dynamo.ir.xml"],
     "openvino's runtime graph": ["export/convnet/dynamo.onnx", "openvino/convnet/dynamo.runtime.xml"],
     "openvino's counters": [

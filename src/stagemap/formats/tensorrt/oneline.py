@@ -8,6 +8,7 @@ from typing import Any
 
 Layer = dict[str, Any]
 
+_STRUCTURE = ("Name", "LayerType", "Inputs", "Constants", "Outputs")
 _LISTS = re.compile(r", (Inputs|Constants|Outputs): \[")
 _LIST_END = re.compile(r"(?:^ ?|\} ?)\](?=, [A-Za-z][\w/]*:|$)")
 _NAME_END = re.compile(r", (?=(?:Location|Dimensions|IOMode|Format/Datatype): )")
@@ -39,7 +40,8 @@ def detailed(line: str) -> Layer | None:
             return None
         entries = body[: end.start()].split("{ Name: ")[1:]
         layer[key] = [tensor(entry.rstrip(" ,}")) for entry in entries]
-        layer.update(_fields(body[end.end() :]))
+        # A damaged line may seem to hold a second Name or list. The first stands.
+        layer.update({k: v for k, v in _fields(body[end.end() :]).items() if k not in _STRUCTURE})
     if has_metadata:
         layer["Metadata"] = metadata.strip(" ")
     return layer if "Outputs" in layer else None
