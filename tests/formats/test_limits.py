@@ -53,6 +53,14 @@ def test_json_that_would_fill_the_memory_is_not_parsed(pack):
         Workspace([pack(MANY_OBJECTS)])
 
 
+def test_a_wide_character_counts_for_the_whole_text(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PARSED_BYTES", 10_000)
+    table = "name,time_ms\n" + "a" * 1000 + ",1\n"
+    assert len(stagemap.load(table).nodes) == 1
+    with pytest.raises(StagemapError, match="bytes of text, past the limit of 500"):
+        stagemap.load(table.replace("aa", "\N{ROCKET}", 1))
+
+
 def test_a_log_of_too_many_lines_is_not_split():
     with pytest.raises(StagemapError, match="lines, past the limit"):
         stagemap.load(b"[TRT] a" + b"\n" * 6_000_000)

@@ -76,6 +76,8 @@ def test_a_profile_that_fits_in_part_replaces_a_better_one_only_when_told_to():
     partial = profile_rows({**SLOWER, "/other/Gemm": 0.1})
     with pytest.raises(StagemapError, match="Only 3 of 4 rows"):
         ws.add(partial)
+    with pytest.raises(StagemapError, match="times only 1 nodes"):
+        ws.add(profile_rows({NAMES[0]: 1.0}))
     with pytest.warns(StagemapWarning) as caught:
         ws.set_profile("tensorrt", partial)
     assert ["replaces" in str(caught[0].message), "Only 3 of 4" in str(caught[1].message)] == [True, True]

@@ -54,7 +54,8 @@ class Content:
     def text(self) -> str:
         """All of it, decoded, with newlines as line ends."""
         limits.check_size(len(self.data), self.file.name)
-        return text.decode(self.data[:])
+        limits.check_text(data := self.data[:], self.file.name)
+        return text.decode(data)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedIOBase]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from stagemap.errors import StagemapError
 from stagemap.ir.graph import Graph
 
@@ -17,6 +19,8 @@ MAX_SHARED_EDGES = 200_000  # through tensors that several nodes write, where th
 
 # What CPython spends at most on the value that each character of JSON starts, beside the text itself.
 _BYTES_PER_MARK = {"{": 170, "[": 70, ",": 40, ":": 30, '"': 25}
+_COPIES_OF_TEXT = 5
+_WIDEST, _WIDEST_IN_UTF8 = re.compile("[\U00010000-\U0010ffff]"), re.compile(rb"[\xf0-\xf4]")
 
 
 def check_size(size: int, name: str) -> None:
@@ -30,12 +34,28 @@ def check_size(size: int, name: str) -> None:
 
 def parsed_size(text: str | bytes) -> int:
     """An upper estimate of the memory that parsing this JSON takes. `{},` grows to 24 times its size."""
-    width = 1 if text.isascii() else 4  # one wide character makes Python store them all so
     if isinstance(text, str):
         marks = sum(text.count(mark) * size for mark, size in _BYTES_PER_MARK.items())
     else:
         marks = sum(text.count(mark.encode()) * size for mark, size in _BYTES_PER_MARK.items())
-    return (1 + width) * len(text) + marks
+    return (1 + 2 * _width(text)) * len(text) + marks
+
+
+def check_text(data: bytes, name: str) -> None:
+    """Refuse to decode a text of which the readers could not hold their few copies."""
+    most = MAX_PARSED_BYTES // (_COPIES_OF_TEXT * _width(data))
+    if len(data) > most:
+        raise StagemapError(
+            f"{name} holds {len(data):,} bytes of text, past the limit of {most:,}. "
+            "Cut a log down to the part with the layers and their times."
+        )
+
+
+def _width(text: str | bytes) -> int:
+    """The bytes that Python needs for each character. One wide character makes it store them all so."""
+    if text.isascii():
+        return 1
+    return 4 if (_WIDEST.search(text) if isinstance(text, str) else _WIDEST_IN_UTF8.search(text)) else 2
 
 
 def check_parsed_size(size: int, name: str) -> None:

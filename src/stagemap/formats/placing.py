@@ -163,9 +163,8 @@ class _Placing:
             entry.reading = Reading(fit.joined(replace(stage.graph, profile=None), profile))
             entry.is_loaded = True
             return
-        found = self._fits[entry][stage]
-        if old and not entry.given_with and not found.is_same_build and not _fits_as_well(stage.graph, found):
-            raise fit.misfit(stage.graph, profile, found, _OWN_STAGE)
+        if old and not entry.given_with:
+            _check_no_worse(stage, entry, self._fits[entry][stage])
         stage.reading.graph = fit.timed(stage.graph, profile)
         entry.went_to = stage
 
@@ -260,10 +259,18 @@ def _is_twin(stage: Entry, entry: Entry) -> bool:
     return closeness(stage, entry) == 1
 
 
-def _fits_as_well(graph: Graph, found: Fit) -> bool:
-    """Whether a new profile fits the graph as well as the one that it has."""
-    old = graph.profile
-    return old is None or len(old.rows) <= found.row_share * (len(old.rows) + len(old.unmatched))
+def _check_no_worse(stage: Entry, entry: Entry, found: Fit) -> None:
+    """Unless the user names the stage, a profile does not replace one that fits much better."""
+    old = stage.graph.profile
+    assert old is not None
+    old_share = len(old.rows) / (len(old.rows) + len(old.unmatched) or 1)
+    if not found.is_same_build and found.row_share < old_share:
+        raise fit.misfit(stage.graph, entry.timings, found, _OWN_STAGE)
+    if 2 * found.matched < len(old.rows):
+        raise StagemapError(
+            f"{entry.file.name} times only {found.matched} nodes of {stage.label}, where {old.file.name} "
+            f"times {len(old.rows)}, so it does not replace that. To insist: set_profile(stage, profile)."
+        )
 
 
 def _shares_names(rows: Graph, graph: Graph) -> bool:

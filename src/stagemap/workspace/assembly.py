@@ -15,7 +15,6 @@ from stagemap.formats import Reading, folders, placing
 from stagemap.formats.entries import Entry
 from stagemap.formats.reading import FailedBuildError
 from stagemap.ir import stacks
-from stagemap.workspace import captured
 from stagemap.workspace.document import Annotation, Document, InputFile
 from stagemap.workspace.lineage import Lineage
 from stagemap.workspace.output import files_of
@@ -224,10 +223,18 @@ def _document_in(source: object) -> Document | None:
         return document
     if isinstance(source, str | os.PathLike | bytes | formats.Upload) and bundle.is_bundle(source):
         return bundle.load(source)
-    if isinstance(source, str | os.PathLike) and source and captured.is_capture(source):
-        graphs, parents, notes = captured.read(source)
-        folder = Path(os.path.expanduser(source)).absolute()
-        files = {InputFile(str(folder / captured.MANIFEST if folder.is_dir() else folder))}
-        files.update(file for graph in graphs.values() for file in files_of(Reading(graph)))
-        return Document(Lineage({}, {}).revised(graphs, dict(parents)), notes, files=frozenset(files))
-    return None
+    return _capture_in(source) if isinstance(source, str | os.PathLike) and source else None
+
+
+def _capture_in(path: str | os.PathLike[str]) -> Document | None:
+    given = Path(os.path.expanduser(path)).absolute()
+    if given.suffix != ".json" and not os.path.isdir(given):
+        return None  # and msgspec need not be imported
+    from stagemap.workspace import captured
+
+    if not captured.is_capture(path):
+        return None
+    graphs, parents, notes = captured.read(path)
+    files = {InputFile(str(given / captured.MANIFEST if given.is_dir() else given))}
+    files.update(file for graph in graphs.values() for file in files_of(Reading(graph)))
+    return Document(Lineage({}, {}).revised(graphs, dict(parents)), notes, files=frozenset(files))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import warn
 from stagemap.ir.graph import Graph
 from stagemap.workspace.document import Document
 from stagemap.workspace.lineage import Lineage
 from stagemap.workspace.stage import Stage
 
-StageKey = str | int  # a stage's name or position, or the stage
+StageKey = str | int | Stage  # a stage's name or position, or the stage
 
 
 class WorkspaceBase:
@@ -22,13 +22,8 @@ class WorkspaceBase:
     def _lineage(self) -> Lineage:
         return self._document.lineage
 
-    def _name(self, stage: StageKey | Stage) -> str:
-        if not isinstance(stage, Stage):
-            return self._lineage.resolve(stage)
-        name = stage._name_among(self._lineage.graphs)
-        if name is None:
-            raise StagemapError(f"{stage!r} is not in this workspace. Add it, or give a stage's name.")
-        return name
+    def _name(self, stage: StageKey) -> str:
+        return self._lineage.resolve(stage)
 
     def _names(self, *stages: StageKey) -> tuple[str, ...]:
         return tuple(map(self._name, stages))
