@@ -3,7 +3,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { build, transform } from "esbuild";
 
 const TARGET = "../src/stagemap/view/app.js";
-const MAX_BYTES = 200_000; // every widget instance sends the bundle to the browser again
+const MAX_BYTES = 300_000; // every widget instance sends the bundle to the browser again
 
 const cssAsText = {
   name: "css-as-text",

@@ -124,6 +124,27 @@ class App:
         shot = self.page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
         return Image.open(io.BytesIO(shot)).convert("RGB").getpixel((0, 0))
 
+    def picture_of(self, locator):
+        self.rest()
+        return Image.open(io.BytesIO(locator.screenshot())).convert("RGB")
+
+    def written(self, action):
+        """The texts that the canvas draws in answer to an action."""
+        self.rest()
+        self.page.evaluate(
+            """() => {
+              window.written = [];
+              const fillText = (window.plainFillText ??= CanvasRenderingContext2D.prototype.fillText);
+              CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+                written.push(text);
+                fillText.call(this, text, ...rest);
+              };
+            }"""
+        )
+        action()
+        self.rest()
+        return self.page.evaluate("written")
+
     def fill_of(self, stage, name):
         box = self.boxes(stage)[name]
         return self.color_at(box["x"] + 5, box["y"] + box["height"] / 2)

@@ -14,6 +14,7 @@ from jupyter_client import BlockingKernelClient
 from playwright.sync_api import expect
 
 TOKEN = "test"
+FRESH = "import stagemap; ws = stagemap.example(); view = stagemap.StageView(ws); view"
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 /**
  * What Python sends (stagemap/view/payload.py). Stages, nodes, tensors, modules, frames and stacks go by
- * position. Every link and every time in the view comes from here.
+ * position. Every link and every time in the view comes from here. tests/view/test_payload.py checks real
+ * payloads against these types.
  */
 
 export type Kind = "same" | "changed" | "fused" | "split" | "regrouped" | "removed" | "inserted" | "unknown";
@@ -13,13 +14,14 @@ export type Sparse<T> = Record<number, T | undefined>;
 
 export interface Payload {
   stages: StageData[];
-  /** One for each pair of stages, with `source` the parent where one is the other's parent. */
+  /** One from each stage's parent to it. */
   relations: Relation[];
   modules: [path: string, className: string | null][];
   frames: Frame[];
   /** Frames outermost first, the model's own among them, and its `file:line`. */
   stacks: [frames: number[], best: number, location: string][];
   profiles: ProfileData[];
+  listing: SourceFile[];
   findings: Finding[];
   comparisons: Comparison[];
   annotations: Annotation[];
@@ -28,19 +30,26 @@ export interface Payload {
 
 export interface StageData {
   name: string;
+  title: string;
   format: string;
   file: string;
   /** A compiler's output: its nodes are layers, listed in the order they run. */
   compiled: boolean;
+  /** The file gives the order in which the nodes ran, and no edges. */
+  schedule: boolean;
+  /** Of one inference, end to end. */
+  latency: Latency | null;
   parent: number | null;
   facts: Record<string, string>;
-  operations: [op: string, does: string[], category: string][];
+  operations: [op: string, does: string[], category: string, title: string][];
   types: TensorType[];
   inputs: number[];
   outputs: number[];
   nodes: {
     name: string[];
     operation: number[];
+    /** What a node without a box depends on: 0 on weights alone, 1 on shapes. A node on data has 2. */
+    dependence: number[];
     inputs: number[][];
     outputs: number[][];
     precision: (string | null)[];
@@ -49,14 +58,30 @@ export interface StageData {
     attributes: Sparse<Record<string, string>>;
     owner: Sparse<number>;
     fallback: number[];
+    provider: Sparse<string>;
+    /** The source nodes that the compiler recorded for a layer. */
+    cites: Sparse<[name: string, module: string | null][]>;
     /** The types of a node's inputs and outputs, where it sees them otherwise than `tensors.type`. */
     views: Sparse<[number[], number[]]>;
   };
   tensors: { name: string[]; role: Role[]; type: number[]; label: Sparse<string>; value: Sparse<string> };
 }
 
+export interface Latency {
+  ms: number;
+  spreadMs: number | null;
+  /** The layer profiler was on, which slows an inference. */
+  profiled: boolean;
+}
+
 export type Row = [source: number | null, target: number | null, verdict: number];
-export type Verdict = [kind: Kind, evidence: string | null, confidence: string | null, changes: string[]];
+export type Verdict = [
+  kind: Kind,
+  evidence: string | null,
+  confidence: string | null,
+  changes: string[],
+  probability: number | null,
+];
 
 export interface Relation {
   source: number;
@@ -65,19 +90,63 @@ export interface Relation {
   rows: Row[];
 }
 
-export type Hotspot = [key: string, ms: number, overheadMs: number, layers: number[], sources: number[]];
-export type Grouping = "module" | "layer" | "location" | "op";
+/** `layers` are nodes of the timed stage. `sources` are nodes of the root, except by "layer". */
+export type Hotspot = [
+  key: string,
+  ms: number,
+  overheadMs: number,
+  layers: number[],
+  sources: number[],
+  noiseMs: number | null,
+  uncertainMs: number,
+];
 
 export interface ProfileData {
   stage: number;
-  /** The stage whose nodes a hotspot's `sources` are. */
   root: number;
+  file: string;
   totalMs: number;
+  noiseMs: number | null;
   runs: number | null;
+  /** The measured milliseconds of each node. */
+  times: Sparse<number>;
   medians: Sparse<number | null>;
-  /** Milliseconds per node of each stage: measured in `stage`, carried back as an estimate in others. */
-  times: Sparse<Sparse<number>>;
-  hotspots: Record<Grouping, Hotspot[]>;
+  /** The timed layers that the compiler inserted. */
+  overhead: number[];
+  /** By source stage: each node's estimated share, and the inserted layers that the share includes. */
+  shares: Sparse<{ ms: Sparse<number>; overhead: Sparse<number[]> }>;
+  hotspots: {
+    module: Hotspot[];
+    /** By module, cut off at a depth that is the same for all builds. */
+    outline: Hotspot[];
+    layer: Hotspot[];
+    location: Hotspot[];
+    role: Hotspot[];
+    class: Hotspot[];
+    op: Hotspot[];
+    precision: Hotspot[];
+  };
+  work: [node: number, flops: number, bytes: number][];
+}
+
+export type Grouping = keyof ProfileData["hotspots"];
+
+export interface SourceFile {
+  file: string;
+  lines: SourceLine[];
+}
+
+export interface SourceLine {
+  number: number;
+  code: string;
+  function: string;
+  /** From a function that was read whole, so it has its indentation and its neighbours. */
+  whole: boolean;
+  /** The stack traces that pass through the line. */
+  stacks: number[];
+  /** For each profile: the time of the line's own operations, and of the model's code that it calls. */
+  ownMs: number[];
+  calledMs: number[];
 }
 
 export interface Finding {
@@ -96,10 +165,22 @@ export interface Side {
   ms: number | null;
 }
 
+/** b minus a. */
+export type Change = [deltaMs: number, noiseMs: number | null, verdict: "slower" | "faster" | "same" | null];
+
+export interface Total {
+  ms: [a: number | null, b: number | null];
+  change: Change | null;
+}
+
 export interface Comparison {
   a: number;
   b: number;
-  rows: { region: string; module: string | null; a: Side; b: Side; deltaMs: number | null }[];
+  rows: { region: string; module: string | null; a: Side; b: Side; change: Change | null }[];
+  layers: Total;
+  latency: Total;
+  /** Why the two builds may not be comparable. */
+  doubts: string[];
 }
 
 export interface Annotation {
@@ -115,12 +196,19 @@ export type NodeName = [stage: string, node: string | number];
 /** What a saved page or bundle keeps of the view. */
 export interface ViewState {
   selection?: NodeName[];
-  color_by?: string | null;
+  color_by?: string;
   open?: string[];
   /** A digest of the selection that `open` was made for. Any other has yet to be revealed. */
   open_for?: string;
   show_shapes?: boolean;
   show_constants?: boolean;
+  /** Whether counterparts stand level and the panes move together. */
+  level?: boolean;
+  /** Whether a download includes the model's paths and code. */
+  source_lines?: boolean;
+  tab?: string;
+  /** By stage: the device's TFLOP/s and GB/s, or 0. */
+  peaks?: Record<string, [tflops: number, gbps: number]>;
   hidden?: string[];
   timed?: string;
   /** Pane order, on a page. In a notebook it is the workspace's own. */

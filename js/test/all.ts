@@ -1,3 +1,3 @@
 import "./layout.test";
 import "./scene.test";
-import "./titles.test";
+import "./store.test";

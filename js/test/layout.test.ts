@@ -123,6 +123,18 @@ test("a deep residual chain stays straight", () => {
   assert.ok(width < 150);
 });
 
+test("an unrolled loop whose steps are all collected at its end has short routes, through no box", () => {
+  const steps = 3000;
+  const pairs = Array.from({ length: steps - 1 }, (_, i) => [i, i + 1]);
+  const collected = pairs.map(([i]) => [i, steps]);
+  const boxes = boxesOf(steps + 1);
+  const layout = layOut(boxes, edgesOf([...pairs, ...collected, [steps - 1, steps]]));
+  const [longest, rects] = [layout.routes[pairs.length], rectsOf(boxes, layout)];
+  assert.ok(layout.width < 5000 && layout.routes.every((route) => route.length < 1000));
+  assert.ok(longest[1] === rects[0].bottom && longest.at(-1) === rects[steps].top);
+  assert.ok(rects.every(({ right }) => right < longest[4]));
+});
+
 test("ports keep to the top and the bottom", () => {
   const port = (pin: Box["pin"]): Box => ({ width: 0, height: 0, pin });
   const { y, height } = layOut(

@@ -4,71 +4,35 @@ import { test } from "node:test";
 import { Diagram } from "../src/model/diagram";
 import { Model } from "../src/model/model";
 import { type Item, isOpen } from "../src/model/scene";
-import { titleOf } from "../src/model/titles";
 import { ancestorsOf } from "../src/model/tree";
-import type { StageData } from "../src/payload";
+import { chain, payloadOf } from "./payloads";
 import { seeded } from "./random";
 
 const MODULES = ["", "a", "a.x", "a.y", "a.y.0", "b", "b.0", "b.1", "c"];
 
 function randomDiagram(below: (limit: number) => number): Diagram {
   const nodes = Array.from({ length: 1 + below(80) }, (_, node) => node);
-  const tensors = [...nodes, nodes.length];
+  const stage = chain(
+    "random",
+    null,
+    nodes.map((node) => `${node}:${below(2) ? "conv" : "elementwise"}:`),
+  );
   let module = 0;
-  const stage: StageData = {
-    name: "random",
-    format: "onnx",
-    file: "random",
-    compiled: below(2) === 0,
-    parent: null,
-    facts: {},
-    operations: [
-      ["Add", [], "elementwise"],
-      ["Conv", [], "conv"],
-    ],
-    types: [["float32", [1, 8], null]],
-    inputs: [0],
-    outputs: [nodes.length],
-    nodes: {
-      name: nodes.map(String),
-      operation: nodes.map(() => below(2)),
-      inputs: nodes.map((node) =>
-        Array.from({ length: below(3) + 1 }, () =>
-          below(20) ? Math.max(0, node - below(5)) : below(tensors.length),
-        ),
-      ),
-      outputs: nodes.map((node) => [below(15) ? node + 1 : 1 + below(nodes.length)]),
-      precision: nodes.map(() => null),
-      module: nodes.map(() => {
-        if (!below(6)) module = below(MODULES.length);
-        return below(12) ? module : null;
-      }),
-      stack: nodes.map(() => null),
-      attributes: {},
-      owner: {},
-      fallback: [],
-      views: {},
-    },
-    tensors: {
-      name: tensors.map(String),
-      role: tensors.map(() => "activation"),
-      type: tensors.map(() => 0),
-      label: {},
-      value: {},
-    },
-  };
-  const none = {
-    relations: [],
-    frames: [],
-    stacks: [],
-    profiles: [],
-    findings: [],
-    comparisons: [],
-    annotations: [],
-    warnings: [],
-  };
-  const model = new Model({ stages: [stage], modules: MODULES.map((path) => [path, null]), ...none });
-  return new Diagram(model, model.stages[0], { shapes: false, constants: false });
+  stage.compiled = below(2) === 0;
+  stage.schedule = below(8) === 0;
+  stage.nodes.inputs = nodes.map((node) =>
+    Array.from({ length: below(3) + 1 }, () =>
+      below(20) ? Math.max(0, node - below(5)) : below(nodes.length + 1),
+    ),
+  );
+  stage.nodes.outputs = nodes.map((node) => [below(15) ? node + 1 : 1 + below(nodes.length)]);
+  stage.nodes.dependence = nodes.map(() => (below(8) ? 2 : 0));
+  stage.nodes.module = nodes.map(() => {
+    if (!below(6)) module = below(MODULES.length);
+    return below(12) ? module : null;
+  });
+  const model = new Model(payloadOf([stage], MODULES));
+  return new Diagram(model, model.stages[0], { shapes: false, constants: false }, 256);
 }
 
 const holds = (a: Item, b: Item) =>
@@ -81,7 +45,11 @@ test("every node has a box inside its open modules, nothing overlaps, and every 
     const below = seeded(seed);
     const diagram = randomDiagram(below);
     const { flow, tree } = diagram;
-    const scene = diagram.scene(new Set(tree.groups.filter(() => below(3)).map(({ key }) => key)));
+    const natural = diagram.scene(new Set(tree.groups.filter(() => below(3)).map(({ key }) => key)));
+    // All of this must also hold once space has been added to line the scene up with another.
+    const tops = [...new Set(natural.items.map(({ y }) => y))].sort((a, b) => a - b).filter(() => !below(3));
+    const gaps = tops.map((from, i) => ({ from, shift: 50 * i + below(50) }));
+    const scene = seed % 2 ? natural.stretched(gaps, natural.height + 50 * gaps.length) : natural;
     for (const vertex of flow.order) {
       const item = scene.itemOf(vertex) as Item;
       for (const group of ancestorsOf(tree.parentOf[vertex])) {
@@ -105,9 +73,10 @@ test("every node has a box inside its open modules, nothing overlaps, and every 
   }
 });
 
-test("a long kernel is titled by its costliest operators", () => {
-  assert.equal(titleOf(["Conv", "Add", "Relu"]), "Conv + Add + Relu");
-  assert.equal(titleOf(["Cast", "Add", "Mean", "Sub", "Mean", "Resh"]), "Add + 2×Mean + 3 more");
-  const kernel = "Add Cast Mean Sub Mul Mean Add Sqrt Div Mul Cast Mul Add Resh";
-  assert.equal(titleOf(kernel.split(" ")), "Add + LayerNorm + Reshape");
+test("a module's box, its search hit and its details count the same nodes", () => {
+  for (let seed = 0; seed < 200; seed++) {
+    const diagram = randomDiagram(seeded(seed));
+    for (const key of diagram.tree.byKey.keys())
+      assert.equal(diagram.sizeOf(key), diagram.nodesIn(key).length, `seed ${seed}`);
+  }
 });

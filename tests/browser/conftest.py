@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 from driving import PATIENCE_S, App
+from notebook_hosts import FRESH, Notebook, jupyter, write_notebook
 from playwright.sync_api import sync_playwright
 from synthetic_layers import engine, fused_blocks, two_blocks
 
@@ -69,3 +70,34 @@ def resnet(show):
 def timed(tmp_path):
     """A synthetic model and engine: two fused layers of 0.2 and 0.3 ms, and a reformat of 0.05 ms."""
     return stagemap.Workspace([two_blocks(), engine(tmp_path, fused_blocks())])
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("notebooks")
+    with jupyter(folder) as address:
+        yield address, folder
+
+
+@pytest.fixture(scope="module")
+def notebook(server, new_page):
+    """One notebook and kernel for most tests, each of which makes its own view."""
+    write_notebook(server[1] / "shared.ipynb", "", "", "\n" * 60)
+    with new_page(height=1100) as page:
+        notebook = Notebook(page, *server, "shared.ipynb")
+        notebook.faults = []
+        page.on("pageerror", lambda error: "blob:" in error.stack and notebook.faults.append(error.stack))
+        yield notebook
+        notebook.close()
+
+
+@pytest.fixture
+def lab(notebook):
+    yield notebook
+    faults, notebook.faults[:] = list(notebook.faults), []
+    assert faults == []
+
+
+@pytest.fixture
+def app(lab):
+    return lab.show(0, FRESH)

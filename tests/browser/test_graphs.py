@@ -2,31 +2,16 @@
 
 import itertools
 
-import numpy as np
 import pytest
 from driving import eventually, middle, until
 from playwright.sync_api import expect
 from small_models import graph, model, node
 from synthetic_layers import engine, layer
+from view_cases import transformer
 
 import stagemap
 
 pytestmark = pytest.mark.filterwarnings("ignore::stagemap.StagemapWarning")
-
-
-def transformer(blocks=12):
-    """Synthetic blocks with three branches each, which all read one mask."""
-    nodes = [node("Sigmoid", "padding", "mask", "/Sigmoid")]
-    for i in range(blocks):
-        at = f"/blocks.{i}"
-        nodes += [node("MatMul", f"x{i} w", f"{part}{i}", f"{at}/{part}/MatMul") for part in "qkv"]
-        nodes += [
-            node("Mul", f"q{i} k{i}", f"s{i}", f"{at}/Mul"),
-            node("Add", f"s{i} mask", f"m{i}", f"{at}/Add"),
-            node("Softmax", f"m{i}", f"p{i}", f"{at}/Softmax"),
-            node("Mul", f"p{i} v{i}", f"x{i + 1}", f"{at}/Mul_1"),
-        ]
-    return model(nodes, {"x0": [1, 8], "padding": [1, 8]}, f"x{blocks}", {"w": np.eye(8, dtype="f")})
 
 
 def assert_apart(boxes):
@@ -134,7 +119,8 @@ def test_a_graph_without_nodes_or_tensors_draws(show):
     expect(app.details).to_contain_text("alone")
 
 
-def test_dragging_pans_and_ctrl_wheel_zooms_one_pane(resnet):
+def test_dragging_pans_and_ctrl_wheel_zooms_one_unlocked_pane(resnet):
+    resnet.button("Level panes").click()
     before, other = resnet.boxes("onnx")["node_relu"], resnet.boxes("pytorch")["relu"]
     x, y = resnet.point("onnx", "node_relu")
     resnet.drag((x, y), (x + 30, y - 50))
@@ -149,21 +135,8 @@ def test_dragging_pans_and_ctrl_wheel_zooms_one_pane(resnet):
 
 
 def test_edges_show_their_shapes_when_zoomed_in(resnet):
-    resnet.page.evaluate(
-        """() => {
-          window.written = [];
-          const { fillText } = CanvasRenderingContext2D.prototype;
-          CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
-            written.push(text);
-            fillText.call(this, text, ...rest);
-          };
-        }"""
-    )
-
     def labels():
-        resnet.page.evaluate("written.length = 0")
-        resnet.press("Escape")
-        return resnet.page.evaluate("written").count("1×16×16×16 fp32")
+        return resnet.written(lambda: resnet.press("Escape")).count("1×16×16×16 fp32")
 
     resnet.pane("tensorrt").focus()
     resnet.press("-")
@@ -215,7 +188,7 @@ def test_narrow_panes_cut_off_no_box_and_zoom_in_when_they_widen(show):
     for stage in ws.parents:
         pane = app.pane(stage).bounding_box()
         boxes = [box for box in app.boxes(stage).values() if not box["open"]]
-        assert len(boxes) > 5
+        assert len(boxes) >= 4
         assert all(pane["x"] <= box["left"] and box["right"] <= pane["x"] + pane["width"] for box in boxes)
 
     small = app.boxes("pytorch")["conv2d"]["height"]

@@ -10,47 +10,15 @@ import numpy as np
 import pytest
 import small_models
 from driving import App, eventually, middle, until, words
-from notebook_hosts import Notebook, jupyter, served, write_notebook
+from notebook_hosts import FRESH, Notebook, served, write_notebook
 from playwright.sync_api import expect
 
 import stagemap
 from stagemap import examples
 
-QUICKSTART = Path(__file__).resolve().parents[2] / "notebooks" / "quickstart.ipynb"
+QUICKSTART = Path(__file__).resolve().parents[2] / "notebooks" / "map-a-tensorrt-engine.ipynb"
 FILES = examples.folder("resnet")
-FRESH = "import stagemap; ws = stagemap.example(); view = stagemap.StageView(ws); view"
 STEM = "node_Conv_95_myl0_1"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("notebooks")
-    with jupyter(folder) as address:
-        yield address, folder
-
-
-@pytest.fixture(scope="module")
-def shared(server, new_page):
-    """One notebook and kernel for most tests, each of which makes its own view."""
-    write_notebook(server[1] / "shared.ipynb", "", "", "\n" * 60)
-    with new_page(height=1100) as page:
-        notebook = Notebook(page, *server, "shared.ipynb")
-        notebook.faults = []
-        page.on("pageerror", lambda error: "blob:" in error.stack and notebook.faults.append(error.stack))
-        yield notebook
-        notebook.close()
-
-
-@pytest.fixture
-def lab(shared):
-    yield shared
-    faults, shared.faults[:] = list(shared.faults), []
-    assert faults == []
-
-
-@pytest.fixture
-def app(lab):
-    return lab.show(0, FRESH)
 
 
 def test_the_quickstart_follows_a_click_into_python_and_back(server, new_page):
@@ -260,12 +228,12 @@ def test_dragging_the_foot_sets_the_height(lab, app):
 
 
 def test_two_views_of_one_widget_agree_and_another_widget_does_not(lab):
-    first = lab.show(0, "import stagemap; view = stagemap.StageView(stagemap.example(), height=380); view")
+    first = lab.show(0, "import stagemap; view = stagemap.StageView(stagemap.example(), height=460); view")
     second = lab.show(1, "view")
     second.click("pytorch", "conv2d")
     expect(first.title).to_have_text("conv2d")
 
-    other = lab.show(1, "other = stagemap.StageView(view.workspace, height=380); other")
+    other = lab.show(1, "other = stagemap.StageView(view.workspace, height=460); other")
     other.click("pytorch", "batch_norm")
     eventually(lambda: lab.python("other.selection"), [("pytorch", "batch_norm")])
     expect(first.title).to_have_text("conv2d")

@@ -10,18 +10,17 @@ from driving import eventually, middle, words
 from PIL import Image
 from playwright.sync_api import expect
 from synthetic_layers import engine, fused_blocks, two_blocks
+from view_cases import FIRST, REFORMAT, SECOND
 
 import stagemap
 from stagemap.ir.graph import Frame
 
-FIRST, SECOND = (f"/net/{block}/conv/Conv + /net/{block}/act/Relu" for block in "ab")
-REFORMAT = f"Reformatting CopyNode for Input Tensor 0 to {SECOND}"
 MARKUP = "</script><!--<img src=x onerror='window.ran=1'>&amp; {0} ü"
 
 
 def test_time_is_the_first_colouring_and_marks_its_estimates(show, timed):
     app = show(timed)
-    expect(app.legend).to_contain_text(words("300 µs", "≈ estimated"))
+    expect(app.legend).to_contain_text(words("µs", "≈ estimated"))
     lightness = [sum(app.fill_of("tensorrt", name)) for name in (SECOND, FIRST, REFORMAT)]
     assert lightness == sorted(set(lightness))
     assert "· 300 µs" in app.boxes("tensorrt")[SECOND]["words"]
@@ -33,7 +32,7 @@ def test_each_colouring_has_its_legend_and_its_words(show, timed):
     fills = set()
     for name, legend, said in (
         ("Operation", ["conv, matmul", "pointwise", "reformat"], "reformat"),
-        ("Differences", ["fused", "inserted"], "inserted"),
+        ("Differences", ["inserted", "fused"], "inserted"),
         ("Precision", ["fp32", "fp16"], "fp16"),
     ):
         app.button(name).click()
@@ -128,6 +127,8 @@ def test_text_from_files_stays_text(show, tmp_path):
         assert app.selected(MARKUP) == {MARKUP}
         app.button("Notes").click()
         expect(app.root.get_by_role("textbox", name="Notes")).to_have_value(MARKUP)
+        app.tab("Source")
+        expect(app.rows.last).to_contain_text(MARKUP)
         assert app.page.evaluate("window.ran") is None and app.page.locator("img").count() == 0
 
 

@@ -15,7 +15,7 @@ ORDER = """
 """.split()  # noqa: SIM905
 BELOW = {
     "workspace": ("__init__", "parents", "lineage", "stage", "document", "output"),
-    "view": ("__init__", "page", "payload", "graphs", "state"),
+    "view": ("__init__", "page", "payload", "graphs", "state", "titles", "relations", "times", "listing"),
 }
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 

@@ -127,7 +127,7 @@ def test_the_page_has_the_links_and_times_of_the_tables(tmp_path):
     workspace.to_html(tmp_path / "page.html")
     payload = embedded(tmp_path / "page.html", "payload")
     stages = payload["stages"]
-    assert len(payload["relations"]) == 10
+    assert len(payload["relations"]) == len(stages) - 1
     for relation in payload["relations"]:
         a, b = stages[relation["source"]], stages[relation["target"]]
         names = a["nodes"]["name"], b["nodes"]["name"]
@@ -152,3 +152,42 @@ def test_the_page_carries_its_libraries_notices(view, tmp_path):
     text = (tmp_path / "page.html").read_text(encoding="utf-8")
     for library in ("preact", "flatbush", "d3-zoom"):
         assert re.search(f"^{library}: .*Copyright", text, re.MULTILINE)
+
+
+def test_notes_are_the_workspaces(view):
+    view.notes = "Seen."
+    assert view.workspace.notes == view.notes == "Seen."
+    with pytest.raises(StagemapError, match="must be text"):
+        view.notes = 7
+
+
+def test_an_annotation_does_not_replace_a_built_in_colouring(view, tmp_path):
+    view.workspace.annotate("onnx", {"node_relu": 1}, name="time")
+    view.color_by = "time (annotation)"
+    view.to_html(tmp_path / "page.html")
+    assert [own["name"] for own in embedded(tmp_path / "page.html", "payload")["annotations"]] == [
+        view.color_by
+    ]
+
+
+def test_it_opens_a_bundle_as_it_was_saved(view, tmp_path):
+    view.notes = "Kept."
+    view.select(view["onnx"], "node_add")
+    view.save(tmp_path / "run.stagemap")
+    again = StageView(tmp_path / "run.stagemap")
+    assert (again.notes, again.selection) == ("Kept.", [("onnx", "node_add")])
+
+
+def test_what_is_kept_of_a_stage_follows_its_name_and_goes_with_it(view, tmp_path):
+    def hidden():
+        view.to_html(tmp_path / "page.html")
+        return embedded(tmp_path / "page.html", "kept")["state"]["hidden"]
+
+    view.select("onnx", "node_add")
+    view.set_state({"_folding": {"hidden": ["onnx"]}})
+    view.workspace.rename("onnx", "export")
+    assert (hidden(), view.selection) == (["export"], [("export", "node_add")])
+    stage = view["export"]
+    view.workspace.remove("export")
+    view.workspace.add(stage, name="export")
+    assert (hidden(), view.selection) == ([], [])

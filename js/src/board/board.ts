@@ -1,47 +1,56 @@
-/** The panes together: one canvas, drawn on demand, and cameras that follow the store. */
+/** The panes together: one canvas, which is drawn on demand. */
 import { paint } from "../draw/paint";
-import { findRibbons, type Ribbon } from "../draw/ribbons";
+import { Ribbons } from "../draw/ribbons";
 import { Pen } from "../draw/text";
 import type { Theme } from "../draw/theme";
 import type { Item } from "../model/scene";
-import type { Change, Store } from "../store";
-import { findAnchor, holdAnchor, isInView, litArea, readingZoom, showing, twinOf } from "./follow";
-import { listen } from "./input";
+import type { Change, Store } from "../state/store";
+import { Cameras } from "./cameras";
+import { Follower } from "./follow";
 import { Pane } from "./pane";
+import { listen } from "./pointer";
 
 export interface BoardEvents {
   /** A frame is due. */
   stirred(): void;
-  /** A frame was drawn, and no other is due. */
-  rested(): void;
+  /** A frame was drawn. It is the `last` if no other is due. */
+  painted(last: boolean): void;
   hovered(pane: Pane, item: Item | undefined): void;
   hint(text: string): void;
   ownsWheel(): boolean;
 }
 
 export class Board {
-  panes: Pane[] = [];
   store!: Store;
   theme!: Theme;
-  readonly hint: BoardEvents["hint"];
-  readonly ownsWheel: BoardEvents["ownsWheel"];
-  private ribbons: Ribbon[][] = [];
+  readonly cameras = new Cameras();
+  /** Between each pane and the next. */
+  ribbons: Ribbons[] = [];
+  private focused: Pane | undefined;
+  private readonly follower = new Follower(this.cameras);
   private readonly pen: Pen;
   private readonly listening = new Map<Pane, AbortController>();
   private readonly observer = new ResizeObserver(() => this.measure());
   private unsubscribe = () => {};
   private request = 0;
-  /** The zoom last chosen for the panes' size. */
-  private natural = 0;
 
   constructor(
     readonly canvas: HTMLCanvasElement,
-    private readonly events: BoardEvents,
+    readonly events: BoardEvents,
   ) {
-    this.hint = events.hint;
-    this.ownsWheel = events.ownsWheel;
     this.pen = new Pen(canvas.getContext("2d", { alpha: false }) as CanvasRenderingContext2D);
     this.observer.observe(canvas);
+  }
+
+  get panes(): Pane[] {
+    return this.cameras.panes;
+  }
+
+  /** The pane that keys go to: the one with the selection, or else the one last used. */
+  get active(): Pane {
+    const selected = this.panes.filter(({ highlight }) => highlight.selected.size);
+    const choices = selected.length ? selected : this.panes;
+    return choices.find((pane) => pane === this.focused) ?? choices[0];
   }
 
   dispose(): void {
@@ -55,12 +64,20 @@ export class Board {
   show(store: Store, elements: HTMLElement[]): void {
     this.unsubscribe();
     this.store = store;
-    this.unsubscribe = store.subscribe((change) => this.follow(change));
+    this.unsubscribe = store.subscribe((change) => {
+      const stages = store.shownStages;
+      // If the panes themselves are changing, `show` comes next.
+      if (
+        stages.length === this.panes.length &&
+        this.panes.every((pane, i) => pane.diagram.stage === stages[i])
+      )
+        this.refresh(change);
+    });
     this.release(this.panes.filter((pane) => !elements.includes(pane.element)));
-    this.panes = elements.map(
+    this.cameras.panes = elements.map(
       (element) => this.panes.find((pane) => pane.element === element) ?? this.create(element),
     );
-    this.refresh(() => undefined);
+    this.refresh({ kind: "other" });
     this.measure();
   }
 
@@ -77,15 +94,27 @@ export class Board {
     this.redraw();
   }
 
-  redraw(): void {
+  private redraw(): void {
     this.events.stirred();
     this.request ||= requestAnimationFrame(() => this.paint());
   }
 
   private create(element: HTMLElement): Pane {
-    const pane = new Pane(element, () => this.redraw());
+    let carrying = false;
+    const pane = new Pane(element, (byHand) => {
+      if (byHand && !carrying) {
+        carrying = true;
+        this.cameras.carry(pane);
+        carrying = false;
+      }
+      this.redraw();
+    });
     const controller = new AbortController();
     listen(this, pane, controller.signal);
+    const remember = () => {
+      this.focused = pane;
+    };
+    element.addEventListener("focus", remember, { signal: controller.signal });
     this.listening.set(pane, controller);
     return pane;
   }
@@ -98,102 +127,32 @@ export class Board {
     }
   }
 
+  private refresh(change: Change): void {
+    const { panes, store } = this;
+    this.follower.follow(store, change);
+    this.ribbons = panes.slice(1).map((pane, i) => new Ribbons(panes[i], pane, store.options.level));
+    this.events.hovered(panes[0], undefined);
+    this.redraw();
+  }
+
   private measure(): void {
     const board = this.canvas.getBoundingClientRect();
     if (!board.width || !board.height) return; // a notebook gives no room to a cell that is scrolled away
     const fresh = this.panes.filter((pane) => !pane.frame.width);
-    const resized: Pane[] = [];
-    for (const pane of this.panes) {
+    const resized = this.panes.filter((pane) => {
       const { left, top, width, height } = pane.element.getBoundingClientRect();
-      const grown = width - pane.frame.width;
+      const grown = fresh.includes(pane) ? 0 : width - pane.frame.width;
       pane.frame = { x: left - board.left, y: top - board.top, width, height };
-      if (!grown || fresh.includes(pane)) continue;
-      pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
-      resized.push(pane);
-    }
-    const k = Math.min(...this.panes.map((pane) => pane.naturalZoom()));
-    // A pane that the user has not zoomed makes use of its new room, as in full screen.
-    for (const pane of resized.filter(({ camera }) => camera.k === this.natural && camera.k !== k)) {
-      const area = litArea(pane, k);
-      const y = (pane.camera.y * k) / pane.camera.k;
-      const watched = area && isInView(pane, area);
-      pane.jump(watched ? showing(pane, area, k, pane.frame.height / 2) : pane.centred({ x: 0, y, k }));
-    }
-    if (fresh.length || resized.length) this.natural = k;
-    for (const pane of fresh) {
-      const area = litArea(pane, k);
-      pane.jump(area ? showing(pane, area, k, pane.frame.height / 2) : pane.home(k));
-    }
+      if (grown) pane.jump({ ...pane.destination, x: pane.destination.x + grown / 2 });
+      return grown;
+    });
+    this.follower.fitRoom(fresh, resized);
     this.paint();
   }
 
-  /** Takes the store's new scenes, keeping in place what the user was looking at in each. */
-  private refresh(preferred: (pane: Pane) => Parameters<typeof findAnchor>[1]): void {
-    const diagrams = this.store.panes;
-    this.panes.forEach((pane, i) => {
-      const before = pane.scene;
-      const anchor = pane.frame.width ? findAnchor(pane, preferred(pane)) : undefined;
-      pane.refresh(this.store, diagrams[i]);
-      if (anchor && pane.scene !== before) holdAnchor(pane, anchor);
-      this.events.hovered(pane, undefined);
-    });
-    this.ribbons = this.panes.slice(1).map((pane, i) => findRibbons(this.store.model, this.panes[i], pane));
-    this.redraw();
-  }
-
-  private follow(change: Change): void {
-    const stages = this.store.panes.map((diagram) => diagram.stage);
-    if (
-      stages.length !== this.panes.length ||
-      this.panes.some((pane, i) => pane.diagram.stage !== stages[i])
-    ) {
-      return; // the panes themselves are changing: `show` comes next
-    }
-    const lead = this.panes.find((pane) => change.kind !== "other" && pane.diagram.stage === change.from);
-    const group = change.kind === "fold" ? change.group : undefined;
-    const last = this.store.selection.at(-1);
-    this.refresh((pane) => {
-      if (group) return twinOf(pane, group);
-      return last?.stage === pane.diagram.stage ? last.node : pane.highlight.nodes.values().next().value;
-    });
-    if (!this.panes[0].frame.width) return;
-    if (change.kind === "select") this.reveal(lead);
-    else if (change.kind === "fold") {
-      const eye = group && lead?.scene.itemOf(group);
-      for (const pane of this.panes) {
-        const twin = group && twinOf(pane, group);
-        const item = twin && pane.scene.itemOf(twin);
-        const { k, y } = pane.camera;
-        const level = lead && eye && item ? lead.inPane(eye).y - item.y * k : y;
-        const camera = item ? pane.centred({ x: 0, y: level, k }) : pane.tidied(pane.camera);
-        pane.glide(pane === lead ? { ...camera, y } : camera);
-      }
-    }
-  }
-
-  /** Brings the counterparts level with the selection. The pane that was clicked moves only if it must. */
-  private reveal(lead: Pane | undefined): void {
-    let eyeY = this.panes[0].frame.height / 2;
-    if (lead) {
-      const last = this.store.selection.at(-1);
-      const item = last && !this.store.module && lead.scene.itemOf(lead.diagram.drawn([last.node])[0]);
-      const area = item || litArea(lead, lead.camera.k);
-      if (!area) return;
-      const seen = lead.inPane(area);
-      const stays = isInView(lead, { ...area, height: Math.min(area.height, 20) });
-      if (!stays) lead.glide(showing(lead, area, lead.camera.k, seen.y + seen.height / 2));
-      const arrived = lead.inPane(area, lead.destination);
-      eyeY = arrived.y + arrived.height / 2;
-    }
-    for (const pane of this.panes) {
-      const k = readingZoom(pane);
-      const area = pane !== lead && litArea(pane, k);
-      if (area) pane.glide(showing(pane, area, k, eyeY));
-    }
-  }
-
   private paint(): void {
-    const moving = this.panes.filter((pane) => pane.advance()).length > 0;
+    const now = performance.now();
+    const moving = this.panes.filter((pane) => pane.advance(now)).length > 0;
     cancelAnimationFrame(this.request);
     this.request = 0;
     const { canvas, pen, panes, theme } = this;
@@ -207,6 +166,6 @@ export class Board {
     pen.context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
     paint(pen, theme, panes, this.ribbons);
     if (moving) this.redraw();
-    else this.events.rested();
+    this.events.painted(!moving);
   }
 }

@@ -1,85 +1,142 @@
-/** Where the cameras go when the selection or the folding changes. */
-import { clamp, least } from "../model/collections";
-import { READING_ZOOM } from "../model/opening";
-import { boundsOf, type Item, isOpen, type Rect } from "../model/scene";
+/** Where the cameras go when the selection, the folding or the panes' size changes. */
+import { boundsOf, type Rect } from "../model/scene";
 import type { Group } from "../model/tree";
-import type { Camera, Pane } from "./pane";
+import type { Change, Store } from "../state/store";
+import { findAnchor, holdAnchor, twinOf } from "./anchor";
+import type { Cameras } from "./cameras";
+import {
+  across,
+  CLEARANCE,
+  centred,
+  home,
+  isInView,
+  litArea,
+  naturalZoom,
+  readingZoom,
+  showing,
+  tidied,
+} from "./framing";
+import type { Pane } from "./pane";
 
-const MARGIN = 26;
+export class Follower {
+  /** The zoom last chosen for the panes' size. */
+  private natural = 0;
 
-/** Something in a pane, and where it stood before the scene changed. */
-export interface Anchor {
-  thing: Group | number;
-  rect: Rect;
-}
+  constructor(private readonly cameras: Cameras) {}
 
-/** What the user is looking at: the given thing if it is in view, else the box nearest the middle. */
-export function findAnchor(pane: Pane, preferred: Group | number | undefined): Anchor | undefined {
-  const area = pane.visibleArea();
-  const inView: Item[] = pane.scene.itemsIn(area).filter((item) => item.kind !== "stub");
-  const chosen = preferred === undefined ? undefined : pane.scene.itemOf(preferred);
-  // At the top of the graph, it is the top that stays.
-  const eyeY = area.y <= 0 ? 0 : area.y + area.height / 2;
-  const distance = (item: Item) => Math.abs(item.y - eyeY) + (isOpen(item) ? 1e6 : 0);
-  const item = chosen && inView.includes(chosen) ? chosen : least(inView, distance);
-  if (!item) return undefined;
-  const thing = item.kind !== "group" ? item.vertex : item === chosen ? (preferred as Group) : item.group;
-  return { thing, rect: pane.inPane(item) };
-}
+  /** Gives the panes the store's new scenes, and moves to what the change was about. */
+  follow(store: Store, change: Change): void {
+    const { cameras } = this;
+    const { panes } = cameras;
+    cameras.level = store.options.level;
+    const clicked = panes.find((_, i) => change.kind !== "other" && store.shownStages[i] === change.from);
+    const group = change.kind === "fold" ? change.group : undefined;
+    const last = store.selection.subject.at(-1);
+    const held = panes.filter((pane, i) => {
+      const before = pane.scene;
+      const watched = () => {
+        if (group) return twinOf(pane, group);
+        return last?.stage === pane.diagram.stage ? last.node : pane.highlight.nodes.values().next().value;
+      };
+      const anchor = pane.frame.width ? findAnchor(pane, watched()) : undefined;
+      pane.refresh(store, i);
+      if (anchor && pane.scene !== before) holdAnchor(pane, anchor);
+      return anchor;
+    });
+    const lead = clicked ?? held[0] ?? panes.find((pane) => pane.frame.width);
+    if (!lead) return;
+    cameras.carry(lead);
+    if (change.kind === "select") this.reveal(store, clicked);
+    else if (change.kind === "fold") this.settle(lead, clicked && group);
+  }
 
-/** Moves the camera so that the anchor stands where it stood. */
-export function holdAnchor(pane: Pane, { thing, rect }: Anchor): void {
-  const first = typeof thing === "number" ? thing : thing.vertices[0];
-  const item = pane.scene.itemOf(thing) ?? pane.scene.itemOf(pane.diagram.drawn([first])[0]);
-  if (!item) return;
-  const { k } = pane.camera;
-  const y = isOpen(item) ? rect.y : Math.max(rect.y, Math.min(0, rect.y + rect.height - item.height * k));
-  const heldY = rect.y < 0 && rect.height > item.height * k + 1 ? MARGIN : y;
-  pane.jump({ x: rect.x + rect.width / 2 - (item.x + item.width / 2) * k, y: heldY - item.y * k, k });
-}
+  /** After the panes were measured. `fresh` ones had no size before, and `resized` ones another width. */
+  fitRoom(fresh: Pane[], resized: Pane[]): void {
+    const { cameras } = this;
+    if (!fresh.length && !resized.length) return;
+    const k = Math.min(...cameras.panes.map(naturalZoom));
+    const old = cameras.panes.find((pane) => !fresh.includes(pane));
+    // A pane that the user has not zoomed makes use of its new room, as in full screen.
+    const unzoomed = resized.filter(({ camera }) => camera.k === this.natural && camera.k !== k);
+    this.natural = k;
+    for (const pane of cameras.level ? unzoomed.slice(0, 1) : unzoomed) {
+      const area = litArea(pane, k);
+      const y = (pane.camera.y * k) / pane.camera.k;
+      cameras.jump(pane, area && isInView(pane, area) ? showing(pane, area, k) : centred(pane, y, k));
+    }
+    if (!fresh.length) return;
+    if (cameras.level && old) cameras.jump(old, old.camera);
+    else {
+      for (const pane of cameras.level ? [this.leader() ?? fresh[0]] : fresh) {
+        const area = this.areaToShow(pane, k);
+        cameras.jump(pane, area ? showing(pane, area, k) : home(pane, k));
+      }
+    }
+  }
 
-/** The same module in another pane. */
-export function twinOf(pane: Pane, group: Group): Group | undefined {
-  const twins = pane.diagram.groupsOf(group.key);
-  return twins.includes(group) ? group : least(twins, (twin) => -twin.vertices.length);
-}
+  /** After folding: a module that was clicked stays at its height, and its twins come level with it. */
+  private settle(lead: Pane, group: Group | undefined): void {
+    const { cameras } = this;
+    const eye = group && lead.scene.itemOf(group);
+    for (const pane of cameras.level ? [lead] : cameras.panes) {
+      const twin = group && twinOf(pane, group);
+      const item = twin && pane.scene.itemOf(twin);
+      const { k, y } = pane.camera;
+      const camera =
+        eye && item ? centred(pane, lead.inPane(eye).y - item.y * k, k) : tidied(pane, pane.camera);
+      cameras.glide(pane, eye && pane === lead ? { ...camera, y } : camera);
+    }
+  }
 
-/** The lit boxes that fit in the pane together, starting from the first. */
-export function litArea(pane: Pane, k: number): Rect | undefined {
-  const { lit, selected } = pane.highlight;
-  const items = [...(selected.size ? selected : lit)];
-  if (!items.length) return undefined;
-  const room = (pane.frame.height - 2 * MARGIN) / k;
-  const whole = boundsOf(items);
-  if (whole.height <= room) return whole;
-  // Too far apart to see at once: show those around the one that takes longest.
-  const weight = (item: Item) => (pane.looks.of(item).tint?.strength ?? 0) + item.height / 100;
-  const main = least(items, (item) => -weight(item)) as Item;
-  const { y: top } = boundsOf(items.filter((item) => Math.abs(item.y - main.y) < room / 2));
-  const near = boundsOf(items.filter(({ y }) => y >= top && y < top + room));
-  return { ...near, height: Math.min(near.height, room) };
-}
+  /** Brings the counterparts level with the selection. The pane that was clicked moves only if it must. */
+  private reveal(store: Store, clicked: Pane | undefined): void {
+    const { cameras } = this;
+    let eyeY: number | undefined;
+    if (clicked) {
+      const { module, group, refs } = store.selection;
+      const last = module || group ? undefined : refs.at(-1);
+      const { k } = clicked.camera;
+      const area =
+        (last && clicked.scene.itemOf(clicked.diagram.drawn([last.node])[0])) || litArea(clicked, k);
+      if (!area) return;
+      const seen = clicked.inPane(area);
+      const stays = isInView(clicked, { ...area, height: Math.min(area.height, 20) });
+      cameras.glide(
+        clicked,
+        stays ? clicked.destination : showing(clicked, area, k, seen.y + seen.height / 2),
+      );
+      const arrived = clicked.inPane(area, clicked.destination);
+      eyeY = arrived.y + arrived.height / 2;
+    }
+    const movers = !cameras.level
+      ? cameras.panes.filter((pane) => pane !== clicked)
+      : clicked
+        ? []
+        : [this.leader()];
+    for (const pane of movers) {
+      const area = pane && this.areaToShow(pane, readingZoom(pane));
+      if (!pane || !area) continue;
+      const camera = showing(pane, area, readingZoom(pane), eyeY);
+      cameras.glide(pane, across(pane, litArea(pane, camera.k) ?? area, camera));
+    }
+  }
 
-/** A camera that shows `area` with its middle as near as possible to height `eyeY` of the pane. */
-export function showing(pane: Pane, area: Rect, k: number, eyeY: number): Camera {
-  const { width, height } = pane.frame;
-  const half = (area.height * k) / 2;
-  const middle = clamp(eyeY, MARGIN + half, height - MARGIN - half);
-  const camera = pane.centred({ x: 0, y: middle - half - area.y * k, k });
-  const seen = pane.inPane(area, camera);
-  const shift =
-    seen.width > width
-      ? width / 2 - seen.x - seen.width / 2
-      : clamp(0, 4 - seen.x, width - 4 - seen.x - seen.width);
-  return { ...camera, x: camera.x + Math.round(shift) };
-}
+  /** The pane with the selection, or else the first with a counterpart. */
+  private leader(): Pane | undefined {
+    const { panes } = this.cameras;
+    return (
+      panes.find(({ highlight }) => highlight.selected.size) ??
+      panes.find(({ highlight }) => highlight.lit.size)
+    );
+  }
 
-export function readingZoom(pane: Pane): number {
-  return pane.destination.k < 0.45 ? READING_ZOOM : pane.destination.k;
-}
-
-export function isInView(pane: Pane, area: Rect): boolean {
-  const { x, y, width, height } = pane.inPane(area, pane.destination);
-  const middle = x + width / 2;
-  return y >= 0 && y + height <= pane.frame.height && middle > 0 && middle < pane.frame.width;
+  /** A pane's lit boxes. Level panes share one height, so it takes in those of the others if they fit. */
+  private areaToShow(pane: Pane, k: number): Rect | undefined {
+    const own = litArea(pane, k);
+    if (!own || !this.cameras.level) return own;
+    return this.cameras.panes.reduce((area, other) => {
+      const both = boundsOf([area, { ...(litArea(other, k) ?? area), x: own.x, width: own.width }]);
+      return both.height * k <= pane.frame.height - 2 * CLEARANCE ? both : area;
+    }, own);
+  }
 }

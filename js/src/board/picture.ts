@@ -1,15 +1,15 @@
 /** The panes as a PNG, with the titles and the legend that the page draws outside the canvas. */
 import { paint } from "../draw/paint";
-import { findRibbons } from "../draw/ribbons";
-import { BOLD, Pen, PLAIN } from "../draw/text";
+import { Pen } from "../draw/text";
 import { fillOf } from "../draw/theme";
 import { describeStage } from "../model/describe";
+import { BOLD, PLAIN } from "../model/fonts";
 import type { Board } from "./board";
 
 const SCALE = 2;
 const LEGEND_HEIGHT = 28;
 
-export function takePicture({ canvas: screen, panes, store, theme }: Board): Promise<Blob> {
+export function takePicture({ canvas: screen, panes, ribbons, store, theme }: Board): Promise<Blob> {
   const canvas = document.createElement("canvas");
   [canvas.width, canvas.height] = [screen.clientWidth * SCALE, (screen.clientHeight + LEGEND_HEIGHT) * SCALE];
   const context = canvas.getContext("2d") as CanvasRenderingContext2D;
@@ -17,12 +17,7 @@ export function takePicture({ canvas: screen, panes, store, theme }: Board): Pro
   context.fillStyle = theme.page;
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.scale(SCALE, SCALE);
-  paint(
-    pen,
-    theme,
-    panes,
-    panes.slice(1).map((pane, i) => findRibbons(store.model, panes[i], pane)),
-  );
+  paint(pen, theme, panes, ribbons);
 
   pen.forget();
   for (const { frame, diagram } of panes) {

@@ -1,12 +1,13 @@
 /** Draws a scene's boxes, in the scene's coordinates. */
-import type { Tint } from "../model/colors";
-import { repeatText } from "../model/labels";
+import { sum } from "../model/collections";
+import { BOLD, PLAIN, SMALL, textWidth } from "../model/fonts";
 import { HEADER } from "../model/level";
 import { boundsOf, fitted, type Item, isOpen, type Rect } from "../model/scene";
 import { ancestorsOf, type Group } from "../model/tree";
-import type { Highlight, Looks } from "./look";
-import { BOLD, type Pen, PLAIN, SMALL } from "./text";
-import { fillOf, type Theme } from "./theme";
+import type { Highlight } from "./highlight";
+import type { Looks } from "./look";
+import type { Pen } from "./text";
+import { fillOf, stronger, type Theme } from "./theme";
 
 export interface Brush {
   pen: Pen;
@@ -25,6 +26,9 @@ export const TEXT_ZOOM = 0.34;
 export const CHEVRON_WIDTH = 24;
 const INSET = 10;
 const LINE = 13;
+/** In pixels: however far out, a box is this wide, and a class in a closed module's bar this long. */
+const LEAST_FAR_WIDTH = 16;
+const LEAST_MIX_WIDTH = 8;
 
 const groundOf = (group: Group, theme: Theme) => (ancestorsOf(group).length % 2 ? theme.group : theme.inner);
 
@@ -46,11 +50,13 @@ export function drawHeader(item: Item & { kind: "group" }, { pen, theme, zoom, l
   const used = pen.write(looks.of(item).figure, SMALL, theme.muted, right, item.y + 16, 70, 1);
   const room = right - left - used - CHEVRON_WIDTH - INSET;
   if (room < CHEVRON_WIDTH) return;
-  const [, width] = pen.fit(item.label.title, BOLD, room);
+  const { part } = item.group;
+  const title = part ? `${item.label.title}, part ${part.join(" of ")}` : item.label.title;
+  const [, width] = pen.fit(title, BOLD, room);
   context.fillStyle = groundOf(item.group, theme);
   context.fillRect(left + 6, item.y + 5, width + CHEVRON_WIDTH - 5, 15);
   drawChevron(context, left + 13, item.y + 12, true, theme.muted);
-  pen.write(item.label.title, BOLD, theme.text, left + CHEVRON_WIDTH - 2, item.y + 16, room);
+  pen.write(title, BOLD, theme.text, left + CHEVRON_WIDTH - 2, item.y + 16, room);
 }
 
 /** When zoomed far out, modules are named in a column beside the graph, as many as can be read. */
@@ -64,7 +70,14 @@ export function drawFarTitles(items: Item[], { pen, theme, zoom }: Brush): void 
   let free = -Infinity;
   for (const { y, label } of groups.sort((a, b) => a.y - b.y)) {
     if (y * zoom < free) continue;
-    pen.write(label.title, SMALL, theme.muted, (x + width) * zoom + 8, y * zoom + 6, 130);
+    pen.write(
+      label.title,
+      SMALL,
+      theme.muted,
+      (x + width) * zoom + 8 + LEAST_FAR_WIDTH / 2,
+      y * zoom + 6,
+      130,
+    );
     free = y * zoom + LINE;
   }
 }
@@ -78,8 +91,10 @@ export function drawBox(item: Item, brush: Brush): void {
   const pill = item.kind !== "node" && item.kind !== "group";
   const look = pill ? undefined : looks.of(item);
   if (zoom < TEXT_ZOOM) {
-    context.fillStyle = brush.highlight.lit.has(item) ? theme.accent : farFill(look?.tint, theme);
-    context.fillRect(x, y, width, height);
+    const fill = look?.tint ? fillOf(stronger(look.tint), theme) : theme.border;
+    const wide = Math.max(width, LEAST_FAR_WIDTH / zoom);
+    context.fillStyle = brush.highlight.lit.has(item) ? theme.accent : fill;
+    context.fillRect(x + (width - wide) / 2, y, wide, Math.max(height, 1 / zoom));
     return;
   }
 
@@ -101,13 +116,14 @@ export function drawBox(item: Item, brush: Brush): void {
   if (item.kind === "stub")
     pen.write(label.title, SMALL, theme.muted, x + width / 2, y + 11.5, width - 4, 0.5);
   else if (pill) {
-    const room = width - 22 - Math.min(width / 3, 7 * label.title.length);
+    const room = width - 22 - Math.min(width / 2, textWidth(label.title, PLAIN));
     const [, type] = pen.fit(label.subtitle, SMALL, room);
     const [, name] = pen.fit(label.title, PLAIN, width - type - 22);
     const start = x + (width - name - type - (type ? 6 : 0)) / 2;
     pen.write(label.title, PLAIN, theme.text, start, y + 15, width - type - 22);
     pen.write(label.subtitle, SMALL, theme.muted, start + name + 6, y + 15, room);
   } else drawWords(item, brush, rect);
+  if (look?.doubtful) drawDoubt(x, y + 12, brush);
   if (label.tag) drawTag(label.tag, x + width - 5, y + height - 1, brush);
 }
 
@@ -120,14 +136,23 @@ function drawTag(text: string, right: number, top: number, { pen, theme }: Brush
   pen.write(text, SMALL, theme.muted, right - 5, top + 10.5, 80, 1);
 }
 
-function farFill(tint: Tint | undefined, theme: Theme): string {
-  return tint ? fillOf({ hue: tint.hue, strength: Math.min(1, tint.strength + 0.25) }, theme) : theme.border;
+/** A question mark on the left edge, for a node whose link to its source is doubtful. */
+function drawDoubt(x: number, y: number, { pen, theme }: Brush): void {
+  const { context } = pen;
+  context.beginPath();
+  context.arc(x, y, 6.5, 0, 2 * Math.PI);
+  context.fillStyle = theme.mark;
+  context.fill();
+  context.strokeStyle = theme.wire;
+  context.lineWidth = 1;
+  context.stroke();
+  pen.write("?", SMALL, theme.text, x, y + 3.5, 12, 0.5);
 }
 
 function drawWords(item: Item, { pen, theme, looks }: Brush, { x, y, width, height }: Rect): void {
   const { context } = pen;
   const { label } = item;
-  const { figure, mix, tint } = looks.of(item);
+  const { figure, remark, mix = [], tint } = looks.of(item);
   const { stage } = looks.diagram;
   const quiet = (tint?.strength ?? 0) > 0.4 ? theme.text : theme.muted;
   const right = x + width - INSET + 1;
@@ -135,12 +160,14 @@ function drawWords(item: Item, { pen, theme, looks }: Brush, { x, y, width, heig
   if (item.kind === "group") {
     drawChevron(context, x + 13, y + 12, false, theme.text);
     left = x + CHEVRON_WIDTH - 2;
+    const lengths = mix.map(([, part]) => Math.max(LEAST_MIX_WIDTH, part * width));
+    const scale = (width - 12) / sum(lengths, (length) => length);
     let start = x + 6;
-    for (const [hue, part] of mix) {
+    mix.forEach(([hue], i) => {
       context.fillStyle = hue;
-      context.fillRect(start, y + height - 3, part * (width - 12), 2.5);
-      start += part * (width - 12);
-    }
+      context.fillRect(start, y + height - 3.5, lengths[i] * scale, 3);
+      start += lengths[i] * scale;
+    });
   }
   const nodes = item.kind === "group" ? item.group.vertices : [item.vertex];
   if (stage.fallback.size && nodes.some((node) => stage.fallback.has(node))) {
@@ -157,8 +184,7 @@ function drawWords(item: Item, { pen, theme, looks }: Brush, { x, y, width, heig
     1,
   );
   pen.write(label.title, BOLD, theme.text, left, y + 16, right - left - used - (used ? 5 : 0));
-  const repeat = item.kind === "group" ? repeatText(item.group) : "";
-  const badge = pen.write(repeat, SMALL, quiet, right, y + 29.5, 70, 1);
+  const badge = pen.write(remark, SMALL, quiet, right, y + 29.5, width / 2, 1);
   pen.write(label.subtitle, SMALL, quiet, x + INSET, y + 29.5, width - 2 * INSET - badge + (badge ? -4 : 4));
 }
 
@@ -179,9 +205,10 @@ function outline(
   }
   context.strokeStyle = lit || item === hovered ? theme.accent : color;
   context.lineWidth = lit ? 2 * thin : thin;
-  if (dashed) context.setLineDash([4, 3]);
+  const dash = highlight.doubtful.has(item) ? [2, 2.5] : dashed && [4, 3];
+  if (dash) context.setLineDash(dash);
   context.stroke();
-  if (dashed) context.setLineDash([]);
+  if (dash) context.setLineDash([]);
 }
 
 function drawChevron(

@@ -1,8 +1,8 @@
 /** A strip beside each pane: the whole graph from top to bottom, with the part in view framed. */
 import type { Pane } from "../board/pane";
-import { least } from "../model/collections";
+import { groupBy, least } from "../model/collections";
 import { isOpen, type Rect } from "../model/scene";
-import { fillOf, type Theme } from "./theme";
+import { fillOf, stronger, type Theme } from "./theme";
 
 const MINIMAP_WIDTH = 14;
 const MARGIN = 4;
@@ -19,9 +19,9 @@ export class Minimap {
   private drawnFor: unknown[] = [];
 
   draw(context: CanvasRenderingContext2D, pane: Pane, theme: Theme): void {
-    const { level } = pane.scene;
+    const { height } = pane.scene;
     const seen = pane.visibleArea();
-    if (seen.y <= 0 && seen.y + seen.height >= level.height) return;
+    if (seen.y <= 0 && seen.y + seen.height >= height) return;
     const strip = minimapRect(pane);
     const inputs = [pane.scene, pane.looks, pane.highlight, theme, strip.height, devicePixelRatio];
     if (inputs.some((input, i) => input !== this.drawnFor[i])) this.render(pane, strip, theme);
@@ -30,7 +30,7 @@ export class Minimap {
     context.fillRect(strip.x, strip.y, strip.width, strip.height);
     context.drawImage(this.picture, strip.x, strip.y, strip.width, strip.height);
 
-    const scale = strip.height / level.height;
+    const scale = strip.height / height;
     const top = Math.min(strip.height - 5, Math.max(0, seen.y * scale));
     const bottom = Math.max(top + 5, Math.min(strip.height, (seen.y + seen.height) * scale));
     context.beginPath();
@@ -45,19 +45,18 @@ export class Minimap {
     picture.width = Math.ceil(strip.width * devicePixelRatio);
     picture.height = Math.max(1, Math.ceil(strip.height * devicePixelRatio));
     const context = picture.getContext("2d") as CanvasRenderingContext2D;
-    const scale = picture.height / scene.level.height;
-    // Many boxes may fall on one row of pixels. The strongest colour wins, so no hotspot is lost.
-    const rows = new Map<number, typeof scene.items>();
-    for (const item of scene.items) {
-      if (isOpen(item) || item.kind === "stub") continue;
-      const row = Math.floor(item.y * scale);
-      (rows.get(row) ?? rows.set(row, []).get(row))?.push(item);
-    }
-    for (const [row, items] of rows) {
-      const item = least(items, (own) => -(looks.of(own).tint?.strength ?? 0)) ?? items[0];
+    const scale = picture.height / scene.height;
+    // Many boxes may fall on one row of pixels. The most remarkable is drawn last, so that it is not lost.
+    const solid = scene.items.filter(
+      (item) => item.kind === "node" || (item.kind === "group" && !isOpen(item)),
+    );
+    const rows = groupBy(solid, (item) => Math.floor(item.y * scale));
+    const winners = [...rows.values()].map((items) => least(items, (own) => -looks.of(own).rank) ?? items[0]);
+    for (const item of winners.sort((a, b) => looks.of(a).rank - looks.of(b).rank)) {
       const { tint } = looks.of(item);
-      context.fillStyle = tint ? fillOf(tint, theme) : theme.line;
-      context.fillRect(0, row, picture.width, Math.ceil((item.height + GAP) * scale));
+      context.fillStyle = tint ? fillOf(stronger(tint), theme) : theme.line;
+      const height = Math.max(2 * devicePixelRatio, Math.ceil((item.height + GAP) * scale));
+      context.fillRect(0, Math.floor(item.y * scale), picture.width, height);
     }
     context.fillStyle = theme.accent;
     for (const item of highlight.lit) {

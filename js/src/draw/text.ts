@@ -1,9 +1,4 @@
 import { cached } from "../model/collections";
-import { FONT } from "./theme";
-
-export const BOLD = `600 12px ${FONT}`;
-export const PLAIN = `11px ${FONT}`;
-export const SMALL = `10px ${FONT}`;
 
 const MAX_REMEMBERED = 5000;
 

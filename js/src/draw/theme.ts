@@ -1,5 +1,5 @@
 import { cached } from "../model/collections";
-import type { Tint } from "../model/colors";
+import type { Tint } from "../model/palette";
 
 const LIGHT = {
   page: "#ffffff",
@@ -37,8 +37,6 @@ const DARK: Theme = {
   bad: "#ff9d66",
 };
 
-export const FONT = 'Inter, system-ui, -apple-system, "Segoe UI", Roboto, sans-serif';
-
 export const isDark = (theme: Theme) => theme === DARK;
 
 const fills = new Map<string, string>();
@@ -56,6 +54,12 @@ export function fillOf(tint: Tint | undefined, theme: Theme): string {
     return `rgb(${mixed.join()})`;
   });
 }
+
+/** For a mark too small to show a pale tint. */
+export const stronger = ({ hue, strength }: Tint): Tint => ({
+  hue,
+  strength: Math.min(1, strength * 1.3 + 0.1),
+});
 
 const SYSTEM_DARK = "(prefers-color-scheme: dark)";
 

@@ -1,8 +1,8 @@
+import { SMALL } from "../model/fonts";
 import { formatShape, shortType } from "../model/format";
 import type { Wire } from "../model/scene";
 import type { Tensor } from "../model/stage";
 import { type Brush, TEXT_ZOOM } from "./boxes";
-import { SMALL } from "./text";
 
 /** From this zoom on, an edge shows its shape if that is new; from the next, always. */
 const LABEL_ZOOM = 0.9;

@@ -1,18 +1,29 @@
 /** The host of a saved page (stagemap/view/page.py). */
 import type { Payload, ViewState } from "../payload";
-import type { Host } from "./host";
+import { Emitter } from "../state/emitter";
+import type { Host, HostChange } from "./host";
 
 const textOf = (id: string) => document.getElementById(id)?.textContent ?? "";
 const toJson = (value: unknown) => JSON.stringify(value).replaceAll("<", "\\u003c");
 
-export class PageHost implements Host {
+export class PageHost extends Emitter<HostChange> implements Host {
   state: ViewState;
-  notes: string;
+  private text: string;
 
   constructor() {
+    super();
     const kept = JSON.parse(textOf("stagemap-kept"));
     this.state = kept.state;
-    this.notes = kept.notes;
+    this.text = kept.notes;
+  }
+
+  get notes(): string {
+    return this.text;
+  }
+
+  set notes(text: string) {
+    this.text = text;
+    this.emit("other");
   }
 
   async payload(): Promise<Payload> {
@@ -30,7 +41,5 @@ export class PageHost implements Host {
     return new Blob([`<!doctype html>\n${copy.outerHTML}`], { type: "text/html" });
   }
 
-  watch(): () => void {
-    return () => {};
-  }
+  dispose(): void {}
 }

@@ -1,6 +1,7 @@
 /** The host in a notebook: the traits of stagemap/view/widget.py. */
 import type { Payload, ViewState } from "../payload";
-import type { Host } from "./host";
+import { Emitter } from "../state/emitter";
+import type { Host, HostChange } from "./host";
 import { Kernel } from "./kernel";
 
 /** The part of anywidget's model that is used. */
@@ -22,12 +23,27 @@ const TRAITS = {
   height: "other",
 } as const;
 
-export class WidgetHost implements Host {
+export class WidgetHost extends Emitter<HostChange> implements Host {
   readonly kernel: Kernel;
+  private readonly watched: [event: string, listener: (...values: never[]) => void][];
   private writing = false;
+  /** Notes that were typed here. They stand in for the trait until it has caught up with them. */
+  private draft: { text: string; saved: boolean } | undefined;
 
   constructor(private readonly model: WidgetModel) {
+    super();
     this.kernel = new Kernel(model);
+    this.watched = Object.entries(TRAITS).map(([trait, what]) => [
+      `change:${trait}`,
+      () => this.writing || this.emit(what),
+    ]);
+    this.watched.push(["msg:custom", this.kernel.receive], ["change:_notes", () => this.dropDraft()]);
+    for (const [event, listener] of this.watched) model.on(event, listener);
+  }
+
+  dispose(): void {
+    for (const [event, listener] of this.watched) this.model.off(event, listener);
+    this.kernel.dispose();
   }
 
   get height(): number {
@@ -36,14 +52,31 @@ export class WidgetHost implements Host {
 
   set height(height: number) {
     this.write({ height });
+    this.emit("other");
   }
 
   get notes(): string {
-    return this.model.get("_notes");
+    return this.draft?.text ?? this.model.get("_notes");
   }
 
-  set notes(_notes: string) {
-    this.write({ _notes });
+  /**
+   * Notes go as requests, which keep their order. While a kernel is busy, Jupyter holds back all but the
+   * first change of a trait, so a download or the next cell would overtake them.
+   */
+  set notes(text: string) {
+    const draft = { text, saved: false };
+    this.draft = draft;
+    const confirm = () => {
+      draft.saved = true;
+      this.dropDraft();
+    };
+    const tell = () => this.emit("other");
+    this.kernel.ask("set_notes", { text }).then(confirm).then(tell, tell);
+    tell();
+  }
+
+  get notesPending(): boolean {
+    return this.draft?.saved === false;
   }
 
   get state(): ViewState {
@@ -64,20 +97,12 @@ export class WidgetHost implements Host {
     this.write({ _folding, selection, color_by });
   }
 
-  page(state: ViewState, sourceLines: boolean): Promise<Blob> {
-    return this.kernel.download("page", state, sourceLines);
+  page(state: ViewState): Promise<Blob> {
+    return this.kernel.download("page", state);
   }
 
-  watch(changed: Parameters<Host["watch"]>[0]): () => void {
-    const listeners = Object.entries(TRAITS).map(([trait, what]): [string, (...values: never[]) => void] => [
-      `change:${trait}`,
-      () => this.writing || changed(what),
-    ]);
-    listeners.push(["msg:custom", this.kernel.receive]);
-    for (const [event, listener] of listeners) this.model.on(event, listener);
-    return () => {
-      for (const [event, listener] of listeners) this.model.off(event, listener);
-    };
+  private dropDraft(): void {
+    if (this.draft?.saved && this.draft.text === this.model.get("_notes")) this.draft = undefined;
   }
 
   private write(traits: Record<string, unknown>): void {

@@ -1,4 +1,5 @@
 /** A layered layout, top to bottom: sizes and edges in, positions and routes out. It knows no model. */
+import { findBypasses } from "./bypass";
 import { type Box, buildLayers, type Edge, type Segment, type Vertex } from "./layers";
 import { orderLayers } from "./order";
 import { placeVertices } from "./place";
@@ -20,10 +21,14 @@ export interface Layout {
 const LAYER_GAP = 20;
 const PORT_GAP = 8;
 const MAX_EXTRA_GAP = 44;
+const BYPASS_GAP = 10;
 
 export function layOut(boxes: Box[], edges: Edge[]): Layout {
   if (!boxes.length) return { width: 0, height: 0, x: [], y: [], routes: [] };
-  const { layers, vertices, arrivals } = buildLayers(boxes, edges, assignRanks(boxes, edges));
+  const ranks = assignRanks(boxes, edges);
+  const bypassing = findBypasses(edges, ranks);
+  const within = edges.filter((edge) => !bypassing.has(edge));
+  const { layers, vertices, arrivals } = buildLayers(boxes, within, ranks);
   orderLayers(layers);
   placeVertices(layers);
   vertices.forEach(spreadArrivals);
@@ -59,12 +64,20 @@ export function layOut(boxes: Box[], edges: Edge[]): Layout {
       return points.map((_, i) => points[points.length - 2 - i + 2 * (i % 2)]); // it was built backwards
     }
   };
+  const width = right - left + (bypassing.size ? BYPASS_GAP : 0);
+  const bypass = ({ from, to, fromX = 0, toX = 0 }: Edge): number[] => {
+    const [{ x, rank, height }, lower] = [vertices[from], vertices[to]];
+    const start = [x + fromX - left, tops[rank] + height, x + fromX - left, bottoms[rank]];
+    const side = [width, tops[rank + 1], width, bottoms[lower.rank - 1]];
+    return [...start, ...side, lower.x + toX - left, tops[lower.rank]];
+  };
+  let next = 0;
   return {
-    width: right - left,
+    width,
     height: bottoms[bottoms.length - 1],
     x: vertices.map((vertex) => vertex.x - left),
     y: vertices.map((vertex) => tops[vertex.rank]),
-    routes: arrivals.map(route),
+    routes: edges.map((edge) => (bypassing.has(edge) ? bypass(edge) : route(arrivals[next++]))),
   };
 }
 

@@ -1,5 +1,5 @@
 /** Sentences about stages and links that more than one panel uses. */
-import type { Verdict } from "../payload";
+import type { Latency, Verdict } from "../payload";
 import { distinct, groupBy } from "./collections";
 import { counted, formatTime } from "./format";
 import type { Stage } from "./stage";
@@ -20,9 +20,6 @@ export function describeEvidence(verdicts: Verdict[]): string {
   }).join(", ");
 }
 
-export const isUnlinked = ([kind]: Verdict) =>
-  kind === "removed" || kind === "inserted" || kind === "unknown";
-
 /** Why a node has no counterpart in `other`. */
 export function describeAbsence([kind, reason]: Verdict, other: Stage, otherIsLater: boolean): string {
   if (kind === "unknown") {
@@ -32,4 +29,20 @@ export function describeAbsence([kind, reason]: Verdict, other: Stage, otherIsLa
   return otherIsLater
     ? `Removed before ${other.title}: ${reason}.`
     : `Inserted after ${other.title}: ${reason}.`;
+}
+
+/** "62%", rounded down: no link is certain, and no doubtful one may read as 90%. */
+export const formatProbability = (probability: number) =>
+  `${Math.min(99, Math.floor(100 * probability + 1e-6))}%`;
+
+export function describeLatency({ ms, spreadMs, profiled }: Latency): string {
+  const spread = spreadMs === null ? "" : ` ± ${formatTime(spreadMs)}`;
+  return `Latency ${formatTime(ms)}${spread}${profiled ? ", with the profiler on" : ""}`;
+}
+
+/** "probability 97%", or "probability 62% to 99%". Empty if no link has one. */
+export function describeProbability(verdicts: Verdict[]): string {
+  const known = verdicts.flatMap(([, , , , probability]) => probability ?? []).sort((a, b) => a - b);
+  const ends = known.length ? distinct([known[0], known[known.length - 1]].map(formatProbability)) : [];
+  return ends.length ? `probability ${ends.join(" to ")}` : "";
 }

@@ -1,7 +1,9 @@
-import { Flow } from "./flow";
-import type { Shown } from "./hiding";
+import { cached, distinct, groupBy, sum } from "./collections";
+import { Flow, type Shown } from "./flow";
 import { Levels } from "./level";
+import { addHiddenMembers } from "./members";
 import type { Model } from "./model";
+import { isWithin, prefixesOf } from "./paths";
 import { type Item, Scene } from "./scene";
 import type { Stage } from "./stage";
 import { buildTree, type Group, isGroup, type Tree } from "./tree";
@@ -12,26 +14,53 @@ export class Diagram {
   readonly tree: Tree;
   readonly levels: Levels;
   private last: Scene | undefined;
+  private sizes: Map<string, number> | undefined;
 
+  /** `widest` is the width that a box may have at most. */
   constructor(
-    model: Model,
+    readonly model: Model,
     readonly stage: Stage,
     shown: Shown,
+    readonly widest: number,
   ) {
     this.flow = new Flow(stage, shown);
     this.tree = buildTree(this.flow);
-    this.levels = new Levels(model, this.flow);
+    addHiddenMembers(this.flow, this.tree);
+    this.levels = new Levels(this);
   }
 
   scene(open: ReadonlySet<string>): Scene {
     const level = this.levels.of(this.tree.root, open);
-    if (this.last?.level !== level) this.last = new Scene(level, this.tree);
+    if (this.last?.level !== level) this.last = Scene.of(level, this.tree);
     return this.last;
   }
 
   /** The boxes of a module: none, one, or one for each of its parts. */
   groupsOf(key: string | undefined): Group[] {
-    return this.tree.groups.filter((group) => group.key === key);
+    return (key !== undefined && this.tree.byKey.get(key)) || [];
+  }
+
+  /** All the nodes of a module, with or without a box, and those of unknown module that are drawn in it. */
+  nodesIn(key: string): number[] {
+    return distinct([...this.stage.nodesIn(key), ...this.groupsOf(key).flatMap((group) => group.members)]);
+  }
+
+  /** How many `nodesIn` gives. Every box asks, so all modules are counted in one pass. */
+  sizeOf(key: string): number {
+    if (!this.sizes) {
+      const { stage, tree } = this;
+      const sizes = new Map<string, number>();
+      const add = (own: string, count: number) => sizes.set(own, cached(sizes, own, () => 0) + count);
+      for (const [path, { length }] of groupBy(stage.data.nodes.name.keys(), (node) => stage.moduleOf(node)))
+        for (const own of prefixesOf(path ?? "")) add(own, length);
+      for (const group of tree.groups)
+        add(
+          group.key,
+          sum(group.members, (node) => +!isWithin(stage.moduleOf(node) ?? "", group.key)),
+        );
+      this.sizes = sizes;
+    }
+    return this.sizes.get(key) ?? 0;
   }
 
   /** The drawn ones among some nodes or, if all are hidden, those that they are folded into. */
@@ -61,7 +90,7 @@ export class Diagram {
   /** The nodes that a click on a box selects. */
   nodesOf(item: Item): number[] {
     const { flow } = this;
-    if (item.kind === "group") return item.group.vertices;
+    if (item.kind === "group") return item.group.members;
     if (flow.isNode(item.vertex)) return [item.vertex];
     const tensor = flow.tensorOf(item.vertex);
     const users = flow.isInput(item.vertex) ? this.stage.readers[tensor] : this.stage.writers[tensor];

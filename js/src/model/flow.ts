@@ -1,8 +1,15 @@
 /** The graph that a pane draws: a stage's visible nodes, inputs and outputs, made acyclic. */
 import { groupBy } from "./collections";
-import { CONSTANT, classifyNodes, isHidden, type Shown } from "./hiding";
 import { findHubArrows } from "./hubs";
 import type { Stage, Tensor } from "./stage";
+
+/** Which of the nodes that do not compute on data get a box. */
+export interface Shown {
+  shapes: boolean;
+  constants: boolean;
+}
+
+const [CONSTANT, SHAPE] = [0, 1];
 
 export interface Arrow {
   from: number;
@@ -27,15 +34,17 @@ export class Flow {
   readonly hiddenCount: number;
   /** Whether any arrow stands for the order of the list, and not for a tensor. */
   readonly hasOrdering: boolean;
-  private readonly kinds: Uint8Array;
+  private readonly hidden: boolean[];
 
   constructor(
     readonly stage: Stage,
-    private readonly shown: Shown,
+    shown: Shown,
   ) {
     this.size = stage.count + stage.data.inputs.length + stage.data.outputs.length;
-    this.kinds = classifyNodes(stage);
-    if (this.kinds.every((kind) => isHidden(kind, shown))) this.kinds.fill(0);
+    const hidden = stage.data.nodes.dependence.map((on) =>
+      on === CONSTANT ? !shown.constants : on === SHAPE && !shown.shapes,
+    );
+    this.hidden = hidden.includes(false) ? hidden : [];
     const all = Array.from({ length: this.size }, (_, vertex) => vertex);
     const firstOutput = stage.count + stage.data.inputs.length;
     const listed = [
@@ -46,7 +55,7 @@ export class Flow {
     const drawn = listed.filter((vertex) => this.draws(vertex));
     this.hiddenCount = this.size - drawn.length;
 
-    const arrows = this.collectArrows(drawn);
+    const arrows = stage.data.schedule ? inOrder(drawn) : this.collectArrows(drawn);
     this.hasOrdering = arrows.some((arrow) => arrow.tensor === undefined);
     this.position = new Int32Array(this.size);
     const number = (order: number[]) => {
@@ -81,11 +90,11 @@ export class Flow {
   }
 
   draws(vertex: number): boolean {
-    return !this.isNode(vertex) || !isHidden(this.kinds[vertex], this.shown);
+    return !this.hidden[vertex];
   }
 
   isConstant(node: number): boolean {
-    return this.kinds[node] === CONSTANT;
+    return this.stage.data.nodes.dependence[node] === CONSTANT;
   }
 
   /** The tensor of an input or output vertex. */
@@ -98,6 +107,10 @@ export class Flow {
   /** The drawn node that a hidden one is folded into. */
   hostOf(node: number): number | undefined {
     const { stage } = this;
+    if (stage.data.schedule) {
+      const next = this.hidden.indexOf(false, node);
+      return next < 0 ? this.hidden.lastIndexOf(false) : next;
+    }
     const seen = new Set([node]);
     for (const next of seen) {
       if (this.draws(next)) return next;
@@ -113,7 +126,7 @@ export class Flow {
     const isWeight = (id: number) => data.tensors.role[id] === "weight" || this.isConstant(writers[id][0]);
     if (!data.nodes.inputs[node].some(isWeight)) return undefined;
     for (const tensor of this.stage.inputsOf(node)) {
-      if (!isWeight(tensor.id) || /int64|bool/.test(tensor.dtype ?? "")) continue;
+      if (tensor.id === undefined || !isWeight(tensor.id) || /int64|bool/.test(tensor.dtype ?? "")) continue;
       if ((tensor.shape?.length ?? 0) > (best?.shape?.length ?? 0) && !tensor.value) best = tensor;
     }
     return best;
@@ -144,16 +157,21 @@ export class Flow {
     // Where the file names no producer, the order of the list is all there is to draw.
     const nodes = drawn.filter((vertex) => this.isNode(vertex));
     nodes.forEach((to, i) => {
-      const adrift = !touched[to] || (stage.data.compiled && !fed[to] && !this.readsOnlyWeights(to));
-      if (i && adrift) arrows.push({ from: nodes[i - 1], to, tensor: undefined, reversed: false });
+      const unconnected = !touched[to] || (stage.data.compiled && !fed[to] && !this.readsOnlyWeights(to));
+      if (i && unconnected) arrows.push({ from: nodes[i - 1], to, tensor: undefined, reversed: false });
     });
     return arrows;
   }
 
   private readsOnlyWeights(node: number): boolean {
-    return this.stage.inputsOf(node).every((t) => t.role === "weight" || this.stage.writers[t.id].length);
+    const { data, writers } = this.stage;
+    return data.nodes.inputs[node].every((id) => data.tensors.role[id] === "weight" || writers[id].length);
   }
 }
+
+/** A schedule is one column, in the order in which it ran. */
+const inOrder = (drawn: number[]): Arrow[] =>
+  drawn.slice(1).map((to, i) => ({ from: drawn[i], to, tensor: undefined, reversed: false }));
 
 const once = (tensors: number[]) => (tensors.length > 1 ? new Set(tensors) : tensors);
 

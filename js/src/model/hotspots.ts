@@ -1,8 +1,10 @@
 /** A profile's rows for the Hotspots table. By module they nest, and a parent's time is its children's sum. */
 import type { Grouping, Hotspot, ProfileData } from "../payload";
-import { cached } from "./collections";
-import { relativePath } from "./labels";
+import { differ, layersMs, withOverhead } from "./account";
+import { cached, distinct } from "./collections";
+import { formatTime } from "./format";
 import { type Model, type NodeRef, refs } from "./model";
+import { prefixesOf, relativePath } from "./paths";
 
 export interface Spot {
   key: string;
@@ -11,6 +13,10 @@ export interface Spot {
   depth: number;
   ms: number;
   overheadMs: number;
+  noiseMs: number | null;
+  uncertainMs: number;
+  /** The timed layers that have a part in it. */
+  layers: number[];
   children: Spot[];
   nodes(): NodeRef[];
 }
@@ -18,28 +24,76 @@ export interface Spot {
 /** What `timings` calls the time that belongs to no named module, line or operator. */
 const NAMELESS = ["(root)", "(unattributed)"];
 
-export function usefulGroupings({ hotspots }: ProfileData): Grouping[] {
-  const all: Grouping[] = ["module", "layer", "location", "op"];
-  return all.filter((by) => by === "layer" || hotspots[by].some(([key]) => !NAMELESS.includes(key)));
+export const GROUPINGS: Record<Grouping, string> = {
+  module: "by module",
+  outline: "by module",
+  layer: "by layer",
+  location: "by source line",
+  role: "by role",
+  class: "by class",
+  op: "by operator",
+  precision: "by precision",
+};
+
+/** All that is known of a row's time, for a tooltip. */
+export function describeSpot({ ms, noiseMs, overheadMs, uncertainMs }: Spot): string {
+  return [
+    formatTime(ms) + (noiseMs === null ? "" : ` ± ${formatTime(noiseMs)}`),
+    overheadMs && `${formatTime(overheadMs)} of it overhead`,
+    uncertainMs && `${formatTime(uncertainMs)} of it on doubtful links`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** Of some groupings, those that tell more than one nameless row would. */
+export function usefulGroupings(profiles: ProfileData[], among: Grouping[]): Grouping[] {
+  const isNamed = ([key]: Hotspot) => !NAMELESS.includes(key);
+  return among.filter((by) => by === "layer" || profiles.some(({ hotspots }) => hotspots[by].some(isNamed)));
+}
+
+/** Whether a row holds only a share of some layer, which also does the work of other rows. */
+export const isEstimate = (profile: ProfileData, { ms, layers }: Spot) => {
+  const whole = layersMs(profile, distinct(layers));
+  return ms < whole && differ(ms, whole);
+};
+
+export function spotOf(model: Model, profile: ProfileData, by: Grouping, row: Hotspot): Spot {
+  const [key, ms, overheadMs, layers, sources, noiseMs, uncertainMs] = row;
+  const stage = model.stages[profile.stage];
+  const spot = {
+    key,
+    title: key,
+    note: "",
+    depth: 0,
+    ms,
+    overheadMs,
+    noiseMs,
+    uncertainMs,
+    layers,
+    children: [],
+  };
+  if (!sources.length) {
+    const stray = ms - layersMs(profile, layers);
+    const note = differ(ms, ms - stray)
+      ? `${formatTime(stray)} in rows of the profile that name no ${stage.noun}`
+      : "";
+    return { ...spot, note, nodes: () => refs(stage, layers) };
+  }
+  if (by === "layer") {
+    const note = stage.moduleOf(layers[0]) || key;
+    return { ...spot, title: stage.titleOf(layers[0]), note, nodes: () => refs(stage, layers) };
+  }
+  if (by === "precision") return { ...spot, nodes: () => refs(stage, layers) };
+  const nodes = () => withOverhead(model, profile, sources);
+  const stack = by === "location" ? model.root.stackOf(sources[0]) : undefined;
+  if (stack)
+    return { ...spot, title: key.replace(/.*\//, ""), note: model.payload.frames[stack[1]][3], nodes };
+  return { ...spot, note: model.classOf(key) ?? "", nodes };
 }
 
 export function spotsOf(model: Model, profile: ProfileData, by: Grouping): Spot[] {
-  const [stage, root] = [model.stages[profile.stage], model.stages[profile.root]];
-  const flat = ([key, ms, overheadMs, layers, sources]: Hotspot): Spot => {
-    const layer = by === "layer" && layers.length > 0;
-    const stack = by === "location" && sources.length ? root.stackOf(sources[0]) : undefined;
-    const code = stack && model.payload.frames[stack[1]][3];
-    return {
-      key,
-      title: layer ? stage.titleOf(layers[0]) : stack ? key.replace(/.*\//, "") : key,
-      note: layer ? stage.moduleOf(layers[0]) || key : (code ?? ""),
-      depth: 0,
-      ms,
-      overheadMs,
-      children: [],
-      nodes: () => (by === "layer" || !sources.length ? refs(stage, layers) : refs(root, sources)),
-    };
-  };
+  const flat = (row: Hotspot) => spotOf(model, profile, by, row);
   if (by !== "module") return profile.hotspots[by].map(flat);
 
   const top: Spot[] = [];
@@ -48,20 +102,22 @@ export function spotsOf(model: Model, profile: ProfileData, by: Grouping): Spot[
   for (const row of profile.hotspots.module) {
     const leaf = flat(row);
     let siblings = top;
-    const names = NAMELESS.includes(leaf.key) ? [] : leaf.key.split(".");
-    names.forEach((_, i) => {
-      const key = names.slice(0, i + 1).join(".");
+    const keys = NAMELESS.includes(leaf.key) ? [] : prefixesOf(leaf.key);
+    for (const key of keys) {
       const spot = cached(modules, key, () => {
-        const nodes = () => refs(root, root.nodesIn(key));
-        const note = model.classOf(key) ?? "";
-        return siblings[siblings.push({ ...leaf, key, note, ms: 0, overheadMs: 0, children: [], nodes }) - 1];
+        const nodes = () => withOverhead(model, profile, model.root.nodesIn(key));
+        const empty = { ms: 0, overheadMs: 0, uncertainMs: 0, noiseMs: null, layers: [], children: [] };
+        return siblings[siblings.push({ ...leaf, ...empty, key, note: model.classOf(key) ?? "", nodes }) - 1];
       });
       spot.ms += leaf.ms;
       spot.overheadMs += leaf.overheadMs;
+      spot.uncertainMs += leaf.uncertainMs;
+      for (const layer of leaf.layers) spot.layers.push(layer);
       siblings = spot.children;
-      if (key === leaf.key) own.set(spot, { ...leaf, key: `${key} (own)`, title: "(own operations)" });
-    });
-    if (!names.length) top.push(leaf);
+      if (key === leaf.key)
+        own.set(spot, { ...leaf, key: `${key} (own)`, title: "(own operations)", note: "" });
+    }
+    if (!keys.length) top.push(leaf);
   }
   for (const [spot, leaf] of own) if (spot.children.length) spot.children.push(leaf);
 

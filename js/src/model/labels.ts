@@ -1,8 +1,9 @@
 /** The words on a box, and the size they need. */
-import { least, sum } from "./collections";
-import type { Flow } from "./flow";
-import { counted, formatShape, shortType } from "./format";
-import type { Model } from "./model";
+import { clamp, least, sum } from "./collections";
+import type { Diagram } from "./diagram";
+import { BOLD, PLAIN, SMALL, tail, textWidth } from "./fonts";
+import { counted, formatCount, formatShape, shortType } from "./format";
+import { enclosing, relativePath } from "./paths";
 import type { Group } from "./tree";
 
 export interface Label {
@@ -14,40 +15,34 @@ export interface Label {
   height: number;
 }
 
-// Sizes come from character counts, so that a layout is the same in every font. Longer text is elided.
-const TITLE_CHAR = 7;
-const SMALL_CHAR = 5.5;
-const TIME_WIDTH = 54;
-const WIDTH_STEP = 16;
-const MAX_WIDTH = 256;
+/** Stands at the right of a source node's second line, if its time includes that of inserted layers. */
+export const WITH_OVERHEAD = "incl. overhead";
+
+const PADDING = 21;
+const GAP = 8;
+const CHEVRON = 12;
+const WIDTH_STEP = 8;
 const MAX_WIDENING = 48;
 const ONE_LINE = 24;
 const TWO_LINES = 37;
+const SEPARATOR = " · ";
 
-function sized(title: string, subtitle: string, least: number, extra: number): Label {
-  const needed = Math.max(least, 20 + extra + title.length * TITLE_CHAR, 20 + subtitle.length * SMALL_CHAR);
-  const width = Math.min(MAX_WIDTH, Math.ceil(needed / WIDTH_STEP) * WIDTH_STEP);
-  return { title, subtitle, width, height: subtitle ? TWO_LINES : ONE_LINE };
+/** A box may grow with its pane, less the borders of the modules around it. */
+export const widestLabel = (paneWidth: number) => clamp(paneWidth - 60, 224, 360);
+
+const joined = (facts: (string | false | undefined)[]) => facts.filter(Boolean).join(SEPARATOR);
+
+/** `beside` is the room that each line keeps free for what is drawn beside its text. */
+function sized(title: string, subtitle: string, beside: number[], narrowest: number, widest: number): Label {
+  const needed =
+    PADDING + Math.max(textWidth(title, BOLD) + beside[0], textWidth(subtitle, SMALL) + beside[1]);
+  const width = Math.ceil(clamp(needed, narrowest, widest) / WIDTH_STEP) * WIDTH_STEP;
+  return { title, subtitle, width, height: subtitle || beside[1] ? TWO_LINES : ONE_LINE };
 }
 
-/** A path as seen from inside `outer`. An index keeps the name before it: `layer1.0`, not `0`. */
-export function relativePath(path: string, outer: string): string {
-  if (!outer || !path.startsWith(`${outer}.`)) return path;
-  const rest = path.slice(outer.length + 1);
-  return /^\d/.test(rest) ? `${outer.match(/[^.]*(\.\d+)*$/)?.[0]}.${rest}` : rest;
-}
-
-/** The end of a long name, which is the part that tells it from its neighbours. */
-export function tail(text: string, length: number): string {
-  return text.length > length ? `…${text.slice(1 - length)}` : text;
-}
-
-/** The innermost module that holds both. */
-export function enclosing(a: string, b: string): string {
-  let outer = a;
-  while (outer && !`${b}.`.startsWith(`${outer}.`))
-    outer = outer.slice(0, Math.max(0, outer.lastIndexOf(".")));
-  return outer;
+/** The room for a time or an annotation's value, at the top right. */
+function figureWidth({ model: { payload } }: Diagram): number {
+  return payload.profiles.length + payload.annotations.length ? GAP + textWidth("88.8 ms", PLAIN) + 4 : 0;
 }
 
 /** A path as seen from inside a group, or else from inside whatever the two have in common. */
@@ -58,25 +53,28 @@ function pathFrom({ scope }: Group, path: string): string {
 
 const letters = (text: string) => text.toLowerCase().replace(/[^a-z]/g, "");
 
-export function nodeLabel(model: Model, flow: Flow, node: number, parent: Group): Label {
-  const { stage } = flow;
+export function nodeLabel(diagram: Diagram, node: number, parent: Group): Label {
+  const { model, flow, stage, widest } = diagram;
+  const { compiled } = stage.data;
   const title = stage.titleOf(node);
   const module = stage.moduleOf(node);
   // Without a module, the name is the only way to tell where in the model this is.
   const place = module === null ? stage.nameOf(node) : pathFrom(parent, module);
   const repeatsTitle = !/\d/.test(place) && letters(title).startsWith(letters(place));
   const weight = formatShape(flow.weightOf(node)?.shape ?? null);
-  const precision = shortType(stage.data.nodes.precision[node]);
-  const usual = precision === "fp32" || !/^(fp|bf|u?int[48])/.test(precision);
-  const sources = stage.data.compiled && !weight ? model.sourcesOf(stage, node).length : 0;
-  const facts = [
-    stage.data.compiled || !usual ? precision : "",
-    repeatsTitle ? "" : tail(place, weight || precision ? 22 : 32),
-    weight,
-    sources > 1 ? counted(sources, "source op") : "",
+  const type = shortType(stage.data.nodes.precision[node]);
+  const precision = (compiled || (type !== "fp32" && /^(fp|bf|u?int[48])/.test(type))) && type;
+  const sources = compiled && !weight ? model.links(stage, model.root).counterparts(node).length : 0;
+  const size = weight || (sources > 1 && counted(sources, "source op"));
+  const bearsOverhead =
+    !stage.profile && model.payload.profiles.some((p) => p.shares[stage.index]?.overhead[node]);
+  const beside = [
+    figureWidth(diagram) + (stage.fallback.has(node) ? 14 : 0),
+    bearsOverhead ? GAP + textWidth(WITH_OVERHEAD, SMALL) : 0,
   ];
-  const extra = (model.payload.profiles.length ? TIME_WIDTH : 0) + (stage.fallback.has(node) ? 14 : 0);
-  return sized(title, facts.filter(Boolean).join(" · "), stage.data.compiled ? 160 : 112, extra);
+  const room = widest - PADDING - beside[1] - textWidth(joined([precision, " ", size]), SMALL);
+  const subtitle = joined([precision, !repeatsTitle && tail(place, SMALL, Math.max(60, room)), size]);
+  return sized(title, subtitle, beside, compiled ? 144 : 112, widest);
 }
 
 /** Widens boxes a little, to match their siblings: a column of ragged boxes is hard to scan. */
@@ -88,40 +86,42 @@ export function evenWidths(labels: Label[]): void {
   }
 }
 
-export function terminalLabel(flow: Flow, vertex: number): Label {
-  const { name, shape, dtype } = flow.stage.tensor(flow.tensorOf(vertex));
-  const title = tail(name, 22);
+export function terminalLabel({ flow, stage, widest }: Diagram, vertex: number): Label {
+  const { name, shape, dtype } = stage.tensor(flow.tensorOf(vertex));
+  const title = tail(name, PLAIN, widest / 2);
   const subtitle = [formatShape(shape), shortType(dtype)].filter(Boolean).join(" ");
-  const width = Math.min(MAX_WIDTH, 34 + title.length * 6.4 + subtitle.length * SMALL_CHAR);
+  const width = Math.min(widest, 32 + textWidth(title, PLAIN) + textWidth(subtitle, SMALL));
   return { title, subtitle, width: 2 * Math.ceil(width / 2), height: 22 };
 }
 
-export function stubLabel(title: string): Label {
-  return { title, subtitle: "", width: 2 * Math.ceil(8 + (title.length * SMALL_CHAR) / 2), height: 16 };
+export function stubLabel(name: string): Label {
+  const title = tail(name, SMALL, 96);
+  return { title, subtitle: "", width: 2 * Math.ceil(8 + textWidth(title, SMALL) / 2), height: 16 };
 }
 
-export function groupLabel(model: Model, flow: Flow, group: Group): Label {
-  const { stage } = flow;
-  const title = tail(
-    pathFrom(group.parent as Group, group.kind === "own" ? group.key.replace(": ", ".") : group.key),
-    26,
+export function groupLabel(diagram: Diagram, group: Group): Label {
+  const { model, stage, widest } = diagram;
+  const repeat = textWidth(repeatText(group), SMALL);
+  const beside = [CHEVRON + figureWidth(diagram), repeat && GAP + repeat];
+  const path = pathFrom(
+    group.parent as Group,
+    group.kind === "own" ? group.key.replace(": ", ".") : group.key,
   );
-  const size = counted(group.vertices.length, stage.noun);
-  const kind = model.classOf(group.key) ?? mainWork(flow, group);
-  const subtitle = [kind, size, group.part && `part ${group.part.join(" of ")}`].filter(Boolean).join(" · ");
-  const label = sized(title, subtitle, 144, 14 + (model.payload.profiles.length ? TIME_WIDTH : 0));
-  if (group.repeat)
-    label.width = Math.max(label.width, sized("", `${subtitle}  ${repeatText(group)}`, 0, 0).width);
-  return label;
+  const [own, all] = [group.members.length, diagram.sizeOf(group.key)];
+  const subtitle = joined([
+    group.part ? `part ${group.part.join(" of ")}` : (model.classOf(group.key) ?? mainWork(diagram, group)),
+    `${own < all ? `${formatCount(own)} of ` : ""}${counted(all, stage.noun)}`,
+  ]);
+  return sized(tail(path, BOLD, widest - PADDING - beside[0]), subtitle, beside, 144, widest);
 }
 
 export const repeatText = ({ repeat }: Group) => (repeat ? `${repeat.join(" of ")} alike` : "");
 
 /** "4 conv", for a module whose class is unknown. */
-function mainWork(flow: Flow, group: Group): string {
+function mainWork({ stage }: Diagram, group: Group): string {
   const counts = ["conv", "matmul"].map((category) => ({
     category,
-    count: sum(group.vertices, (node) => +(flow.stage.categoryOf(node) === category)),
+    count: sum(group.vertices, (node) => +(stage.categoryOf(node) === category)),
   }));
   const most = least(counts, ({ count }) => -count);
   return most?.count ? `${most.count} ${most.category}` : "";

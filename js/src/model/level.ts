@@ -1,10 +1,10 @@
 /** Lays out the inside of one open group. Open groups within it come first, and count as boxes with ports. */
 import { type Box, type Edge, type Layout, layOut } from "../layout";
 import { cached, distinct } from "./collections";
-import type { Arrow, Flow } from "./flow";
+import type { Diagram } from "./diagram";
+import type { Arrow } from "./flow";
 import { counted } from "./format";
-import { evenWidths, groupLabel, type Label, nodeLabel, stubLabel, tail, terminalLabel } from "./labels";
-import type { Model } from "./model";
+import { evenWidths, groupLabel, type Label, nodeLabel, stubLabel, terminalLabel } from "./labels";
 import { type Group, isGroup } from "./tree";
 
 export type Content =
@@ -22,15 +22,17 @@ export interface Level {
   /** What each box of the layout holds. A port holds nothing. */
   cells: ((Content & { label: Label }) | undefined)[];
   links: { from: number; to: number; arrows: Arrow[] }[];
-  /** The offset from the box's centre at which each net enters or leaves. */
+  /** The offset from the box's centre at which each net (see `netOf`) enters or leaves. */
   entries: Map<number, number>;
   exits: Map<number, number>;
 }
 
 export const HEADER = 24;
+/** For ", part 1 of 2" in a header. */
+const PART_WIDTH = 64;
 const PADDING = 12;
 
-/** Arrows from one vertex share their way through a border. */
+/** A net is the arrows from one vertex. They cross a group's border at one point, its port. */
 const netOf = (arrow: Arrow) => (arrow.reversed ? -1 - arrow.from : arrow.from);
 
 export class Levels {
@@ -38,10 +40,7 @@ export class Levels {
   private readonly layouts = new Map<string, Layout>();
   private readonly levels = new Map<Group, { level: Level; inner: (Level | undefined)[] }>();
 
-  constructor(
-    private readonly model: Model,
-    private readonly flow: Flow,
-  ) {}
+  constructor(private readonly diagram: Diagram) {}
 
   /** The same object for as long as nothing inside the group opens or closes. */
   of(group: Group, open: ReadonlySet<string>): Level {
@@ -54,7 +53,7 @@ export class Levels {
   }
 
   private build(group: Group, inner: (Level | undefined)[]): Level {
-    const { flow } = this;
+    const { flow } = this.diagram;
     const boxes: Box[] = [];
     const cells: Level["cells"] = [];
     const addBox = (box: Box, cell?: Level["cells"][number]) => {
@@ -97,7 +96,7 @@ export class Levels {
       const vertices = isGroup(child) ? child.vertices : [child];
       const stubs = (isGroup(child) ? [] : (flow.stubsInto.get(child) ?? [])).map((arrow) => {
         const tensor = arrow.tensor as number;
-        const label = stubLabel(tail(flow.stage.tensor(tensor).name, 16));
+        const label = stubLabel(flow.stage.tensor(tensor).name);
         return { arrow, box: addCell({ kind: "stub", vertex: arrow.from, tensor }, label) };
       });
       const box = addCell(...contents[i], inner[i]);
@@ -120,7 +119,7 @@ export class Levels {
     const layout = group.parent
       ? cached(this.layouts, JSON.stringify([boxes, edges]), () => layOut(boxes, edges))
       : layOut(boxes, edges);
-    const header = group.parent ? groupLabel(this.model, flow, group).width : 0;
+    const header = group.parent ? groupLabel(this.diagram, group).width + (group.part ? PART_WIDTH : 0) : 0;
     const width = Math.max(header, layout.width + 2 * PADDING);
     const top = group.parent ? HEADER + (entries.size ? 0 : 6) : 0;
     const offsets = (ports: Map<number, number>) =>
@@ -139,9 +138,10 @@ export class Levels {
   }
 
   private describe(child: Group | number, parent: Group, level: Level | undefined): [Content, Label] {
-    const { model, flow } = this;
-    if (isGroup(child)) return [{ kind: "group", group: child, level }, groupLabel(model, flow, child)];
-    if (flow.isNode(child)) return [{ kind: "node", vertex: child }, nodeLabel(model, flow, child, parent)];
-    return [{ kind: flow.isInput(child) ? "input" : "output", vertex: child }, terminalLabel(flow, child)];
+    const { diagram } = this;
+    const { flow } = diagram;
+    if (isGroup(child)) return [{ kind: "group", group: child, level }, groupLabel(diagram, child)];
+    if (flow.isNode(child)) return [{ kind: "node", vertex: child }, nodeLabel(diagram, child, parent)];
+    return [{ kind: flow.isInput(child) ? "input" : "output", vertex: child }, terminalLabel(diagram, child)];
   }
 }

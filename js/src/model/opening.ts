@@ -1,5 +1,6 @@
 /** Which modules are open at first. */
 import type { Diagram } from "./diagram";
+import { prefixesOf } from "./paths";
 import { ancestorsOf, type Group, isGroup } from "./tree";
 
 /** The least zoom at which the view puts things that are meant to be read. */
@@ -70,6 +71,12 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
           .slice(0, listOfBlocks ? 1 : undefined),
       );
     else open.delete(group.key);
+  }
+
+  // A module that has no box in the first pane, while the modules inside it do, is open in the others.
+  for (const group of tree.groups) {
+    if (!ancestorsOf(group.parent).every(({ key }) => open.has(key))) continue;
+    for (const key of prefixesOf(group.key).slice(0, -1)) if (!tree.byKey.has(key)) open.add(key);
   }
   return open;
 }

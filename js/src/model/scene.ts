@@ -17,11 +17,17 @@ export type Item = Content & Rect & { label: Label };
 export interface Wire {
   points: number[];
   arrows: Arrow[];
-  /** Whether each end meets a box. If not, the wire goes on across a group's border. */
-  starts: boolean;
+  /** The box that it leaves, and whether it meets one. If not, the wire goes on across a group's border. */
+  starts: Item | undefined;
   ends: boolean;
   /** The first wire out of a box carries its tensor's shape. */
   labelled: boolean;
+}
+
+/** All at the height `from` and below it moves down, by `shift` in all. */
+export interface Gap {
+  from: number;
+  shift: number;
 }
 
 const LEAST_FITTED = 130;
@@ -52,37 +58,80 @@ export function wireBounds({ points }: Wire): Rect {
   return { x, y: points[1], width, height: points[points.length - 1] - points[1] };
 }
 
-/** A function from an area to the things in it, in their original order. */
+/** A function from an area to the things in it, in their original order. The first call builds the index. */
 function indexed<T>(things: T[], rectOf: (thing: T) => Rect): (area: Rect) => T[] {
-  if (!things.length) return () => [];
-  const index = new Flatbush(things.length);
-  for (const thing of things) {
-    const { x, y, width, height } = rectOf(thing);
-    index.add(x, y, x + width, y + height);
-  }
-  index.finish();
-  return ({ x, y, width, height }) =>
-    index
-      .search(x, y, x + width, y + height)
+  let index: Flatbush | undefined;
+  return (area) => {
+    if (!things.length) return [];
+    if (!index) {
+      index = new Flatbush(things.length);
+      for (const thing of things) {
+        const { x, y, width, height } = rectOf(thing);
+        index.add(x, y, x + width, y + height);
+      }
+      index.finish();
+    }
+    return index
+      .search(area.x, area.y, area.x + area.width, area.y + area.height)
       .sort((a, b) => a - b)
       .map((i) => things[i]);
+  };
+}
+
+function shifted(y: number, gaps: Gap[]): number {
+  let [low, high] = [0, gaps.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (gaps[middle].from <= y) low = middle + 1;
+    else high = middle;
+  }
+  return y + (low ? gaps[low - 1].shift : 0);
 }
 
 export class Scene {
   /** Each open group before what it holds. */
   readonly items: Item[] = [];
   readonly wires: Wire[] = [];
-  readonly itemsIn: (area: Rect) => Item[];
-  readonly wiresIn: (area: Rect) => Wire[];
+  readonly itemsIn = indexed(this.items, (item) => item);
+  readonly wiresIn = indexed(this.wires, wireBounds);
+  readonly width: number;
   private readonly placed = new Map<Group | number, Item>();
 
-  constructor(
+  private constructor(
     readonly level: Level,
     private readonly tree: Tree,
+    readonly height: number,
   ) {
-    this.place(level, 0, 0);
-    this.itemsIn = indexed(this.items, (item) => item);
-    this.wiresIn = indexed(this.wires, wireBounds);
+    this.width = level.width;
+  }
+
+  static of(level: Level, tree: Tree): Scene {
+    const scene = new Scene(level, tree, level.height);
+    scene.place(level, 0, 0);
+    return scene;
+  }
+
+  /** A copy with more space between its rows. Boxes keep their size, while open groups and wires grow. */
+  stretched(gaps: Gap[], height: number): Scene {
+    const scene = new Scene(this.level, this.tree, height);
+    const moved = new Map<Item | undefined, Item>();
+    for (const item of this.items) {
+      const y = shifted(item.y, gaps);
+      const own = {
+        ...item,
+        y,
+        height: isOpen(item) ? shifted(item.y + item.height, gaps) - y : item.height,
+      };
+      moved.set(item, own);
+      scene.add(own);
+    }
+    for (const wire of this.wires) {
+      const starts = moved.get(wire.starts);
+      const points = wire.points.map((value, i) => (i % 2 ? shifted(value, gaps) : value));
+      if (starts) points[1] = starts.y + starts.height;
+      scene.wires.push({ ...wire, points, starts });
+    }
+    return scene;
   }
 
   /** The box that stands for a vertex or group: its own, or that of the closed group around it. */
@@ -93,28 +142,32 @@ export class Scene {
     return item;
   }
 
+  private add(item: Item): void {
+    this.items.push(item);
+    if (item.kind !== "stub") this.placed.set(item.kind === "group" ? item.group : item.vertex, item);
+  }
+
   private place(level: Level, boxX: number, boxY: number): void {
     const { layout, cells, links } = level;
     const [left, top] = [boxX + level.left, boxY + level.top];
-    cells.forEach((cell, i) => {
-      if (!cell) return;
+    const solid = cells.map((cell, i) => {
+      if (!cell) return undefined;
       const inner = cell.kind === "group" ? cell.level : undefined;
       const { width, height } = inner ?? cell.label;
       const item = { ...cell, x: left + layout.x[i] - width / 2, y: top + layout.y[i], width, height };
-      this.items.push(item);
-      if (cell.kind !== "stub") this.placed.set(cell.kind === "group" ? cell.group : cell.vertex, item);
+      this.add(item);
       if (inner) this.place(inner, item.x, item.y);
+      return inner ? undefined : item;
     });
 
-    const solid = (box: number) => !!cells[box] && !(cells[box].kind === "group" && cells[box].level);
     const labelled = new Set<number>();
     links.forEach(({ from, to, arrows }, i) => {
       const points = layout.routes[i].map((value, j) => value + (j % 2 ? top : left));
       if (!cells[from]) points.unshift(points[0], boxY);
       if (!cells[to]) points.push(points[points.length - 2], boxY + level.height);
-      const first = solid(from) && !labelled.has(from) && /node|group/.test(cells[from]?.kind ?? "");
+      const first = !labelled.has(from) && /node|group/.test(solid[from]?.kind ?? "");
       labelled.add(from);
-      this.wires.push({ points, arrows, starts: solid(from), ends: solid(to), labelled: first });
+      this.wires.push({ points, arrows, starts: solid[from], ends: !!solid[to], labelled: first });
     });
   }
 }

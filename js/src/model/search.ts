@@ -1,6 +1,10 @@
-import { append } from "./collections";
+/** Finds nodes, modules, tensors and source lines in every stage. */
+import { append, cached, distinct } from "./collections";
+import type { Diagram } from "./diagram";
 import { counted } from "./format";
 import type { Model } from "./model";
+import { prefixesOf } from "./paths";
+import { Query } from "./query";
 import type { Stage } from "./stage";
 
 export interface Hit {
@@ -12,81 +16,109 @@ export interface Hit {
 }
 
 const MAX_HITS = 50;
+/** Of hits that match equally well, the earlier kind comes first. */
+const [NAME, MODULE, TENSOR, OPERATOR, LINE, DETAIL] = [0, 1, 2, 3, 4, 5];
+const KINDS = 10;
 
-/** Lower is better; undefined is no match. */
-function rankOf(text: string, query: string, words: string[], lowered: string): number | undefined {
-  if (text === query) return 0;
-  const lower = text.toLowerCase();
-  if (!words.every((word) => lower.includes(word))) return undefined;
-  return lower === lowered ? 1 : lower.endsWith(lowered) || lower.startsWith(lowered) ? 2 : 3;
-}
+type Offer = (rank: number | undefined, kind: number, hit: () => Hit) => boolean;
 
-const describe = (stage: Stage, node: number) =>
-  [stage.titleOf(node), stage.moduleOf(node)].filter(Boolean).join(" in ");
-
-/** Node names, modules, tensors, operators, source lines and tactics. Exact names come first. */
-export function search(model: Model, typed: string): { hits: Hit[]; total: number } {
-  const lowered = typed.trim().toLowerCase();
-  if (!lowered) return { hits: [], total: 0 };
-  const words = lowered.split(/\s+/);
-  const rank = (text: string) => (text === typed ? 0 : rankOf(text, typed.trim(), words, lowered));
+export function search(
+  model: Model,
+  diagramOf: (stage: Stage) => Diagram,
+  typed: string,
+): { hits: Hit[]; total: number } {
+  if (!typed.trim()) return { hits: [], total: 0 };
+  const query = new Query(typed);
   const found = new Map<number, (() => Hit)[]>();
-  const offer = (text: string, field: number, hit: () => Hit) => {
-    const own = rank(text);
-    if (own !== undefined) append(found, own * 10 + field, hit);
-    return own !== undefined;
+  const offer: Offer = (rank, kind, hit) => {
+    if (rank !== undefined) append(found, rank * KINDS + kind, hit);
+    return rank !== undefined;
   };
-  const where = (stage: Stage, test: (node: number) => boolean) =>
-    stage.data.nodes.name.flatMap((_, node) => (test(node) ? node : []));
-
-  const modules = new Set<string>();
-  const lines = new Set<string>();
+  const seen = new Set<string>();
+  const isNew = (text: string) => seen.size < seen.add(text).size;
   for (const stage of model.lineage()) {
-    const { nodes, tensors } = stage.data;
-    const listed = new Set<number>();
-    for (let node = 0; node < stage.count; node++) {
-      const hit = () => ({ stage, nodes: [node], text: nodes.name[node], note: describe(stage, node) });
-      const tactic = nodes.attributes[node]?.TacticName;
-      if (offer(nodes.name[node], 0, hit) || offer(stage.titleOf(node), 3, hit)) listed.add(node);
-      else if (!offer(stage.operationOf(node).op, 3, hit) && tactic) offer(tactic, 5, hit);
-
-      for (
-        let path = stage.moduleOf(node) ?? "";
-        path && !modules.has(path);
-        path = path.replace(/\.?[^.]*$/, "")
-      ) {
-        const text = path;
-        modules.add(text);
-        offer(text, 1, () => {
-          const inside = stage.nodesIn(text);
-          return { stage, nodes: inside, text, note: `module · ${counted(inside.length, stage.noun)}` };
-        });
-      }
-      const stack = stage.stackOf(node);
-      if (stack && !lines.has(stack[2])) {
-        const [, best, location] = stack;
-        lines.add(location);
-        const text = `${location}  ${model.payload.frames[best][3]}`;
-        offer(text, 4, () => {
-          const inside = where(stage, (other) => stage.stackOf(other)?.[2] === location);
-          return { stage, nodes: inside, text, note: `line · ${counted(inside.length, stage.noun)}` };
-        });
-      }
-    }
-    tensors.name.forEach((name, id) => {
-      const users = stage.writers[id].length ? stage.writers[id] : stage.readers[id];
-      if (!users.length || (listed.has(users[0]) && rank(name) !== 0) || name === nodes.name[users[0]])
-        return;
-      const hit = (text: string) => () => ({
-        stage,
-        nodes: users,
-        text,
-        note: tensors.role[id].replace("activation", "tensor"),
+    offerTensors(stage, query, offer, offerNodes(model, stage, query, offer));
+    const { module, stack } = stage.data.nodes;
+    const paths = distinct(module).flatMap((own) =>
+      own === null ? [] : prefixesOf(model.payload.modules[own][0]),
+    );
+    for (const text of paths.filter(isNew)) {
+      const kind = model.classOf(text);
+      offer(query.rank(text) ?? query.rankAcross([query.wordsIn(`${text} ${kind ?? ""}`)]), MODULE, () => {
+        const nodes = diagramOf(stage).nodesIn(text);
+        return { stage, nodes, text, note: `${kind ?? "module"} · ${counted(nodes.length, stage.noun)}` };
       });
-      const label = tensors.label[id];
-      if (!(label && offer(label, 2, hit(label)))) offer(name, 2, hit(name));
-    });
+    }
+    for (const own of distinct(stack)) {
+      if (own === null) continue;
+      const [, best, location] = model.payload.stacks[own];
+      const text = `${location}  ${model.payload.frames[best][3]}`;
+      if (!isNew(location)) continue;
+      offer(query.rank(text), LINE, () => {
+        const nodes = stage.nodesWhere((node) => stage.stackOf(node)?.[2] === location);
+        return { stage, nodes, text, note: `line · ${counted(nodes.length, stage.noun)}` };
+      });
+    }
   }
   const ranked = [...found].sort(([a], [b]) => a - b).flatMap(([, hits]) => hits);
   return { hits: ranked.slice(0, MAX_HITS).map((make) => make()), total: ranked.length };
+}
+
+/** Returns the nodes that were offered. */
+function offerNodes(model: Model, stage: Stage, query: Query, offer: Offer): Set<number> {
+  const { nodes } = stage.data;
+  const inModules = new Map<string, number>();
+  const inModule = (path: string) =>
+    cached(inModules, path, () =>
+      query.wordsIn([path, ...prefixesOf(path).map((own) => model.classOf(own))].join(" ")),
+    );
+  const inOperation = stage.data.operations.map(([op, does, , title]) =>
+    query.wordsIn([title, op, ...does].join(" ")),
+  );
+  const inLine = model.payload.stacks.map(([, best, at]) =>
+    query.wordsIn(`${at} ${model.payload.frames[best][3]}`),
+  );
+
+  const listed = new Set<number>();
+  for (let node = 0; node < stage.count; node++) {
+    const [name, module, stack] = [nodes.name[node], stage.moduleOf(node), nodes.stack[node]];
+    const note = () => [stage.titleOf(node), module].filter(Boolean).join(" in ");
+    const hit = () => ({ stage, nodes: [node], text: name, note: note() });
+    const operation = inOperation[nodes.operation[node]];
+    const details = [
+      ...(nodes.cites[node]?.flat() ?? []),
+      ...stage.kernelsOf(node).map(([, kernel]) => kernel),
+    ];
+    const inDetails = query.wordsIn(details.join(" "));
+    const across = () =>
+      query.rankAcross([
+        operation | inModule(module ?? ""),
+        stack === null ? 0 : inLine[stack],
+        query.wordsIn(name) | inDetails,
+      ]);
+    const offered =
+      offer(query.rank(name), NAME, hit) ||
+      offer(query.rank(stage.titleOf(node)) ?? query.rank(stage.operationOf(node).op), OPERATOR, hit) ||
+      // One word that is only in a module's path or in a line finds that module or line, not all its nodes.
+      (query.isPhrase
+        ? offer(across(), OPERATOR, hit)
+        : offer(query.rankAcross([0, operation | inDetails]), DETAIL, hit));
+    if (offered) listed.add(node);
+  }
+  return listed;
+}
+
+function offerTensors(stage: Stage, query: Query, offer: Offer, listed: Set<number>): void {
+  const { nodes, tensors } = stage.data;
+  tensors.name.forEach((name, id) => {
+    const users = stage.writers[id].length ? stage.writers[id] : stage.readers[id];
+    if (!users.length || name === nodes.name[users[0]]) return;
+    const note = tensors.role[id].replace("activation", "tensor");
+    for (const text of [tensors.label[id], name]) {
+      const rank = text === undefined ? undefined : query.rank(text);
+      // A tensor is often named after its node, which need not be listed twice.
+      if (text === undefined || (listed.has(users[0]) && rank !== 0)) continue;
+      if (offer(rank, TENSOR, () => ({ stage, nodes: users, text, note }))) return;
+    }
+  });
 }

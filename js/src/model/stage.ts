@@ -1,8 +1,9 @@
-import type { Dim, Payload, ProfileData, Role, StageData } from "../payload";
-import { titleFromName, titleOf, UNTYPED } from "./titles";
+import type { Dim, Payload, ProfileData, Role, Sparse, StageData } from "../payload";
+import { isWithin } from "./paths";
 
 export interface Tensor {
-  id: number;
+  /** Undefined where the file gives only a type, as a schedule does. */
+  id: number | undefined;
   name: string;
   role: Role;
   dtype: string | null;
@@ -11,12 +12,6 @@ export interface Tensor {
   value: string | undefined;
 }
 
-const TITLES = new Map([
-  ["pytorch", "PyTorch"],
-  ["onnx", "ONNX"],
-  ["tensorrt", "TensorRT"],
-  ["max", "MAX"],
-]);
 const HEAVY = ["conv", "matmul", "attention"];
 
 /** One stage of the payload, read by node. */
@@ -30,7 +25,6 @@ export class Stage {
   readonly writers: number[][];
   readonly readers: number[][];
   readonly fallback: Set<number>;
-  readonly titles: string[];
   private positions: Map<string, number> | undefined;
 
   constructor(
@@ -39,18 +33,13 @@ export class Stage {
     readonly index: number,
   ) {
     this.name = data.name;
-    // Beside "onnx_2" or "int8", a title is the name that Python takes.
-    this.title = (payload.stages.every(({ name }) => TITLES.has(name)) && TITLES.get(data.name)) || data.name;
+    this.title = data.title;
     this.count = data.nodes.name.length;
     this.noun = data.compiled ? "layer" : "op";
     this.profile = payload.profiles.find((profile) => profile.stage === index);
     this.writers = this.byTensor(data.nodes.outputs);
     this.readers = this.byTensor(data.nodes.inputs);
     this.fallback = new Set(data.nodes.fallback);
-    const titles = data.operations.map(([op, does]) => titleOf(does.length ? does : [op]));
-    this.titles = data.nodes.operation.map((operation, node) =>
-      titles[operation] === UNTYPED ? titleFromName(data.nodes.name[node]) : titles[operation],
-    );
   }
 
   private byTensor(tensorsPerNode: number[][]): number[][] {
@@ -72,7 +61,7 @@ export class Stage {
 
   /** What the node does: "Conv + Add + Relu". */
   titleOf(node: number): string {
-    return this.titles[node];
+    return this.data.operations[this.data.nodes.operation[node]][3];
   }
 
   operationOf(node: number): { op: string; does: string[]; category: string } {
@@ -96,8 +85,19 @@ export class Stage {
 
   /** The nodes of a module and of all those inside it. */
   nodesIn(module: string): number[] {
-    const inside = this.payload.modules.map(([path]) => path === module || path.startsWith(`${module}.`));
-    return this.data.nodes.module.flatMap((own, node) => (own !== null && inside[own] ? node : []));
+    const inside = this.payload.modules.map(([path]) => isWithin(path, module));
+    return this.nodesWhere((node) => inside[this.data.nodes.module[node] ?? -1]);
+  }
+
+  nodesWhere(test: (node: number) => boolean): number[] {
+    return [...this.data.nodes.name.keys()].filter(test);
+  }
+
+  /** The attributes that name the kernel which runs a node. */
+  kernelsOf(node: number): [attribute: string, kernel: string][] {
+    return Object.entries(this.data.nodes.attributes[node] ?? {}).filter(([name]) =>
+      /(tactic|kernel)_?name/i.test(name),
+    );
   }
 
   stackOf(node: number): Payload["stacks"][number] | undefined {
@@ -107,22 +107,30 @@ export class Stage {
 
   /** The node's own measured time. */
   timeOf(node: number): number | undefined {
-    return this.profile?.times[this.index]?.[node];
+    return this.profile?.times[node];
   }
 
-  tensor(id: number, type = this.data.tensors.type[id]): Tensor {
+  /** The times that its boxes show: its own if it has a profile, else its shares of those of `timed`. */
+  shownTimes(timed: ProfileData | undefined): Sparse<number> | undefined {
+    return this.profile?.times ?? timed?.shares[this.index]?.ms;
+  }
+
+  tensor(id: number | undefined, type = this.data.tensors.type[id as number]): Tensor {
     const { name, role, label, value } = this.data.tensors;
     const [dtype, shape, layout] = this.data.types[type];
+    if (id === undefined) return { id, name: "", role: "activation", dtype, shape, layout, value: undefined };
     return { id, name: label[id] ?? name[id], role: role[id], dtype, shape, layout, value: value[id] };
   }
 
   inputsOf(node: number): Tensor[] {
-    const { inputs, views } = this.data.nodes;
-    return inputs[node].map((id, i) => this.tensor(id, views[node]?.[0][i]));
+    return this.tensorsOf(this.data.nodes.inputs[node], this.data.nodes.views[node]?.[0]);
   }
 
   outputsOf(node: number): Tensor[] {
-    const { outputs, views } = this.data.nodes;
-    return outputs[node].map((id, i) => this.tensor(id, views[node]?.[1][i]));
+    return this.tensorsOf(this.data.nodes.outputs[node], this.data.nodes.views[node]?.[1]);
+  }
+
+  private tensorsOf(ids: number[], types: number[] = []): Tensor[] {
+    return (types.length > ids.length ? types : ids).map((_, i) => this.tensor(ids[i], types[i]));
   }
 }

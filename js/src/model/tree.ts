@@ -2,6 +2,7 @@
 import { cached, groupBy } from "./collections";
 import type { Flow } from "./flow";
 import { splitLevel } from "./parts";
+import { prefixesOf } from "./paths";
 
 export interface Group {
   /** The module's path. Groups with one key open and close together, in every pane. */
@@ -15,6 +16,8 @@ export interface Group {
   children: (Group | number)[];
   /** All the vertices inside, in flow order. */
   vertices: number[];
+  /** The nodes that the box stands for: its vertices, and those of its module that have no box. */
+  members: number[];
   /** Which of how many numbered siblings with the same operators and shapes this is. */
   repeat?: [number, number];
   /** A module that the flow leaves and enters again is drawn in several parts. */
@@ -25,6 +28,7 @@ export interface Tree {
   root: Group;
   /** Outer groups first. */
   groups: Group[];
+  byKey: Map<string, Group[]>;
   parentOf: Group[];
 }
 
@@ -59,7 +63,7 @@ export function buildTree(flow: Flow): Tree {
       if (part.length === 1) return part;
       const key = paths[part[0]][depth];
       const children = childrenOf(part, depth + 1);
-      const group = { key, scope: key, parent: undefined, children, vertices: part };
+      const group = { key, scope: key, parent: undefined, children, vertices: part, members: part };
       if (key.endsWith(SUBGRAPH)) return { ...group, kind: "subgraph", scope };
       if (key.endsWith(OWN)) return part.length < MIN_OWN_NODES ? children : { ...group, kind: "own", scope };
       const small = part.length <= MAX_LOOSE_NODES && part.every((v) => paths[v].length === depth + 1);
@@ -69,7 +73,15 @@ export function buildTree(flow: Flow): Tree {
     });
 
   const children = childrenOf(flow.order, 0);
-  const root: Group = { key: "", kind: "module", scope, parent: undefined, children, vertices: flow.order };
+  const root: Group = {
+    key: "",
+    kind: "module",
+    scope,
+    parent: undefined,
+    children,
+    vertices: flow.order,
+    members: flow.order,
+  };
   const all = [root];
   const parentOf = new Array<Group>(flow.size);
   for (const group of all) {
@@ -79,9 +91,12 @@ export function buildTree(flow: Flow): Tree {
         all.push(child);
       } else parentOf[child] = group;
     }
-    markSiblings(flow, group.children.filter(isGroup));
   }
-  return { root, groups: all.slice(1), parentOf };
+  const groups = all.slice(1);
+  const byKey = groupBy(groups, (group) => group.key);
+  for (const parts of byKey.values()) number(flow, "part", parts);
+  for (const group of all) markRepeats(flow, group.children.filter(isGroup));
+  return { root, groups, byKey, parentOf };
 }
 
 /** Outermost first. */
@@ -108,11 +123,7 @@ function setAsideOwnNodes(flow: Flow, paths: string[][], wrappers: string[], nod
 function placeVertices(flow: Flow): string[][] {
   const { stage } = flow;
   const known = new Map<string, string[]>();
-  const prefixes = (module: string) =>
-    cached(known, module, () => {
-      const names = module ? module.split(".", MAX_DEPTH) : [];
-      return names.map((_, i) => names.slice(0, i + 1).join("."));
-    });
+  const prefixes = (module: string) => cached(known, module, () => prefixesOf(module));
   const paths = new Array<string[] | undefined>(flow.size);
   // Backwards, because a subgraph's nodes come before their owner.
   for (let vertex = flow.size - 1; vertex >= 0; vertex--) {
@@ -140,16 +151,17 @@ function commonPath(paths: (string[] | undefined)[]): string[] | undefined {
   return common;
 }
 
-function markSiblings(flow: Flow, groups: Group[]): void {
+/** Gives each of several groups its place among them. */
+function number(flow: Flow, field: "repeat" | "part", groups: Group[]): void {
   if (groups.length < 2) return;
-  const number = (field: "repeat" | "part", alike: Group[]) => {
-    if (alike.length < 2) return;
-    alike.sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
-    alike.forEach((group, i) => {
-      group[field] = [i + 1, alike.length];
-    });
-  };
-  for (const parts of groupBy(groups, (group) => group.key).values()) number("part", parts);
+  groups.sort((a, b) => flow.position[a.vertices[0]] - flow.position[b.vertices[0]]);
+  groups.forEach((group, i) => {
+    group[field] = [i + 1, groups.length];
+  });
+}
+
+function markRepeats(flow: Flow, groups: Group[]): void {
+  if (groups.length < 2) return;
   const { nodes, tensors, types } = flow.stage.data;
   const describe = (node: number) =>
     nodes.operation[node] * (types.length + 1) + (tensors.type[nodes.outputs[node][0]] ?? types.length);
@@ -162,6 +174,6 @@ function markSiblings(flow: Flow, groups: Group[]): void {
     const bySignature = groupBy(sameSize, (group) =>
       Float64Array.from(group.vertices, describe).sort().join(),
     );
-    for (const alike of bySignature.values()) number("repeat", alike);
+    for (const alike of bySignature.values()) number(flow, "repeat", alike);
   }
 }

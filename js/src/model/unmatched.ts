@@ -19,7 +19,6 @@ export function unmatchedRows(model: Model): UnmatchedRow[] {
   const rows = new Map<string, UnmatchedRow>();
   for (const relation of model.payload.relations) {
     const [parent, child] = [model.stages[relation.source], model.stages[relation.target]];
-    if (model.parentOf(child) !== parent) continue;
     for (const [source, target, verdict] of relation.rows) {
       if (source !== null && target !== null) continue;
       const [stage, other] = source === null ? [child, parent] : [parent, child];

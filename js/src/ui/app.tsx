@@ -2,18 +2,20 @@ import { useErrorBoundary, useRef, useState } from "preact/hooks";
 import type { Board } from "../board/board";
 import { isDark, type Theme } from "../draw/theme";
 import { clamp } from "../model/collections";
-import { cannotDraw, type View } from "../view";
+import { cannotDraw, type Session } from "../state/session";
 import { Details } from "./details/details";
 import { Grip } from "./grip";
+import { useKeys } from "./keys";
 import { Legend } from "./legend";
 import { Notices } from "./notices";
 import { Panes } from "./panes";
 import { Tables } from "./tables/tables";
-import { Toolbar } from "./toolbar";
+import { Toolbar } from "./toolbar/toolbar";
 
 const LEAST_PANE_WIDTH = 235;
 const LEAST_HEIGHT = 360;
 const TABS_HEIGHT = 34;
+const TALL_TABS = ["Source", "Charts"];
 
 const detailsWidth = (width: number) => clamp(Math.round(0.23 * width), 280, 380);
 
@@ -24,8 +26,8 @@ const isWide = (width: number, panes: number) =>
 export const paneWidth = (width: number, panes: number) =>
   (width - (isWide(width, panes) ? detailsWidth(width) : 0)) / panes - 24;
 
-export function App({ view, theme, width }: { view: View; theme: Theme; width: number }) {
-  const { host, store } = view;
+export function App({ session, theme, width }: { session: Session; theme: Theme; width: number }) {
+  const { host, store } = session;
   const root = useRef<HTMLDivElement>(null);
   const board = useRef<Board | undefined>(undefined);
   const [failure] = useErrorBoundary();
@@ -33,13 +35,15 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
   const [dropping, setDropping] = useState(false);
   const [drawn, setDrawn] = useState(false);
 
-  const wide = isWide(width, store?.panes.length ?? 1);
+  const wide = isWide(width, store?.shownStages.length ?? 1);
   const { relations = [], profiles = [], findings = [] } = store?.model.payload ?? {};
   const hasTables = relations.length + profiles.length + findings.length > 0;
+  const tall = TALL_TABS.includes(store?.options.tab ?? "");
+  const usual = tall ? "min(38%, 360px)" : !wide ? "min(32%, 300px)" : hasTables ? "min(25%, 240px)" : "72px";
   const style = {
     ...Object.fromEntries(Object.entries(theme).map(([name, color]) => [`--${name}`, color])),
     "--details": `${detailsWidth(width)}px`,
-    "--drawer": drawer ? `${drawer}px` : !wide ? "min(32%, 300px)" : hasTables ? "min(25%, 240px)" : "72px",
+    "--drawer": drawer ? `${drawer}px` : usual,
     colorScheme: isDark(theme) ? "dark" : "light",
     height: host.height ? `${host.height}px` : "100%",
   };
@@ -49,13 +53,7 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
     event.stopPropagation();
     return true;
   };
-  const onKeyDown = (event: KeyboardEvent) => {
-    if (event.ctrlKey || event.metaKey) return;
-    event.stopPropagation(); // a notebook has a shortcut on nearly every letter
-    if (event.key !== "/" || (event.target as Element).matches("input, textarea")) return;
-    event.preventDefault();
-    root.current?.querySelector<HTMLElement>("[type=search]")?.focus();
-  };
+  useKeys(root, board, !host.kernel);
   const heightOf = (selector: string) => root.current?.querySelector(selector)?.clientHeight ?? 0;
 
   return (
@@ -67,12 +65,12 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
       aria-label="stagemap"
       data-stagemap-ready={drawn && !failure ? "true" : undefined}
       data-theme={style.colorScheme}
-      onKeyDown={onKeyDown}
+      tabIndex={-1}
       onDragOver={(event) => setDropping(takesFiles(event))}
       onDragLeave={() => setDropping(false)}
       onDrop={(event) => {
         setDropping(false);
-        if (takesFiles(event)) view.addFiles([...(event.dataTransfer?.files ?? [])]);
+        if (takesFiles(event)) session.editor?.upload([...(event.dataTransfer?.files ?? [])]);
       }}
     >
       {failure && (
@@ -82,8 +80,8 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
       )}
       {store && !failure && (
         <>
-          <Toolbar view={view} store={store} board={board} root={root} compact={width < 980} />
-          <Panes view={view} store={store} theme={theme} board={board} onDrawn={() => setDrawn(true)} />
+          <Toolbar session={session} store={store} board={board} root={root} compact={width < 980} />
+          <Panes session={session} store={store} theme={theme} board={board} onDrawn={() => setDrawn(true)} />
           <Legend store={store} theme={theme} />
           <Grip
             class="split"
@@ -92,11 +90,11 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
             value={() => heightOf(".tables")}
             onChange={(to) => setDrawer(clamp(to, TABS_HEIGHT, (root.current?.clientHeight ?? 0) - 200))}
           />
-          <Tables store={store} />
-          <Details store={store} view={view} />
+          <Tables store={store} theme={theme} />
+          <Details store={store} session={session} />
         </>
       )}
-      <Notices view={view} />
+      <Notices activity={session.activity} />
       {dropping && <div class="drop">Drop a model, an engine's layers or a profile to add it</div>}
       {host.height && (
         <Grip
@@ -106,7 +104,6 @@ export function App({ view, theme, width }: { view: View; theme: Theme; width: n
           value={() => host.height ?? 0}
           onChange={(to) => {
             host.height = Math.max(LEAST_HEIGHT, Math.round(to));
-            view.changed();
           }}
         />
       )}

@@ -1,8 +1,8 @@
 /** Small controls that several panels use. */
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { kindHue } from "../model/colors";
 import { formatCount } from "../model/format";
+import { kindHue } from "../model/palette";
 
 const ICONS = {
   close: "M4 4l8 8M12 4l-8 8",
@@ -15,6 +15,9 @@ const ICONS = {
   up: "M4 10l4-4 4 4",
   down: "M4 6l4 4 4-4",
   right: "M6 4l4 4-4 4",
+  swap: "M3 5.5h10M10.5 3L13 5.5 10.5 8M13 10.5H3M5.5 8L3 10.5 5.5 13",
+  locked: "M3.5 7.5h9v6h-9zM5.5 7.5V5a2.5 2.5 0 015 0v2.5",
+  unlocked: "M3.5 7.5h9v6h-9zM5.5 7.5V4.5a2.5 2.5 0 014.9-.7",
   search: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5l3 3",
 };
 
@@ -88,10 +91,10 @@ export function Badge({ kind }: { kind: string }) {
   );
 }
 
-/** A button with a panel under it, which Escape or a click elsewhere closes. */
+/** A button with a panel under it, which closes on Escape, or when a click or the focus goes elsewhere. */
 export function Menu(props: {
   label: string;
-  marked?: boolean;
+  class?: string;
   children(close: () => void): ComponentChildren;
 }) {
   const [open, setOpen] = useState(false);
@@ -99,27 +102,35 @@ export function Menu(props: {
   useLayoutEffect(() => {
     if (!open) return;
     const controller = new AbortController();
-    const closeIfOutside = (event: Event) =>
-      setOpen(event.composedPath().includes(element.current as Element));
-    document.addEventListener("pointerdown", closeIfOutside, { capture: true, signal: controller.signal });
+    const closeIfOutside = (event: Event) => {
+      if (!event.composedPath().includes(element.current as Element)) setOpen(false);
+    };
+    // The document does not hear of a focus that moves within the shadow root.
+    const options = { capture: true, signal: controller.signal };
+    document.addEventListener("pointerdown", closeIfOutside, options);
+    element.current?.getRootNode().addEventListener("focusin", closeIfOutside, options);
     return () => controller.abort();
   }, [open]);
   const close = () => {
     setOpen(false);
     element.current?.querySelector("button")?.focus();
   };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key !== "Escape" || !open) return;
+    event.preventDefault();
+    close();
+  };
   return (
-    <div class="menu" ref={element} role="none" onKeyDown={(event) => event.key === "Escape" && close()}>
-      <button
-        type="button"
-        class={props.marked ? "marked" : ""}
-        aria-expanded={open}
-        onClick={() => setOpen(!open)}
-      >
+    <div class="menu" ref={element} role="none" onKeyDown={onKeyDown}>
+      <button type="button" class={props.class} aria-expanded={open} onClick={() => setOpen(!open)}>
         {props.label}
         <Icon name="down" />
       </button>
-      {open && <div class="popover">{props.children(close)}</div>}
+      {open && (
+        <div class="popover" tabIndex={-1}>
+          {props.children(close)}
+        </div>
+      )}
     </div>
   );
 }

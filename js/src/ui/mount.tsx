@@ -2,15 +2,17 @@
 import { render } from "preact";
 import { themeAround, watchTheme } from "../draw/theme";
 import type { Host } from "../hosts/host";
-import { View } from "../view";
+import { Session } from "../state/session";
 import { App, paneWidth } from "./app";
 import base from "./styles/base.css";
 import board from "./styles/board.css";
+import charts from "./styles/charts.css";
 import details from "./styles/details.css";
+import source from "./styles/source.css";
 import tables from "./styles/tables.css";
 import toolbar from "./styles/toolbar.css";
 
-const CSS = base + toolbar + board + details + tables;
+const CSS = base + toolbar + board + details + tables + source + charts;
 
 /** Returns the way to take it off the page again. */
 export function mount(element: HTMLElement, host: Host): () => void {
@@ -33,12 +35,13 @@ export function mount(element: HTMLElement, host: Host): () => void {
     render(
       <>
         <style>{CSS}</style>
-        <App view={view} theme={theme} width={width} />
+        <App session={session} theme={theme} width={width} />
       </>,
       root,
     );
   };
-  const view = new View(host, (panes) => paneWidth(width, panes), draw);
+  const session = new Session(host, (panes) => paneWidth(width, panes));
+  session.subscribe(draw);
 
   // How much is open at first depends on the width, which a cell lacks until it is on the page.
   const measure = () => {
@@ -47,7 +50,7 @@ export function mount(element: HTMLElement, host: Host): () => void {
     if (width === before) return;
     theme = themeAround(element);
     if (before) draw();
-    else view.load();
+    else session.load();
   };
   const observer = new ResizeObserver(() => requestAnimationFrame(measure));
   const unwatch = watchTheme(() => {
@@ -63,7 +66,7 @@ export function mount(element: HTMLElement, host: Host): () => void {
     mounted = false;
     observer.disconnect();
     unwatch();
-    view.dispose();
+    session.dispose();
     render(null, root);
   };
 }

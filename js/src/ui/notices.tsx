@@ -1,11 +1,11 @@
-import type { View } from "../view";
+import type { Activity } from "../state/activity";
 import { IconButton } from "./controls";
 
 /** Errors, warnings and progress, over the top of the panes. */
-export function Notices({ view }: { view: View }) {
+export function Notices({ activity }: { activity: Activity }) {
   return (
     <div class="notices">
-      {[...view.tasks].map(({ label, part }) => (
+      {[...activity.tasks].map(({ label, part }) => (
         <div key={label} class="notice task">
           <span>{label}…</span>
           {/* Not a progress element, whose animation would stop while a large graph is laid out. */}
@@ -14,14 +14,14 @@ export function Notices({ view }: { view: View }) {
           </div>
         </div>
       ))}
-      {view.notices.map((notice) => (
+      {activity.notices.map((notice) => (
         <div
           key={notice.text}
           class={`notice ${notice.kind}`}
           role={notice.kind === "error" ? "alert" : "status"}
         >
           <span>{notice.text}</span>
-          <IconButton icon="close" label="Dismiss" onClick={() => view.dismiss(notice)} />
+          <IconButton icon="close" label="Dismiss" onClick={() => activity.dismiss(notice)} />
         </div>
       ))}
     </div>

@@ -2,20 +2,21 @@
 import type { RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Board } from "../board/board";
-import { ZOOM_STEP } from "../board/input";
+import { ZOOM_STEP } from "../board/cameras";
 import type { Pane } from "../board/pane";
 import type { Theme } from "../draw/theme";
 import { describeStage } from "../model/describe";
-import { formatTime } from "../model/format";
+import { PLAIN, tail } from "../model/fonts";
+import { counted, formatTime } from "../model/format";
 import type { Stage } from "../model/stage";
-import type { Store } from "../store";
-import type { View } from "../view";
+import type { Session } from "../state/session";
+import type { Store } from "../state/store";
 import { IconButton } from "./controls";
 import { describeBoxes } from "./spoken";
 import { type Tip, Tooltip } from "./tooltip";
 
 interface Props {
-  view: View;
+  session: Session;
   store: Store;
   theme: Theme;
   board: RefObject<Board | undefined>;
@@ -25,12 +26,12 @@ interface Props {
 const REST_MS = 90;
 const HINT_MS = 1800;
 
-export function Panes({ view, store, theme, board, onDrawn }: Props) {
+export function Panes({ session, store, theme, board, onDrawn }: Props) {
   const element = useRef<HTMLDivElement>(null);
   const [tip, setTip] = useState<Tip>();
   const [hint, setHint] = useState("");
   const [drag, setDrag] = useState<{ stage: Stage; over: Stage }>();
-  const stages = store.panes.map((diagram) => diagram.stage);
+  const stages = store.shownStages;
 
   useLayoutEffect(() => {
     const area = element.current as HTMLElement;
@@ -41,7 +42,9 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
         area.ariaBusy = "true";
         clearTimeout(resting);
       },
-      rested() {
+      painted(last) {
+        own.panes.forEach(showBreadcrumb);
+        if (!last) return;
         onDrawn();
         clearTimeout(resting);
         resting = window.setTimeout(() => {
@@ -55,7 +58,7 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
         clearTimeout(hinting);
         hinting = window.setTimeout(() => setHint(""), HINT_MS);
       },
-      ownsWheel: () => !view.host.height || app.matches(":focus-within, :fullscreen"),
+      ownsWheel: () => !session.host.height || app.matches(":focus-within, :fullscreen"),
     });
     board.current = own;
     return () => {
@@ -77,14 +80,15 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
   };
   const scrub = (pane: Pane | undefined, event: PointerEvent) => {
     const { top, height } = (event.currentTarget as HTMLElement).getBoundingClientRect();
-    if (event.buttons) pane?.scrollTo((event.clientY - top) / height);
+    if (event.buttons && pane) board.current?.cameras.scrollTo(pane, (event.clientY - top) / height);
   };
 
   return (
     <div class="board" ref={element}>
       <canvas />
       {stages.map((stage, i) => {
-        const pane = () => board.current?.panes[i];
+        const pane = () => board.current?.panes[i] as Pane;
+        const cameras = () => board.current?.cameras;
         return (
           <div
             key={stage.name}
@@ -100,14 +104,16 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
               onPointerMove={(event) => drag && setDrag({ stage, over: stageAt(event.clientX) ?? stage })}
               onPointerUp={(event) => {
                 const to = stageAt(event.clientX);
-                if (to && to !== stage) view.move(stage, to);
+                if (to && to !== stage) session.move(stage, to);
               }}
               onLostPointerCapture={() => setDrag(undefined)}
             >
               <h2 class="cut">{stage.title}</h2>
-              <span class="muted cut file">{stage.data.file}</span>
-              <span class="muted cut size">{describeStage(stage)}</span>
-              {stage.profile && <span class="muted cut time">{formatTime(stage.profile.totalMs)}</span>}
+              <span class="cut time">{stage.profile && formatTime(stage.profile.totalMs)}</span>
+              <span class="muted cut file">
+                {counted(stage.count, stage.noun)} · {stage.data.file}
+              </span>
+              <span class="cut breadcrumb" />
             </header>
             <div
               class="surface"
@@ -124,11 +130,16 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
                 scrub(pane(), event);
               }}
               onPointerMove={(event) => scrub(pane(), event)}
+              onPointerUp={() => pane().element.focus({ preventScroll: true })}
             />
             <div class="zoom">
-              <IconButton icon="minus" label="Zoom out" onClick={() => pane()?.zoomBy(1 / ZOOM_STEP)} />
-              <IconButton icon="plus" label="Zoom in" onClick={() => pane()?.zoomBy(ZOOM_STEP)} />
-              <IconButton icon="fit" label="Fit" onClick={() => pane()?.fit()} />
+              <IconButton
+                icon="minus"
+                label="Zoom out"
+                onClick={() => cameras()?.zoomBy(pane(), 1 / ZOOM_STEP)}
+              />
+              <IconButton icon="plus" label="Zoom in" onClick={() => cameras()?.zoomBy(pane(), ZOOM_STEP)} />
+              <IconButton icon="fit" label="Fit" onClick={() => cameras()?.fit(pane())} />
             </div>
           </div>
         );
@@ -137,4 +148,11 @@ export function Panes({ view, store, theme, board, onDrawn }: Props) {
       {hint && <div class="hint">{hint}</div>}
     </div>
   );
+}
+
+/** It changes as the pane scrolls, so it is written straight into the header. */
+function showBreadcrumb(pane: Pane): void {
+  const element = pane.element.parentElement?.querySelector(".breadcrumb");
+  const text = tail(pane.breadcrumb, PLAIN, pane.frame.width - 14);
+  if (element && element.textContent !== text) element.textContent = text;
 }

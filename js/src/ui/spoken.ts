@@ -40,13 +40,9 @@ export function nameOf({ diagram: { stage, flow } }: Pane, item: Item): string {
 /** What the box shows, with its colour in words. */
 export function wordsOn({ looks, diagram: { stage } }: Pane, item: Item): string {
   const { title, subtitle, tag = "" } = item.label;
-  const words = [title, subtitle, looks.of(item).figure, tag];
-  if (item.kind === "group") words.push(repeatText(item.group));
-  if (item.kind === "node") {
-    words.push(
-      looks.coloring.text(stage, item.vertex) ?? "",
-      stage.fallback.has(item.vertex) ? "fallback" : "",
-    );
-  }
+  const { figure, remark, text, doubtful } = looks.of(item);
+  const words = [title, subtitle, figure, tag, remark, item.kind === "group" && repeatText(item.group), text];
+  if (item.kind === "node")
+    words.push(stage.fallback.has(item.vertex) && "fallback", doubtful && "doubtful link");
   return [...new Set(words)].filter(Boolean).join(" · ");
 }

@@ -12,7 +12,6 @@ from typing import Any
 from stagemap import formats
 from stagemap.errors import StagemapError, StagemapWarning
 from stagemap.view.state import checked_state
-from stagemap.workspace.stage import Stage
 from stagemap.workspace.workspace import Workspace
 
 
@@ -26,7 +25,10 @@ class Commands:
         commands: dict[str, Callable[..., bytes | None]] = {
             "chunk": lambda **arguments: self._chunk(buffers, **arguments),
             "add_uploads": self._add_uploads,
-            "add_path": lambda path: self._add([Path(path).expanduser()]),
+            "add_path": lambda path, stage: self._add([Path(path).expanduser()], stage),
+            "rename": self._workspace.rename,
+            "move_profile": self._move_profile,
+            "set_notes": self._set_notes,
             "remove": self._workspace.remove,
             "reorder": self._workspace.reorder,
             "set_parent": self._workspace.set_parent,
@@ -50,33 +52,35 @@ class Commands:
     def _chunk(self, buffers: Sequence[Any], upload: str) -> None:
         self._chunks.setdefault(upload, []).extend(map(bytes, buffers))
 
-    def _add_uploads(self, names: dict[str, str]) -> None:
-        self._add([formats.Upload(name, b"".join(self._chunks.pop(key, ()))) for key, name in names.items()])
+    def _add_uploads(self, names: dict[str, str], stage: str | None) -> None:
+        files = [formats.Upload(name, b"".join(self._chunks.pop(key, ()))) for key, name in names.items()]
+        self._add(files, stage)
 
-    def _add(self, files: Sequence[Path | formats.Upload]) -> None:
-        """All or nothing. Files come in any order, so logs and profiles wait for the graphs."""
-        trial = Workspace._from_document(replace(self._workspace._document))
-        engines, logs, profiles = [], [], []
-        for file in files:
-            graph = formats.read(file).graph
-            if graph is None:
-                profiles.append(file)
-            elif graph.format != "tensorrt":
-                trial.add(Stage(graph))
-            elif graph.profile:
-                logs.append(file)
-            else:
-                engines.append(file)
-        # These are read again, because `add` decides whether a log is a stage, two, or an engine's timings.
-        for file in engines + logs + profiles:
-            trial.add(file)
-        self._workspace._document.lineage = trial._lineage
-        self._workspace._changed()
+    def _add(self, files: Sequence[Path | formats.Upload], stage: str | None) -> None:
+        """All or nothing, in any order. With a stage, the one file is its profile."""
+        if stage is None:
+            self._workspace._add_all(files)
+        elif len(files) == 1:
+            self._workspace.set_profile(stage, files[0])
+        else:
+            raise StagemapError(f"A stage has one profile, but {len(files)} files were given. Choose one.")
 
-    def _download(self, kind: str, state: dict[str, Any], source_lines: bool) -> bytes:
+    def _move_profile(self, stage: str, to: str | None) -> None:
+        if to is None:
+            self._workspace.set_profile(stage, None)
+        else:
+            self._workspace._move_profile(stage, to)
+
+    def _set_notes(self, text: str) -> None:
+        self._workspace.notes = text
+
+    def _download(self, kind: str, state: dict[str, Any]) -> bytes:
         document = self._workspace._document
-        seen = Workspace._from_document(replace(document, view=checked_state(state, document)))
+        view = checked_state(state, document)
+        seen = Workspace._from_document(replace(document, view=view))
         with tempfile.TemporaryDirectory(prefix="stagemap-") as folder:
             path = Path(folder) / "download"
-            (seen.save if kind == "bundle" else seen.to_html)(path, source_lines=source_lines)
+            (seen.save if kind == "bundle" else seen.to_html)(
+                path, source_lines=view.get("source_lines", True)
+            )
             return path.read_bytes()

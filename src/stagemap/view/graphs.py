@@ -6,14 +6,20 @@ import json
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
+from stagemap.formats import registry
+from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Frame, Graph, Tensor
+from stagemap.ir.measurement import measurement
 from stagemap.ir.origins import Origin
+from stagemap.ir.roles import Dependence, dependences
+from stagemap.view.titles import COMPILED, titles
 from stagemap.workspace.lineage import Lineage
 
 Key = TypeVar("Key", bound=Hashable)
 
-_COMPILED = 3  # Graph.level
+# A runtime times every node, however trivial. One with less of the time than this needs no box.
+_SLIGHT_SHARE = 0.03
 _LONGEST_TEXT = 2000
 
 
@@ -54,7 +60,7 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
     graph, parent = lineage.graphs[name], lineage.parents[name]
     nodes, tensors = graph.nodes, list(graph.tensors.values())
     position = {key: i for i, key in enumerate(graph.tensors)}.__getitem__
-    operations: Numbering[tuple[str, tuple[str, ...], str]] = Numbering()
+    operations: Numbering[tuple[str, tuple[str, ...], str, str]] = Numbering()
     types: Numbering[tuple[Any, ...]] = Numbering()
 
     def typed(some: tuple[Tensor, ...] | list[Tensor]) -> list[int]:
@@ -62,7 +68,11 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
 
     node_columns = {
         "name": [node.name for node in nodes],
-        "operation": [operations[node.op, node.does, ops.node_category(node)] for node in nodes],
+        "operation": [
+            operations[node.op, node.does, ops.node_category(node), title]
+            for node, title in zip(nodes, titles(lineage, name), strict=True)
+        ],
+        "dependence": _drawn_dependences(graph),
         "inputs": [list(map(position, node.inputs)) for node in nodes],
         "outputs": [list(map(position, node.outputs)) for node in nodes],
         "precision": [node.precision for node in nodes],
@@ -70,6 +80,12 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
         "attributes": {i: _texts(node.attributes) for i, node in enumerate(nodes) if node.attributes},
         "owner": {i: graph.index[node.owner] for i, node in enumerate(nodes) if node.owner in graph.index},
         "fallback": [i for i, node in enumerate(nodes) if node.hints.fallback],
+        "provider": {i: node.provider for i, node in enumerate(nodes) if node.provider},
+        "cites": {
+            i: [(cited, dialect_of(graph).cited(cited)[1]) for cited in node.hints.cites]
+            for i, node in enumerate(nodes)
+            if node.hints.cites
+        },
         "views": {
             i: (typed(graph.inputs_of(node)), typed(graph.outputs_of(node)))
             for i, node in enumerate(nodes)
@@ -85,9 +101,12 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
     }
     return {
         "name": name,
+        "title": _title(lineage, name),
         "format": graph.format,
         "file": graph.file.name,
-        "compiled": graph.level >= _COMPILED,
+        "compiled": graph.level >= COMPILED,
+        "schedule": graph.is_schedule,
+        "latency": _latency(graph),
         "parent": None if parent is None else lineage.names.index(parent),
         "facts": _facts(graph),
         "operations": list(operations),
@@ -99,9 +118,41 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
     }
 
 
+def _title(lineage: Lineage, name: str) -> str:
+    """The tool's own spelling. Beside "onnx_2" or "int8", every stage keeps the name that Python takes."""
+    return (all(map(registry.title_of, lineage.names)) and registry.title_of(name)) or name
+
+
+def _drawn_dependences(graph: Graph) -> list[int]:
+    """Constants and shape arithmetic get no box, unless they take time or leave the model."""
+    found, times, outputs = list(dependences(graph)), graph.times, set(graph.outputs)
+    slight_ms = _SLIGHT_SHARE * graph.profile.total_ms if graph.profile and graph.level < COMPILED else 0.0
+    for i, node in enumerate(graph.nodes):
+        if times.get(i, 0.0) > slight_ms or not outputs.isdisjoint(node.outputs):
+            found[i] = Dependence.DATA
+        elif times.get(i) == 0 and not (node.inputs or node.outputs or node.does):
+            found[i] = Dependence.CONSTANT  # all that a list of names tells of one is that it took no time
+    return list(map(int, found))
+
+
+def _latency(graph: Graph) -> dict[str, Any] | None:
+    run = measurement(graph)
+    if run.latency_ms is None:
+        return None
+    return {"ms": run.latency_ms, "spreadMs": run.latency_spread_ms, "profiled": run.latency_profiled}
+
+
 def _facts(graph: Graph) -> dict[str, str]:
+    run = measurement(graph)
     facts = {key: value for key, value in graph.facts.items() if isinstance(value, str | int | float)}
-    return _texts(facts | ({"profile": graph.profile.file.name} if graph.profile else {}))
+    measured = {
+        "profile": graph.profile and graph.profile.file.name,
+        "device": run.device,
+        "flags": " ".join(run.flags),
+        "shapes": run.shapes,
+    }
+    plain = {key: value for key, value in facts.items() if not key.startswith("latency_")}
+    return _texts(plain | {key: value for key, value in measured.items() if value})
 
 
 def _texts(values: dict[str, Any]) -> dict[str, str]:

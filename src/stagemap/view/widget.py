@@ -17,10 +17,11 @@ from stagemap.view import page
 from stagemap.view.commands import Commands
 from stagemap.view.notices import progress_bar, text_summary
 from stagemap.view.payload import build_payload
-from stagemap.view.state import checked_state, colorings, default_coloring, known_nodes
+from stagemap.view.state import checked_state, colorings, default_coloring, known_nodes, with_new_names
 from stagemap.workspace.base import StageKey
 from stagemap.workspace.document import Document
-from stagemap.workspace.lineage import find_node
+from stagemap.workspace.lineage import Lineage, find_node
+from stagemap.workspace.sources import Source
 from stagemap.workspace.stage import Stage
 from stagemap.workspace.workspace import PathLike, Workspace
 
@@ -46,25 +47,51 @@ def _from_browser(selection: Any, view: StageView) -> list[list[str]]:
     return known_nodes(selection, view.workspace._document)
 
 
-class StageView(anywidget.AnyWidget):
-    """The stages of a model side by side. `sources` is a `Workspace`, or whatever one is made from.
+def _renamed(old: Lineage, new: Lineage) -> dict[str, str]:
+    """The new name of each stage that has another name than before, and the same nodes."""
+    arrived = {id(graph.nodes): name for name, graph in new.graphs.items() if name not in old.graphs}
+    gone = {name: id(graph.nodes) for name, graph in old.graphs.items() if name not in new.graphs}
+    return {name: arrived[nodes] for name, nodes in gone.items() if nodes in arrived}
 
-    `selection` is a list of `(stage, node)`: clicks set it, and setting it moves the view. `color_by` is
-    "operation", "differences", "time", "precision" or the name of an annotation. `height` is in pixels.
+
+class StageView(anywidget.AnyWidget):
+    """The stages of a model side by side, in a notebook.
+
+    The tables of a `Workspace`, such as `timings` and `compare`, are also methods of its view.
+
+    Args:
+        sources: A `Workspace`, or whatever one is made from: files, a folder, a bundle or live models.
+        parents: What each stage was made from, where the guess is wrong: `{"int8": "qdq"}`.
+        **traits: First values for `selection`, `color_by` and `height`.
+
+    Attributes:
+        selection: A list of `(stage, node)`. Clicks set it, and setting it moves the view.
+        color_by: "operation", "differences", "time", "precision" or the name of an annotation. One that
+            has the name of a built-in colouring goes by "time (annotation)" and the like.
+        height: In pixels.
+
+    Example:
+        >>> view = StageView(["model.pt2", "model.onnx", "build.log"], height=600)
+        >>> view.select("pytorch", "conv2d")
+        >>> view.selected
     """
 
     _esm = page.script()
 
-    selection: Any = traitlets.List().tag(sync=True, from_json=_from_browser)
+    selection: traitlets.List[Any] = traitlets.List().tag(sync=True, from_json=_from_browser)
     color_by = traitlets.Unicode("operation").tag(sync=True)
     height = traitlets.Int(720, min=200).tag(sync=True)
 
     _payload = traitlets.Bytes().tag(sync=True)  # gzipped JSON
-    _folding: Any = traitlets.Dict().tag(sync=True)  # the rest of the view's state
-    _notes = traitlets.Unicode().tag(sync=True)
+    _folding: traitlets.Dict[str, Any] = traitlets.Dict().tag(sync=True)  # the rest of the view's state
+    _notes = traitlets.Unicode().tag(sync=True)  # only to the browser, which sends its own as a command
 
     def __init__(
-        self, sources: Any, *, parents: Mapping[Any, StageKey | None] | None = None, **traits: Any
+        self,
+        sources: Source | Iterable[Source] | Mapping[str, Source],
+        *,
+        parents: Mapping[StageKey, StageKey | None] | None = None,
+        **traits: object,
     ) -> None:
         self._unsubscribe: Callable[[], None] = lambda: None
         if unknown := [name for name in traits if not self.has_trait(name)]:
@@ -73,8 +100,9 @@ class StageView(anywidget.AnyWidget):
         if isinstance(sources, Workspace) and parents:
             raise StagemapError("This workspace has its parents already. Change one with its set_parent.")
         with progress_bar("Reading and mapping the stages"):
-            ready = isinstance(sources, Workspace)
-            self._workspace: Workspace = sources if ready else Workspace(sources, parents=parents)
+            self._workspace = (
+                sources if isinstance(sources, Workspace) else Workspace(sources, parents=parents)
+            )
             self._drawn = self._contents()
             payload = self._packed()
         document = self._workspace._document
@@ -93,13 +121,30 @@ class StageView(anywidget.AnyWidget):
         return self._workspace
 
     @property
+    def notes(self) -> str:
+        """The workspace's notes, which the Notes menu shows and edits."""
+        return self._workspace.notes
+
+    @notes.setter
+    def notes(self, text: str) -> None:
+        self._workspace.notes = text
+
+    @property
     def selected(self) -> pd.DataFrame:
-        """The selection and its counterparts in every stage, as `trace` gives them."""
+        """The selection and its counterparts in every stage, with the columns of `Workspace.trace`."""
         return link_tables.trace(self._workspace._lineage, self.selection)
 
     def select(self, stage: StageKey, nodes: str | Iterable[str]) -> None:
-        """Select one node of a stage, or several, and bring them into view."""
-        name = self._workspace._lineage.resolve(stage)
+        """Select one node of a stage, or several, and bring them into view.
+
+        Args:
+            stage: The stage's name or position.
+            nodes: Names from that stage's `nodes` table.
+
+        Example:
+            >>> view.select("tensorrt", view.timings(by="node", on="tensorrt").node[:3])
+        """
+        name = self._workspace._name(stage)
         some = [nodes] if isinstance(nodes, str) or not isinstance(nodes, Iterable) else nodes
         self.selection = [(name, node) for node in some]
 
@@ -114,16 +159,36 @@ class StageView(anywidget.AnyWidget):
     timings = _forwarded(Workspace.timings)
     work = _forwarded(Workspace.work)
     compare = _forwarded(Workspace.compare)
+    compare_all = _forwarded(Workspace.compare_all)
     findings = _forwarded(Workspace.findings)
     diff = _forwarded(Workspace.diff)
     accuracy = _forwarded(Workspace.accuracy)
+    fp16_risks = _forwarded(Workspace.fp16_risks)
+    sensitivity = _forwarded(Workspace.sensitivity)
 
     def save(self, path: PathLike, *, source_lines: bool = True) -> None:
-        """`Workspace.save`, with the selection, the colouring and the open modules."""
+        """Write a bundle that opens as the view stands: its selection, colouring, open modules and tab.
+
+        Args:
+            path: Where to write. By convention it ends in `.stagemap`.
+            source_lines: False leaves out the model's paths and code.
+
+        Example:
+            >>> view.save("run.stagemap")
+            >>> StageView("run.stagemap")
+        """
         Workspace._from_document(self._as_seen()).save(path, source_lines=source_lines)
 
     def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
-        """`Workspace.to_html`, with the selection, the colouring and the open modules."""
+        """Write the view as it stands to one page that works offline.
+
+        Args:
+            path: Where to write.
+            source_lines: False leaves out the model's paths and code.
+
+        Example:
+            >>> view.to_html("report.html", source_lines=False)
+        """
         payload = gzip.decompress(self._payload).decode()
         page.write_html(self._as_seen(), path, source_lines=source_lines, payload=payload)
 
@@ -151,7 +216,7 @@ class StageView(anywidget.AnyWidget):
                     f"selection holds {pair!r}, but is a list of (stage, node) pairs. "
                     "The short way is view.select(stage, nodes)."
                 )
-            stage = lineage.resolve(pair[0])
+            stage = self._workspace._name(pair[0])
             graph = lineage.graphs[stage]
             pairs.append((stage, graph.nodes[find_node(graph, stage, pair[1])].name))
         return list(dict.fromkeys(pairs))
@@ -166,11 +231,6 @@ class StageView(anywidget.AnyWidget):
                 f"Use one of {', '.join(map(repr, choices))}, or add a column with workspace.annotate."
             )
         return name
-
-    @traitlets.observe("_notes")
-    def _take_notes(self, change: Any) -> None:
-        if change.new != self._workspace.notes:
-            self._workspace.notes = change.new
 
     def _contents(self) -> tuple[Any, ...]:
         """Equal for as long as the payload is."""
@@ -188,8 +248,14 @@ class StageView(anywidget.AnyWidget):
             self._notes = document.notes
             if self._contents() == self._drawn:
                 return
+            renamed = _renamed(self._drawn[0], document.lineage)
             self._payload, self._drawn = self._packed(), self._contents()
-            self.selection = known_nodes(self.selection, document)
+            # What was kept of a stage that has gone must not pass to a later one of the same name.
+            state = checked_state(
+                with_new_names(self._folding | {"selection": self.selection}, renamed), document
+            )
+            self.selection = state.pop("selection")
+            self._folding = state
             if self.color_by not in colorings(document):
                 self.color_by = default_coloring(document)
 

@@ -1,9 +1,15 @@
 /** The selection's counterparts in each stage, with the evidence for each step. */
 import { distinct } from "../../model/collections";
-import { describeAbsence, describeEvidence, isUnlinked } from "../../model/describe";
+import {
+  describeAbsence,
+  describeEvidence,
+  describeProbability,
+  formatProbability,
+} from "../../model/describe";
 import { counted } from "../../model/format";
+import { SURE } from "../../model/links";
 import type { Stage } from "../../model/stage";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
 import { breakable, useFirst } from "../controls";
 
 const FIRST_NODES = 12;
@@ -22,41 +28,47 @@ export function Chain({ store }: { store: Store }) {
 }
 
 function Step({ store, stage, previous }: { store: Store; stage: Stage; previous: Stage | undefined }) {
-  const { model, lit, selection } = store;
-  const nodes = [...lit[stage.index]];
-  const { flow } = store.diagram(stage);
+  const { model, selection } = store;
+  const { lit, odds, subject, module, single } = selection;
+  const diagram = store.diagram(stage);
+  const { flow } = diagram;
+  // A module has the nodes that its box counts. Its other counterparts are drawn in other modules.
+  const inModule = module ? diagram.nodesIn(module) : [];
+  const nodes = distinct([...inModule, ...lit[stage.index]]);
+  const size = inModule.length || nodes.length;
   const boxesFirst = nodes.toSorted((a, b) => +flow.draws(b) - +flow.draws(a));
-  const [shown, more] = useFirst(
-    boxesFirst,
-    selection.length > FIRST_NODES / 2 ? FIRST_OF_MANY : FIRST_NODES,
-  );
+  const [shown, more] = useFirst(boxesFirst, subject.length > FIRST_NODES / 2 ? FIRST_OF_MANY : FIRST_NODES);
   const parent = model.parentOf(stage);
-  const links = parent && model.links(stage, parent);
-  const verdicts = parent && links ? nodes.flatMap((node) => links.verdicts(node, lit[parent.index])) : [];
+  const verdicts = parent
+    ? nodes.flatMap((node) => model.step(stage, parent).verdicts(node, lit[parent.index]))
+    : [];
   const kinds = distinct(verdicts.map(([kind]) => kind));
   const how = [
     parent !== previous && `from ${parent?.title}`,
     kinds.length === 1 && kinds[0],
     describeEvidence(verdicts),
+    describeProbability(verdicts),
   ];
-
-  const order = model.lineage();
-  const absences = nodes.length
-    ? []
-    : selection.flatMap((ref) => {
-        const later = order.indexOf(stage) > order.indexOf(ref.stage);
-        const own = model.links(ref.stage, stage)?.verdicts(ref.node) ?? [];
-        return own.filter(isUnlinked).map((verdict) => describeAbsence(verdict, stage, later));
-      });
-  const changes = store.module
-    ? []
-    : verdicts.flatMap(([, , , own]) => own.map((text) => text.replace("->", "→")));
-  const isSelected = (node: number) =>
-    selection.length === 1 && selection[0].stage === stage && selection[0].node === node;
+  const absences = (nodes.length ? [] : subject).flatMap((ref) => {
+    const end = model.links(ref.stage, stage).deadEnd(ref.node);
+    return end?.verdicts.map((verdict) => describeAbsence(verdict, stage, end.down)) ?? [];
+  });
+  const changes = module ? [] : verdicts.flatMap(([, , , own]) => own.map((text) => text.replace("->", "→")));
+  const isSelected = (node: number) => single?.stage === stage && single.node === node;
+  const doubt = (node: number) => {
+    const probability = odds[stage.index].get(node) ?? 1;
+    return probability < SURE && <span class="flag doubt">{formatProbability(probability)} likely</span>;
+  };
   return (
     <div class={`step ${nodes.length ? "" : "absent"}`}>
       <h3>
-        {stage.title} {nodes.length > 1 && <span class="muted">{counted(nodes.length, stage.noun)}</span>}
+        {stage.title}{" "}
+        {nodes.length > 1 && (
+          <span class="muted">
+            {counted(size, stage.noun)}
+            {nodes.length > size && `, and ${nodes.length - size} in other modules`}
+          </span>
+        )}
       </h3>
       {verdicts.length > 0 && <p class="muted how">{how.filter(Boolean).join(" · ")}</p>}
       {shown.map((node) => (
@@ -64,6 +76,7 @@ function Step({ store, stage, previous }: { store: Store; stage: Stage; previous
           <button type="button" class="link" onClick={() => store.select([{ stage, node }])}>
             {stage.titleOf(node)}
           </button>
+          {doubt(node)}
           <span class="name" title={stage.moduleOf(node) ?? undefined}>
             {breakable(stage.nameOf(node))}
           </span>

@@ -1,16 +1,15 @@
 /** All that the file says about one node, in sections that fold. */
-import { timesOf } from "../../model/colors";
+import { groupBy } from "../../model/collections";
 import { formatCount, formatShape, formatTime } from "../../model/format";
 import type { NodeRef } from "../../model/model";
 import type { Tensor } from "../../model/stage";
-import type { Store } from "../../store";
-import { useFirst } from "../controls";
+import type { Store } from "../../state/store";
+import { breakable, useFirst } from "../controls";
 
 type Fact = [name: string, value: string];
 
 const FIRST_FACTS = 40;
-const isKernel = ([name]: Fact) => /(tactic|kernel)_?name/i.test(name);
-const isTactic = (fact: Fact) => isKernel(fact) || /tactic|^stream|provider/i.test(fact[0]);
+const isTactic = ([name]: Fact) => /tactic|kernel_?name|^stream|provider/i.test(name);
 
 function describeTensor({ name, role, shape, dtype, value }: Tensor): Fact {
   const type = [formatShape(shape), dtype, role !== "activation" && role].filter(Boolean).join(" · ");
@@ -26,8 +25,9 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
       layout ? [[tensors.length > 1 ? `${end} ${i + 1}` : end, layout]] : [],
     );
   const operators: Fact[] = does.length ? [["operators", does.join(", ")]] : [];
+  const provider = stage.data.nodes.provider[node];
   const { profile } = stage;
-  const [ms, median] = [timesOf(stage, store.timed)?.[node], profile?.medians[node]];
+  const [ms, median] = [stage.shownTimes(store.timed)?.[node], profile?.medians[node]];
   const timing: Fact[] = [];
   if (ms !== undefined) timing.push([profile ? "mean" : "estimated share", formatTime(ms)]);
   if (typeof median === "number") timing.push(["median", formatTime(median)]);
@@ -37,15 +37,19 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
       <Facts
         open
         title="Tactic and layout"
-        facts={[...attributes.filter(isTactic), ...layouts("input", inputs), ...layouts("output", outputs)]}
+        facts={[
+          ...(provider ? [["runs on", provider] as Fact] : []),
+          ...attributes.filter(isTactic),
+          ...layouts("input", inputs),
+          ...layouts("output", outputs),
+        ]}
       />
       {store.model.stages.map((other) => {
-        const layers = other === stage ? [] : [...store.lit[other.index]];
-        const tactics = layers.flatMap((layer) =>
-          Object.entries(other.data.nodes.attributes[layer] ?? {}).filter(isKernel),
-        );
+        const layers = other === stage ? [] : [...store.selection.lit[other.index]];
+        const tactics = layers.flatMap((layer) => other.kernelsOf(layer));
         return <Facts key={other.name} open title={`Tactic in ${other.title}`} facts={tactics} />;
       })}
+      <Cited cites={stage.data.nodes.cites[node] ?? []} open={stage === store.model.root} />
       <Facts title="Inputs and weights" facts={inputs.map(describeTensor)} />
       <Facts title="Outputs" facts={outputs.map(describeTensor)} />
       <Facts
@@ -54,6 +58,28 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
       />
       <Facts title="Timing" facts={timing} />
     </div>
+  );
+}
+
+/** The source nodes that the compiler recorded for a layer, under their modules. */
+function Cited({ cites, open }: { cites: [name: string, module: string | null][]; open: boolean }) {
+  const [shown, more] = useFirst(cites, FIRST_FACTS);
+  if (!cites.length) return null;
+  return (
+    <details class="facts" open={open}>
+      <summary>Cited source nodes ({formatCount(cites.length)})</summary>
+      {[...groupBy(shown, ([, module]) => module)].map(([module, own]) => (
+        <div key={module} class="cited">
+          <p>{breakable(module ?? "")}</p>
+          {own.map(([name]) => (
+            <p key={name} class="muted" title={name}>
+              <bdi>{name}</bdi>
+            </p>
+          ))}
+        </div>
+      ))}
+      {more}
+    </details>
   );
 }
 

@@ -1,22 +1,46 @@
-import { useState } from "preact/hooks";
+/** Two builds, region by region, under their totals. */
+import { useMemo, useState } from "preact/hooks";
 import { formatDelta, formatTime, shortType } from "../../model/format";
 import { refs } from "../../model/model";
-import type { Comparison, Side } from "../../payload";
-import type { Store } from "../../store";
-import { Choice } from "../controls";
+import type { Change, Comparison, Side, Total } from "../../payload";
+import type { Store } from "../../state/store";
+import { Choice, IconButton } from "../controls";
 import { percentWidth, Sheet } from "./sheet";
 
 type Region = Comparison["rows"][number];
+
+const OPPOSITE = { slower: "faster", faster: "slower", same: "same" } as const;
+
+function reversed(change: Change | null): Change | null {
+  return change && [-change[0], change[1], change[2] && OPPOSITE[change[2]]];
+}
+
+/** The same comparison from the other build's side, again with its largest slowdown first. */
+function swapped(pair: Comparison): Comparison {
+  const turned = ({ ms: [a, b], change }: Total): Total => ({ ms: [b, a], change: reversed(change) });
+  const rows = pair.rows.map((row) => ({ ...row, a: row.b, b: row.a, change: reversed(row.change) }));
+  rows.sort((a, b) => +!a.change - +!b.change || (b.change?.[0] ?? 0) - (a.change?.[0] ?? 0));
+  return {
+    ...pair,
+    a: pair.b,
+    b: pair.a,
+    rows,
+    layers: turned(pair.layers),
+    latency: turned(pair.latency),
+  };
+}
 
 export function Compare({ store }: { store: Store }) {
   const { stages, payload } = store.model;
   const { comparisons } = payload;
   const [wanted, setWanted] = useState<Comparison>();
+  const [swap, setSwap] = useState(false);
   const timed = comparisons.findLast(({ a, b }) => stages[a].profile && stages[b].profile);
-  const pair = comparisons.find((own) => own === wanted) ?? timed ?? comparisons.at(-1);
+  const chosen = comparisons.find((own) => own === wanted) ?? timed ?? comparisons.at(-1);
+  const pair = useMemo(() => (chosen && swap ? swapped(chosen) : chosen), [chosen, swap]);
   const rows = pair?.rows ?? [];
   const [a, b] = [stages[pair?.a ?? 0], stages[pair?.b ?? 0]];
-  const reach = rows.reduce((most, row) => Math.max(most, Math.abs(row.deltaMs ?? 0)), 0);
+  const reach = rows.reduce((most, row) => Math.max(most, Math.abs(row.change?.[0] ?? 0)), 0);
 
   const side = ({ nodes, precision, ms }: Side) => (
     <td class="number side cut">
@@ -24,7 +48,16 @@ export function Compare({ store }: { store: Store }) {
       {ms !== null && <span>{formatTime(ms)}</span>}
     </td>
   );
-  const cells = ({ region, module, deltaMs, ...sides }: Region) => (
+  const verdict = (Cell: "td" | "th", change: Change | null) => (
+    <>
+      <Cell class="number change">
+        {change && formatDelta(change[0])}
+        {change && change[1] !== null && <span class="muted"> ± {formatTime(change[1])}</span>}
+      </Cell>
+      <Cell class="verdict">{change?.[2] && <span class={`badge ${change[2]}`}>{change[2]}</span>}</Cell>
+    </>
+  );
+  const cells = ({ region, module, change, ...sides }: Region) => (
     <>
       <td class="cut" title={`${module ?? ""} ${region}`}>
         {module ?? region} {module && <span class="muted">{region}</span>}
@@ -32,36 +65,65 @@ export function Compare({ store }: { store: Store }) {
       {side(sides.a)}
       {side(sides.b)}
       <td class="delta">
-        <div class={`bar ${(deltaMs ?? 0) < 0 ? "faster" : "slower"}`}>
-          <i style={percentWidth(Math.abs(deltaMs ?? 0), reach)} />
+        <div class={`bar ${(change?.[0] ?? 0) < 0 ? "faster" : "slower"}`}>
+          <i
+            class={change?.[2] === "same" ? "overhead" : ""}
+            style={percentWidth(Math.abs(change?.[0] ?? 0), reach)}
+          />
         </div>
       </td>
-      <td class="number">{deltaMs !== null && formatDelta(deltaMs)}</td>
+      {verdict("td", change)}
     </>
   );
+  const total = (title: string, { ms: times, change }: Total) =>
+    times.some((ms) => ms !== null) && (
+      <tr class="total">
+        <th class="cut">{title}</th>
+        {times.map((ms, i) => (
+          <th key={i} class="number">
+            {ms !== null && formatTime(ms)}
+          </th>
+        ))}
+        <th class="delta" />
+        {verdict("th", change)}
+      </tr>
+    );
+  const profiled = [a, b].some(({ data }) => data.latency?.profiled) ? ", with the profiler on" : "";
   const head = (
-    <tr>
-      <th>Region</th>
-      {[a, b].map(({ title, profile }) => (
-        <th key={title} class="number side cut">
-          {title} {profile && formatTime(profile.totalMs)}
+    <>
+      <tr>
+        <th>Region</th>
+        <th class="number side cut">{a.title}</th>
+        <th class="number side cut">{b.title}</th>
+        <th class="delta" />
+        <th class="number change">
+          Change<span> ± noise</span>
         </th>
-      ))}
-      <th class="delta" />
-      <th class="number">{a.profile && b.profile && formatDelta(b.profile.totalMs - a.profile.totalMs)}</th>
-    </tr>
+        <th class="verdict" />
+      </tr>
+      {pair && total(`Latency${profiled}`, pair.latency)}
+      {pair && total("Sum of the layers", pair.layers)}
+    </>
   );
-  const options = comparisons.map((own): [Comparison, string] => [
-    own,
-    `${stages[own.a].title} → ${stages[own.b].title}`,
-  ]);
+  const options = comparisons.map((own): [Comparison, string] => {
+    const titles = [stages[own.a].title, stages[own.b].title];
+    return [own, (swap ? titles.reverse() : titles).join(" → ")];
+  });
   return (
     <Sheet
       name="Compare"
       store={store}
       rows={rows}
       empty="This sets two builds of one model side by side, such as FP16 and INT8. Add a second build to use it."
-      controls={pair && <Choice label="Builds" value={pair} options={options} onChange={setWanted} />}
+      controls={
+        chosen && (
+          <>
+            <Choice label="Builds" value={chosen} options={options} onChange={setWanted} />
+            <IconButton icon="swap" label="Swap the builds" onClick={() => setSwap(!swap)} />
+          </>
+        )
+      }
+      caveats={pair?.doubts}
       head={head}
       cells={cells}
       nodes={(row) => [...refs(a, row.a.nodes), ...refs(b, row.b.nodes)]}

@@ -1,7 +1,7 @@
 import { formatPercent, formatTime } from "../../model/format";
 import { refs } from "../../model/model";
 import type { Finding } from "../../payload";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
 import { Sheet } from "./sheet";
 
 export function Findings({ store }: { store: Store }) {

@@ -1,12 +1,20 @@
 import { useMemo, useState } from "preact/hooks";
 import { formatPercent, formatTime } from "../../model/format";
-import { type Spot, spotsOf, usefulGroupings } from "../../model/hotspots";
+import {
+  describeSpot,
+  GROUPINGS,
+  isEstimate,
+  type Spot,
+  spotsOf,
+  usefulGroupings,
+} from "../../model/hotspots";
 import type { Grouping } from "../../payload";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
 import { Choice, IconButton } from "../controls";
+import { BuildChoice, NO_TIMINGS } from "./builds";
 import { percentWidth, Sheet } from "./sheet";
 
-const GROUPINGS = { module: "by module", layer: "by layer", location: "by source line", op: "by operator" };
+const OFFERED: Grouping[] = ["module", "layer", "location", "role", "class", "op", "precision"];
 /** A module with this much of the time starts open, or the table would have one row that matters. */
 const DOMINANT = 0.6;
 
@@ -14,16 +22,15 @@ export function Hotspots({ store }: { store: Store }) {
   const { model, timed } = store;
   const [wanted, setWanted] = useState<Grouping>();
   const [folds, setFolds] = useState(new Map<string, boolean>());
-  const groupings = timed ? usefulGroupings(timed) : [];
+  const groupings = timed ? usefulGroupings([timed], OFFERED) : [];
   const by = groupings.find((own) => own === wanted) ?? groupings[0];
   const spots = useMemo(() => (timed ? spotsOf(model, timed, by) : []), [timed, by]);
 
   const total = timed?.totalMs ?? 0;
   const isOpen = (spot: Spot) => folds.get(spot.key) ?? spot.ms > DOMINANT * total;
-  const fold = (spot: Spot, open: boolean) => setFolds(new Map(folds).set(spot.key, open));
+  const fold = (spot: Spot, open = !isOpen(spot)) => setFolds(new Map(folds).set(spot.key, open));
   const listed = (some: Spot[]): Spot[] =>
     some.flatMap((spot) => [spot, ...(isOpen(spot) ? listed(spot.children) : [])]);
-  const builds = model.payload.profiles.map(({ stage }) => model.stages[stage]);
   const nested = spots.some((spot) => spot.children.length);
 
   const controls = timed && (
@@ -33,14 +40,7 @@ export function Hotspots({ store }: { store: Store }) {
           <i class="overhead" /> overhead
         </span>
       )}
-      {builds.length > 1 && (
-        <Choice
-          label="Build"
-          value={model.stages[timed.stage]}
-          options={builds.map((stage) => [stage, stage.title])}
-          onChange={({ name }) => store.update({ timed: name })}
-        />
-      )}
+      <BuildChoice store={store} />
       <Choice
         label="Group by"
         value={by}
@@ -62,21 +62,29 @@ export function Hotspots({ store }: { store: Store }) {
             label={`${isOpen(spot) ? "Close" : "Open"} ${spot.key}`}
             onClick={(event) => {
               event.stopPropagation();
-              fold(spot, !isOpen(spot));
+              fold(spot);
             }}
           />
         ) : (
           nested && <span class="icon" />
         )}
         {spot.title} <span class="muted">{spot.note}</span>
+        {spot.uncertainMs > spot.ms / 2 && (
+          <i class="doubt" title="Most of this time rests on doubtful links">
+            ?
+          </i>
+        )}
       </td>
-      <td class={by === "module" || by === "op" ? "widest" : "wide"}>
+      <td class={by === "layer" || by === "location" ? "wide" : "widest"}>
         <div class="bar">
           <i style={percentWidth(spot.ms - spot.overheadMs, spots[0].ms)} />
           <i class="overhead" style={percentWidth(spot.overheadMs, spots[0].ms)} />
         </div>
       </td>
-      <td class="number">{formatTime(spot.ms)}</td>
+      <td class="number" title={describeSpot(spot)}>
+        {timed && isEstimate(timed, spot) && "≈"}
+        {formatTime(spot.ms)}
+      </td>
       <td class="number short muted">{formatPercent(spot.ms, total)}</td>
     </>
   );
@@ -85,7 +93,7 @@ export function Hotspots({ store }: { store: Store }) {
       name="Hotspots"
       store={store}
       rows={listed(spots)}
-      empty="No stage has timings. Add the profile that trtexec writes with --exportProfile, or one from ONNX Runtime."
+      empty={NO_TIMINGS}
       controls={controls}
       cells={cells}
       nodes={(spot) => spot.nodes()}

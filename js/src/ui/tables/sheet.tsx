@@ -1,8 +1,9 @@
-/** What the four tables share: rows that select their nodes. */
+/** What the tables share: rows that select their nodes. */
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { NodeRef } from "../../model/model";
-import type { Store } from "../../store";
+import type { Selection } from "../../state/selection";
+import type { Store } from "../../state/store";
 import { useFirst } from "../controls";
 
 interface Props<Row> {
@@ -15,23 +16,39 @@ interface Props<Row> {
   head?: ComponentChildren;
   cells(row: Row): ComponentChildren;
   nodes(row: Row): NodeRef[];
-  /** The right and left arrow keys, on a row that can open. */
-  onFold?(row: Row, open: boolean): void;
+  /** The right and left arrow keys open and close a row. Enter, without `open`, does either. */
+  onFold?(row: Row, open?: boolean): void;
+  /** What a reader must know before the rows. */
+  caveats?: string[];
 }
 
 const FIRST_ROWS = 60;
 
-export function Sheet<Row>({ name, store, rows, empty, controls, head, cells, nodes, onFold }: Props<Row>) {
+export function Sheet<Row>({
+  name,
+  store,
+  rows,
+  empty,
+  controls,
+  head,
+  cells,
+  nodes,
+  onFold,
+  caveats,
+}: Props<Row>) {
   const [shown, more] = useFirst(rows, FIRST_ROWS);
-  const [picked, setPicked] = useState<{ row: Row; selection: NodeRef[] }>();
-  const pick = (row: Row, adds: boolean) => {
-    store.select([...(adds ? store.selection : []), ...nodes(row)]);
+  const [picked, setPicked] = useState<{ row: Row; selection: Selection }>();
+  const pick = (row: Row, event: { shiftKey: boolean }) => {
+    store.pick(nodes(row), event);
     setPicked({ row, selection: store.selection });
   };
   const onKeyDown = (row: Row, event: KeyboardEvent) => {
     const { nextElementSibling: next, previousElementSibling: previous } = event.currentTarget as Element;
-    if (event.key === "Enter" || event.key === " ") pick(row, event.shiftKey);
-    else if (event.key === "ArrowDown") (next as HTMLElement | null)?.focus();
+    if (event.key === "Enter" || event.key === " ") {
+      if (event.target !== event.currentTarget) return; // the row's own button
+      pick(row, event);
+      if (event.key === "Enter") onFold?.(row);
+    } else if (event.key === "ArrowDown") (next as HTMLElement | null)?.focus();
     else if (event.key === "ArrowUp") (previous as HTMLElement | null)?.focus();
     else if (event.key === "ArrowRight" || event.key === "ArrowLeft")
       onFold?.(row, event.key === "ArrowRight");
@@ -42,6 +59,11 @@ export function Sheet<Row>({ name, store, rows, empty, controls, head, cells, no
     <>
       <div class="controls">{controls}</div>
       <div class={`sheet ${name.toLowerCase()}`} role="tabpanel" aria-label={name}>
+        {caveats?.map((text) => (
+          <p key={text} class="flag caveat">
+            {text}
+          </p>
+        ))}
         {rows.length ? (
           <table>
             {head && <thead>{head}</thead>}
@@ -51,7 +73,7 @@ export function Sheet<Row>({ name, store, rows, empty, controls, head, cells, no
                   key={i}
                   tabIndex={i ? -1 : 0}
                   aria-current={picked?.row === row && picked.selection === store.selection}
-                  onClick={(event) => pick(row, event.shiftKey)}
+                  onClick={(event) => pick(row, event)}
                   onKeyDown={(event) => onKeyDown(row, event)}
                 >
                   {cells(row)}

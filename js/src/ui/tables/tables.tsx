@@ -1,24 +1,27 @@
 /** The tabs under the graphs. */
-
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
+import type { Theme } from "../../draw/theme";
 import { sum } from "../../model/collections";
 import { formatCount } from "../../model/format";
 import { unmatchedRows } from "../../model/unmatched";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
+import { Charts } from "../charts/charts";
 import { Compare } from "./compare";
 import { Findings } from "./findings";
 import { Hotspots } from "./hotspots";
+import { Source } from "./source";
 import { Unmatched } from "./unmatched";
 
-export function Tables({ store }: { store: Store }) {
+export function Tables({ store, theme }: { store: Store; theme: Theme }) {
   const { model } = store;
-  const { profiles, findings } = model.payload;
+  const { tab } = store.options;
   const unmatched = useMemo(() => unmatchedRows(model), [model]);
-  const [chosen, setChosen] = useState<string>();
-  const tab = chosen ?? (profiles.length ? "Hotspots" : findings.length ? "Findings" : "Unmatched");
+  // stagemap/view/state.py lists the same names.
   const counts = {
     Hotspots: 0,
-    Findings: findings.length,
+    Source: 0,
+    Charts: 0,
+    Findings: model.payload.findings.length,
     Compare: 0,
     Unmatched: sum(unmatched, (row) => row.nodes.length),
   };
@@ -31,7 +34,7 @@ export function Tables({ store }: { store: Store }) {
             type="button"
             role="tab"
             aria-selected={name === tab}
-            onClick={() => setChosen(name)}
+            onClick={() => store.update({ tab: name })}
           >
             {name}
             {count > 0 && <small aria-hidden="true">{formatCount(count)}</small>}
@@ -39,6 +42,8 @@ export function Tables({ store }: { store: Store }) {
         ))}
       </div>
       {tab === "Hotspots" && <Hotspots store={store} />}
+      {tab === "Source" && <Source store={store} theme={theme} />}
+      {tab === "Charts" && <Charts store={store} />}
       {tab === "Findings" && <Findings store={store} />}
       {tab === "Compare" && <Compare store={store} />}
       {tab === "Unmatched" && <Unmatched store={store} rows={unmatched} />}

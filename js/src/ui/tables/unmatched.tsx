@@ -1,7 +1,7 @@
 import { counted, formatTime } from "../../model/format";
 import { refs } from "../../model/model";
 import type { UnmatchedRow } from "../../model/unmatched";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
 import { Badge } from "../controls";
 import { Sheet } from "./sheet";
 

@@ -1,21 +1,21 @@
 import { useMemo, useState } from "preact/hooks";
-import { clamp } from "../model/collections";
-import { formatCount } from "../model/format";
-import { refs } from "../model/model";
-import { type Hit, search } from "../model/search";
-import type { Store } from "../store";
-import { Icon } from "./controls";
+import { clamp } from "../../model/collections";
+import { formatCount } from "../../model/format";
+import { refs } from "../../model/model";
+import { type Hit, search } from "../../model/search";
+import type { Store } from "../../state/store";
+import { Icon } from "../controls";
 
-export function Search({ store }: { store: Store }) {
+export function Search({ store, leave }: { store: Store; leave(): void }) {
   const { model } = store;
   const [typed, setTyped] = useState("");
   const [open, setOpen] = useState(false);
   const [active, setActive] = useState(0);
-  const { hits, total } = useMemo(() => search(model, typed), [model, typed]);
+  const { hits, total } = useMemo(() => search(model, store.diagram, typed), [model, typed]);
 
-  const choose = (hit: Hit | undefined, adds: boolean) => {
+  const choose = (hit: Hit | undefined, event: { shiftKey: boolean }) => {
     if (!hit) return;
-    store.select([...(adds ? store.selection : []), ...refs(hit.stage, hit.nodes)]);
+    store.pick(refs(hit.stage, hit.nodes), event);
     setOpen(false);
   };
   const onKeyDown = (event: KeyboardEvent) => {
@@ -23,11 +23,11 @@ export function Search({ store }: { store: Store }) {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     // Enter may come before the list has caught up with the typing.
     if (event.key === "Enter")
-      choose(value === typed ? hits[active] : search(model, value).hits[0], event.shiftKey);
+      choose(value === typed ? hits[active] : search(model, store.diagram, value).hits[0], event);
     else if (step) {
       setActive(clamp(active + step, 0, hits.length - 1));
       setOpen(true);
-    } else if (event.key === "Escape" && open) setOpen(false);
+    } else if (event.key === "Escape") leave();
     else return;
     event.preventDefault();
   };
@@ -69,7 +69,7 @@ export function Search({ store }: { store: Store }) {
               class="entry"
               tabIndex={-1}
               aria-selected={i === active}
-              onClick={(event) => choose(hit, event.shiftKey)}
+              onClick={(event) => choose(hit, event)}
             >
               <span class="cut">{hit.text}</span>
               <span class="muted cut">

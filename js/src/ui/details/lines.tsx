@@ -1,11 +1,13 @@
 /** The lines of the model's code behind the selection. */
 import { distinct, groupBy } from "../../model/collections";
-import type { Store } from "../../store";
+import type { Store } from "../../state/store";
 import { breakable, useFirst } from "../controls";
 
 const FIRST_LINES = 3;
+const FIRST_MODULES = 4;
 
-export function Source({ store: { model, lit, module } }: { store: Store }) {
+export function Lines({ store: { model, selection } }: { store: Store }) {
+  const { lit, module } = selection;
   const stages = model.lineage().map((stage) => ({ stage, nodes: [...lit[stage.index]] }));
   const traced = stages.map(({ stage, nodes }) =>
     nodes.map((node) => stage.stackOf(node)).filter((stack) => !!stack),
@@ -15,7 +17,14 @@ export function Source({ store: { model, lit, module } }: { store: Store }) {
   const paths = stages.map(({ stage, nodes }) =>
     distinct(nodes.flatMap((node) => stage.moduleOf(node) || [])),
   );
-  const modules = module ? [] : (paths.find((own) => own.length) ?? []);
+  // A layer is drawn in one module, but an engine without its source still knows the others.
+  const cited = selection.subject.flatMap(
+    ({ stage, node }) => (stage === model.root && stage.data.nodes.cites[node]) || [],
+  );
+  const modules = module
+    ? []
+    : distinct([...(paths.find((own) => own.length) ?? []), ...cited.flatMap(([, own]) => own || [])]);
+  const [firstModules, moreModules] = useFirst(modules, FIRST_MODULES);
   if (!lines.length && !modules.length) return null;
   const { frames } = model.payload;
   return (
@@ -23,8 +32,7 @@ export function Source({ store: { model, lit, module } }: { store: Store }) {
       <div class="pair">
         <h3>Source</h3>
         <p>
-          {breakable(modules.slice(0, 4).join(", "))}
-          {modules.length > 4 && <span class="muted"> and {modules.length - 4} more</span>}
+          {breakable(firstModules.join(", "))} {moreModules}
         </p>
       </div>
       {shown.map(([[all, best, location]]) => (

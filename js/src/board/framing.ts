@@ -1,0 +1,100 @@
+/** Cameras that show something of a pane's scene. Nothing here moves one. */
+import { clamp, least } from "../model/collections";
+import { READING_ZOOM } from "../model/opening";
+import { boundsOf, type Item, isOpen, type Rect, wireBounds } from "../model/scene";
+import type { Pane } from "./pane";
+import { type Camera, MARGIN } from "./viewport";
+
+/** The least zoom at first, for a graph that is a little too wide. */
+const TIGHT_ZOOM = 0.64;
+/** What is brought into view keeps this far from the pane's top and bottom. */
+export const CLEARANCE = 26;
+
+/** The zoom at which the graph's top fits across. */
+export function naturalZoom(pane: Pane): number {
+  const band = { x: 0, y: 0, width: pane.scene.width, height: pane.frame.height };
+  const [all, framed, boxes] = extentsIn(pane, band).map(
+    ({ width }) => (pane.frame.width - MARGIN) / Math.max(1, width),
+  );
+  if (boxes >= READING_ZOOM) return clamp(all >= READING_ZOOM ? all : framed, READING_ZOOM, 1);
+  // A little smaller is better than cut off.
+  return [all, boxes].find((k) => k >= TIGHT_ZOOM) ?? READING_ZOOM;
+}
+
+export function readingZoom(pane: Pane): number {
+  return pane.destination.k < 0.45 ? READING_ZOOM : pane.destination.k;
+}
+
+/** The graph's top, at zoom `k`. */
+export const home = (pane: Pane, k: number) => centred(pane, MARGIN, k);
+
+/** The camera at a height, in the middle of the boxes there. */
+export function centred(pane: Pane, wanted: number, k: number): Camera {
+  const { y } = tidied(pane, { x: 0, y: wanted, k });
+  const band = { x: 0, y: -y / k, width: pane.scene.width, height: pane.frame.height / k };
+  const boxes = pane.scene.itemsIn(band).filter((item) => !isOpen(item));
+  const fitting = extentsIn(pane, band).find(({ width }) => width > 0 && width * k <= pane.frame.width);
+  const centres = boxes.map((item) => item.x + item.width / 2).sort((a, b) => a - b);
+  const middle = fitting ? fitting.x + fitting.width / 2 : (centres[centres.length >> 1] ?? band.width / 2);
+  return { x: Math.round(pane.frame.width / 2 - middle * k), y, k };
+}
+
+/** Without empty space above or below the graph. */
+export function tidied(pane: Pane, { x, y, k }: Camera): Camera {
+  return { x: Math.round(x), y: Math.round(clamp(y, ...pane.verticalRange(k))), k };
+}
+
+/** The camera at another zoom, about the middle of the pane. */
+export function zoomed(pane: Pane, k: number): Camera {
+  const { x, y, k: before } = pane.destination;
+  const about = (at: number, size: number) => size / 2 + ((at - size / 2) * k) / before;
+  const to = { x: about(x, pane.frame.width), y: about(y, pane.frame.height), k };
+  return pane.scene.width * k <= pane.frame.width ? centred(pane, to.y, k) : tidied(pane, to);
+}
+
+/** A camera that shows `area` with its middle as near as possible to height `eyeY` of the pane. */
+export function showing(pane: Pane, area: Rect, k: number, eyeY = pane.frame.height / 2): Camera {
+  const half = (area.height * k) / 2;
+  const middle = clamp(eyeY, CLEARANCE + half, pane.frame.height - CLEARANCE - half);
+  return across(pane, area, centred(pane, middle - half - area.y * k, k));
+}
+
+/** Moves a camera sideways, as little as brings `area` within the pane. */
+export function across(pane: Pane, area: Rect, camera: Camera): Camera {
+  const { width } = pane.frame;
+  const seen = pane.inPane(area, camera);
+  const shift =
+    seen.width > width
+      ? width / 2 - seen.x - seen.width / 2
+      : clamp(0, 4 - seen.x, width - 4 - seen.x - seen.width);
+  return { ...camera, x: camera.x + Math.round(shift) };
+}
+
+export function isInView(pane: Pane, area: Rect): boolean {
+  const { x, y, width, height } = pane.inPane(area, pane.destination);
+  const middle = x + width / 2;
+  return y >= 0 && y + height <= pane.frame.height && middle > 0 && middle < pane.frame.width;
+}
+
+/** The lit boxes, or as many of them as fit in the pane together. */
+export function litArea(pane: Pane, k: number): Rect | undefined {
+  const { lit, selected } = pane.highlight;
+  const items = [...(selected.size ? selected : lit)];
+  if (!items.length) return undefined;
+  const room = (pane.frame.height - 2 * CLEARANCE) / k;
+  const whole = boundsOf(items);
+  if (whole.height <= room) return whole;
+  // Too far apart to see at once: show those around the one that takes longest.
+  const weight = (item: Item) => (pane.looks.of(item).tint?.strength ?? 0) + item.height / 100;
+  const main = least(items, (item) => -weight(item)) as Item;
+  const { y: top } = boundsOf(items.filter((item) => Math.abs(item.y - main.y) < room / 2));
+  const near = boundsOf(items.filter(({ y }) => y >= top && y < top + room));
+  return { ...near, height: Math.min(near.height, room) };
+}
+
+/** The bounds of all in a band, then without the wires, then without the open groups too. */
+function extentsIn({ scene }: Pane, band: Rect): Rect[] {
+  const items = scene.itemsIn(band);
+  const wires = scene.wiresIn(band).map(wireBounds);
+  return [[...items, ...wires], items, items.filter((item) => !isOpen(item))].map(boundsOf);
+}

@@ -1,0 +1,72 @@
+/** What a selection costs in one build: the figure that its box and its row show, and how it comes about. */
+import type { ProfileData } from "../payload";
+import { distinct, sum } from "./collections";
+import { type Model, type NodeRef, refs } from "./model";
+import type { Stage } from "./stage";
+
+export interface Account {
+  ms: number;
+  /** The timed layers that do the work. `ms` is an estimate if it holds only a share of them. */
+  layers: number[];
+  layersMs: number;
+  estimated: boolean;
+  /** The inserted layers that are there for this work. `ms` includes them whole. */
+  overhead: number[];
+  overheadMs: number;
+}
+
+export const layersMs = (profile: ProfileData, layers: Iterable<number>) =>
+  sum(layers, (layer) => profile.times[layer] ?? 0);
+
+/** Whether two sums of the same times differ by more than their rounding. */
+export const differ = (a: number, b: number) => Math.abs(a - b) > 1e-6 * Math.max(a, b);
+
+/** The inserted layers that serve some nodes of a source stage. */
+export function overheadOf(profile: ProfileData, stage: Stage, nodes: number[]): number[] {
+  return nodes.flatMap((node) => profile.shares[stage.index]?.overhead[node] ?? []);
+}
+
+/** Some nodes of the root with their overhead, which is what a row of a table stands for. */
+export function withOverhead(model: Model, profile: ProfileData, nodes: number[]): NodeRef[] {
+  return [
+    ...refs(model.root, nodes),
+    ...refs(model.stages[profile.stage], overheadOf(profile, model.root, nodes)),
+  ];
+}
+
+/**
+ * Selected source nodes have their share of the build's time, and selected layers their own. If the
+ * selection has neither, the `counterparts` count whole.
+ */
+export function accountOf(
+  model: Model,
+  profile: ProfileData,
+  selected: Map<Stage, number[]>,
+  counterparts: Iterable<number>,
+): Account | undefined {
+  const build = model.stages[profile.stage];
+  const source = [...selected.keys()].find((stage) => stage !== build && profile.shares[stage.index]);
+  const nodes = (source && selected.get(source)) ?? [];
+  const linked = source
+    ? [...model.links(source, build).follow(nodes).keys(), ...overheadOf(profile, source, nodes)]
+    : [];
+  const covered = new Set(linked);
+  const whole = (selected.get(build) ?? (source ? [] : [...counterparts])).filter(
+    (layer) => !covered.has(layer),
+  );
+  const timed = distinct([...linked, ...whole]).filter((layer) => profile.times[layer] !== undefined);
+  if (!timed.length) return undefined;
+
+  const shares = source && profile.shares[source.index]?.ms;
+  const ms = sum(nodes, (node) => shares?.[node] ?? 0) + layersMs(profile, whole);
+  const inserted = new Set(profile.overhead);
+  const [overhead, layers] = [true, false].map((is) => timed.filter((layer) => inserted.has(layer) === is));
+  return {
+    ms,
+    layers,
+    layersMs: layersMs(profile, layers),
+    estimated: differ(ms, layersMs(profile, timed)),
+    overhead,
+    overheadMs: layersMs(profile, overhead),
+  };
+}

@@ -1,0 +1,28 @@
+/** Changes to the stages, which only a kernel can make. The result comes back as a new payload. */
+import type { Kernel } from "../hosts/kernel";
+import type { Activity } from "./activity";
+
+export class Editor {
+  constructor(
+    private readonly kernel: Kernel,
+    private readonly activity: Activity,
+  ) {}
+
+  /** `command` is one of those in stagemap/view/commands.py. True if it succeeded. */
+  ask(label: string, command: string, values: object): Promise<boolean> {
+    return this.once(label, () => this.kernel.ask(command, values));
+  }
+
+  /** With a `stage`, the files are its profile. */
+  upload(files: File[], stage: string | null = null): void {
+    const label = `Adding ${files.map((file) => file.name).join(", ")}`;
+    if (files.length) this.once(label, (progress) => this.kernel.upload(files, stage, progress));
+  }
+
+  /** The second click of a double click, or an impatient one while the kernel is busy, does nothing. */
+  private async once(label: string, action: Parameters<Activity["run"]>[1]): Promise<boolean> {
+    if (this.activity.isRunning(label)) return false;
+    this.activity.dismiss();
+    return this.activity.run(label, action);
+  }
+}

@@ -1,0 +1,153 @@
+/** Every build's time in the whole model, and then row by row. A whisker is the noise. */
+import { useMemo, useState } from "preact/hooks";
+import { cached, sum } from "../../model/collections";
+import { describeLatency } from "../../model/describe";
+import { formatTime } from "../../model/format";
+import { describeSpot, isEstimate, type Spot, spotsOf } from "../../model/hotspots";
+import { type Model, refs } from "../../model/model";
+import { buildHue } from "../../model/palette";
+import type { Grouping } from "../../payload";
+import type { Selection } from "../../state/selection";
+import type { Store } from "../../state/store";
+import { useFirst } from "../controls";
+
+const FIRST_ROWS = 24;
+/** The longest bar leaves this much of the row to its figure. */
+const FULL_PERCENT = 82;
+
+/** One spot for each build that has time there. Rows are ranked by their shares, as in `compare_all`. */
+function rowsOf(model: Model, by: Grouping): (Spot | undefined)[][] {
+  const { profiles } = model.payload;
+  const rows = new Map<string, (Spot | undefined)[]>();
+  profiles.forEach((profile, i) => {
+    for (const spot of spotsOf(model, profile, by))
+      cached(rows, spot.key, () => profiles.map(() => undefined))[i] = spot;
+  });
+  const weight = (row: (Spot | undefined)[]) =>
+    sum(row.keys(), (i) => (row[i]?.ms ?? 0) / (profiles[i].totalMs || 1));
+  return [...rows.values()].sort((a, b) => weight(b) - weight(a));
+}
+
+function Bar({
+  ms,
+  noiseMs,
+  reach,
+  hollow,
+}: {
+  ms: number;
+  noiseMs: number | null;
+  reach: number;
+  hollow?: boolean;
+}) {
+  const percent = (own: number) => `${reach ? (FULL_PERCENT * own) / reach : 0}%`;
+  const [low, high] = [Math.max(0, ms - (noiseMs ?? 0)), Math.min(reach, ms + (noiseMs ?? 0))];
+  return (
+    <>
+      <i class={hollow ? "hollow" : ""} style={{ width: percent(ms), marginRight: percent(high - ms) }} />
+      {!!noiseMs && <i class="whisker" style={{ left: percent(low), width: percent(high - low) }} />}
+    </>
+  );
+}
+
+/** A whisker much longer than the longest bar is cut off, or it would squeeze all the bars. */
+function reachOf(bars: [ms: number, noiseMs: number | null][]): number {
+  const most = (read: (bar: (typeof bars)[0]) => number) =>
+    bars.reduce((top, bar) => Math.max(top, read(bar)), 0);
+  return Math.min(
+    most(([ms, noise]) => ms + (noise ?? 0)),
+    1.3 * most(([ms]) => ms),
+  );
+}
+
+export function Bars({ store, by }: { store: Store; by: Grouping }) {
+  const { model } = store;
+  const { profiles } = model.payload;
+  const rows = useMemo(() => rowsOf(model, by), [model, by]);
+  const [shown, more] = useFirst(rows, FIRST_ROWS);
+  const [picked, setPicked] = useState<{ spot: Spot; selection: Selection }>();
+  const reach = reachOf(shown.flat().map((spot) => [spot?.ms ?? 0, spot?.noiseMs ?? null]));
+  const mark = (spot: Spot | undefined, i: number) => {
+    const build = model.stages[profiles[i].stage];
+    if (!spot) return <span key={i} class="mark" />;
+    const pick = (event: MouseEvent) => {
+      store.update({ timed: build.name });
+      store.pick([...spot.nodes(), ...refs(build, spot.layers)], event);
+      setPicked({ spot, selection: store.selection });
+    };
+    return (
+      <button
+        key={i}
+        type="button"
+        class="mark"
+        style={{ "--hue": buildHue(i) }}
+        title={`${spot.key} in ${build.title}: ${describeSpot(spot)}`}
+        aria-current={picked?.spot === spot && picked.selection === store.selection}
+        onClick={pick}
+      >
+        <Bar ms={spot.ms} noiseMs={spot.noiseMs} reach={reach} />
+        {isEstimate(profiles[i], spot) && "≈"}
+        {formatTime(spot.ms)}
+      </button>
+    );
+  };
+  return (
+    <div class="bars">
+      <Totals model={model} />
+      <div class="rows">
+        {shown.map((row) => {
+          const { key, title, note } = row.find(Boolean) as Spot;
+          return (
+            <div key={key} class={`row ${profiles.length > 1 ? "" : "alone"}`}>
+              <div class="label" title={`${key} ${note}`}>
+                <p class="cut">{title}</p>
+                <p class="cut muted">{note}</p>
+              </div>
+              <div>{row.map(mark)}</div>
+            </div>
+          );
+        })}
+        {more}
+      </div>
+    </div>
+  );
+}
+
+/** It is also the key to the colours. */
+function Totals({ model }: { model: Model }) {
+  const { profiles } = model.payload;
+  // A build with only a benchmark has no layers' times, but belongs beside the others.
+  const builds = model.stages.filter(({ profile, data }) => profile || data.latency);
+  const reach = reachOf(
+    builds.flatMap(({ profile, data: { latency } }): [number, number | null][] => [
+      [profile?.totalMs ?? 0, profile?.noiseMs ?? null],
+      [latency?.ms ?? 0, latency?.spreadMs ?? null],
+    ]),
+  );
+  return (
+    <div class="totals">
+      {builds.map(({ name, title, profile, data: { latency } }) => (
+        <div key={name} style={{ "--hue": buildHue(profile ? profiles.indexOf(profile) : -1) }}>
+          <h3 class="cut">{title}</h3>
+          {profile && (
+            <div class="total" title="The sum of the layers' times">
+              <span class="muted">layers</span>
+              <span class="mark">
+                <Bar ms={profile.totalMs} noiseMs={profile.noiseMs} reach={reach} />
+              </span>
+              {formatTime(profile.totalMs)}
+            </div>
+          )}
+          {latency && (
+            <div class="total" title={describeLatency(latency)}>
+              <span class="muted">latency</span>
+              <span class="mark">
+                <Bar ms={latency.ms} noiseMs={latency.spreadMs} reach={reach} hollow />
+              </span>
+              {formatTime(latency.ms)}
+            </div>
+          )}
+        </div>
+      ))}
+    </div>
+  );
+}

@@ -1,0 +1,66 @@
+/** The selection's time in one build, and why a box or a row near it may show another. */
+import { accountOf, differ, layersMs } from "../../model/account";
+import { distinct, sum } from "../../model/collections";
+import { counted, formatPercent, formatTime } from "../../model/format";
+import { refs } from "../../model/model";
+import { isWithin } from "../../model/paths";
+import type { ProfileData } from "../../payload";
+import type { Store } from "../../state/store";
+
+const MOST_NAMED = 2;
+
+export function Cost({ store, profile }: { store: Store; profile: ProfileData }) {
+  const { model, selection } = store;
+  const { module, byStage } = selection;
+  const build = model.stages[profile.stage];
+  const inBox = module ? store.diagram(build).nodesIn(module) : [];
+  const account = accountOf(model, profile, byStage, inBox.length ? inBox : selection.lit[build.index]);
+  if (!account) return null;
+  const { ms, estimated, layers, overhead, overheadMs } = account;
+  const inRow = sum(profile.hotspots.module, ([key, own]) => (module && isWithin(key, module) ? own : 0));
+  const boxMs = layersMs(profile, inBox);
+  const titles = distinct(overhead.map((layer) => build.titleOf(layer)));
+  const whole = `${counted(layers.length, build.noun)} of ${formatTime(account.layersMs)}`;
+  const shows = (other: number) => other > 0 && differ(other, ms) && formatTime(other) !== formatTime(ms);
+  return (
+    <div class="cost">
+      <p>
+        <b>
+          {estimated && "≈"}
+          {formatTime(ms)}
+        </b>{" "}
+        <span class="muted">
+          {formatPercent(ms, profile.totalMs)} of {build.title}
+          {!estimated &&
+            !module &&
+            !byStage.has(build) &&
+            `, in ${counted(layers.length + overhead.length, build.noun)}`}
+        </span>
+      </p>
+      {estimated && (
+        <p class="why">
+          {overhead.length ? `≈${formatTime(ms - overheadMs)} is its` : "Its"} estimated share of {whole}
+        </p>
+      )}
+      {overhead.length > 0 && layers.length > 0 && (
+        <p class="why">
+          {formatTime(overheadMs)} is overhead:{" "}
+          <button type="button" class="link" onClick={() => store.select(refs(build, overhead))}>
+            {titles.slice(0, MOST_NAMED).join(", ")}
+            {titles.length > MOST_NAMED && " and more"}
+          </button>
+        </p>
+      )}
+      {shows(boxMs) && (
+        <p class="why">
+          The {build.noun}s drawn in it there take {formatTime(boxMs)}, each counted whole
+        </p>
+      )}
+      {shows(inRow) && (
+        <p class="why">
+          Hotspots gives ≈{formatTime(inRow)}, as it divides {build.noun}s that span modules
+        </p>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,162 @@
+/** The Stages menu. A page has no kernel, so there it only shows, hides and reorders. */
+import { useState } from "preact/hooks";
+import type { Stage } from "../../model/stage";
+import type { Editor } from "../../state/editor";
+import type { Session } from "../../state/session";
+import { MAX_PANES, type Store } from "../../state/store";
+import { Choice, IconButton } from "../controls";
+import { Adding } from "./adding";
+
+interface Props {
+  session: Session;
+  store: Store;
+}
+
+export function Stages({ session, store }: Props) {
+  const { stages, model } = store;
+  return (
+    <>
+      <table class="stages">
+        <thead>
+          <tr>
+            <th>Stage</th>
+            <th>File</th>
+            <th>Made from</th>
+            {model.payload.profiles.length > 0 && <th>Profile</th>}
+          </tr>
+        </thead>
+        <tbody>
+          {stages.map((stage) => (
+            <Row key={stage.name} session={session} store={store} stage={stage} />
+          ))}
+        </tbody>
+      </table>
+      {stages.length > MAX_PANES && <p class="muted">Up to {MAX_PANES} stages are drawn at a time.</p>}
+      {session.editor && <Adding editor={session.editor} stages={stages} />}
+    </>
+  );
+}
+
+function Row({ session, store, stage }: Props & { stage: Stage }) {
+  const { stages, shownStages, model } = store;
+  const { editor } = session;
+  const { name } = stage;
+  const at = stages.indexOf(stage);
+  const isShown = shownStages.includes(stage);
+  const toggle = () => {
+    const hidden = stages.filter((own) => (own === stage ? isShown : !shownStages.includes(own)));
+    store.update({ hidden: hidden.map((own) => own.name) });
+  };
+  const below = [stage, ...model.lineage(stage)];
+  const parents = stages
+    .filter((other) => !below.includes(other))
+    .map((other): [string, string] => [other.name, other.name]);
+  return (
+    <tr>
+      <td class="named">
+        <label class="check">
+          <input
+            type="checkbox"
+            aria-label={name}
+            checked={isShown}
+            disabled={shownStages.length === (isShown ? 1 : MAX_PANES)}
+            onChange={toggle}
+          />
+          {!editor && name}
+        </label>
+        {editor && <Name editor={editor} name={name} />}
+      </td>
+      <td class="muted cut" title={stage.data.file}>
+        {stage.data.file}
+      </td>
+      <td>
+        {editor ? (
+          <Choice
+            label={`Parent of ${name}`}
+            value={model.parentOf(stage)?.name ?? null}
+            options={[[null, "(the root)"], ...parents]}
+            onChange={(parent) =>
+              editor.ask(`Mapping ${name} to ${parent ?? "the others"}`, "set_parent", {
+                stage: name,
+                parent,
+              })
+            }
+          />
+        ) : (
+          model.parentOf(stage)?.name
+        )}
+      </td>
+      {model.payload.profiles.length > 0 && (
+        <td class="muted cut" title={stage.profile?.file}>
+          {editor && stage.profile ? (
+            <Profile editor={editor} stage={stage} stages={stages} />
+          ) : (
+            stage.profile?.file
+          )}
+        </td>
+      )}
+      <td class="actions">
+        <IconButton
+          icon="up"
+          label={`Move ${name} left`}
+          disabled={!at}
+          onClick={() => session.move(stage, stages[at - 1])}
+        />
+        <IconButton
+          icon="down"
+          label={`Move ${name} right`}
+          disabled={!stages[at + 1]}
+          onClick={() => session.move(stage, stages[at + 1])}
+        />
+        {editor && (
+          <IconButton
+            icon="close"
+            label={`Remove ${name}`}
+            disabled={stages.length === 1}
+            // The second click of a double click would land on the next row, which has moved up.
+            onClick={({ detail }) => detail < 2 && editor.ask(`Removing ${name}`, "remove", { stage: name })}
+          />
+        )}
+      </td>
+    </tr>
+  );
+}
+
+function Name({ editor, name }: { editor: Editor; name: string }) {
+  const [typed, setTyped] = useState(name);
+  const rename = async () => {
+    const wanted = typed.trim();
+    if (
+      wanted === name ||
+      !wanted ||
+      !(await editor.ask(`Renaming ${name}`, "rename", { stage: name, name: wanted }))
+    )
+      setTyped(name);
+  };
+  return (
+    <input
+      aria-label={`Name of ${name}`}
+      title="Type to rename"
+      spellcheck={false}
+      value={typed}
+      onInput={(event) => setTyped(event.currentTarget.value)}
+      onChange={rename}
+    />
+  );
+}
+
+/** Shows a stage's profile, and gives it to another stage or removes it. */
+function Profile({ editor, stage, stages }: { editor: Editor; stage: Stage; stages: Stage[] }) {
+  const { name } = stage;
+  const others = stages
+    .filter((other) => other !== stage)
+    .map((other): [string, string] => [other.name, `Give it to ${other.name}`]);
+  return (
+    <Choice<string | null>
+      label={`Profile of ${name}`}
+      value={name}
+      options={[[name, stage.profile?.file ?? ""], ...others, [null, "Remove it"]]}
+      onChange={(to) => editor.ask(`Moving the profile of ${name}`, "move_profile", { stage: name, to })}
+    />
+  );
+}

@@ -1,0 +1,148 @@
+"""The times that the view shows: each build's own, what falls to its sources, and builds compared."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from itertools import combinations
+from typing import Any
+
+from stagemap.analysis import attribution, builds, noise, totals
+from stagemap.analysis.compare import comparison
+from stagemap.analysis.timings import Hotspot, hotspots
+from stagemap.ir import work
+from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
+from stagemap.ir.measurement import measurement
+from stagemap.workspace.lineage import Lineage
+
+Json = dict[str, Any]
+
+_GROUPINGS = ("location", "role", "class", "op", "precision")
+# With more builds than this, comparing every pair would cost more than all the rest of the page.
+_MOST_PAIRED = 4
+# The chart by module goes as deep as it must to have this many rows, none with more than this share.
+_FEWEST_ROWS, _LARGEST_SHARE, _DEEPEST = 6, 0.4, 8
+
+
+def profiles_data(lineage: Lineage) -> list[Json]:
+    """One entry for each timed stage."""
+    timed = [name for name in lineage.names if lineage.graphs[name].profile]
+    modules = {name: hotspots(lineage, name, "module") for name in timed}
+    depth = max(map(_telling_depth, modules.values()), default=1)
+    return [_profile(lineage, name, modules[name], depth) for name in timed]
+
+
+def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) -> Json:
+    graph, root = lineage.graphs[name], lineage.root(name)
+    assert graph.profile is not None
+    # A build's time is carried back to what it was made from, and never across to another build.
+    sources = {above for above in lineage.ancestors(name) if not lineage.graphs[above].profile} | {root}
+    parts = {above: attribution.parts(lineage, above, name) for above in lineage.names if above in sources}
+    groupings = {by: hotspots(lineage, name, by) for by in _GROUPINGS}
+    groupings["module"] = modules
+    groupings["outline"] = hotspots(lineage, name, "module", None, depth)
+    groupings["layer"] = hotspots(lineage, name, "node", name)
+    position = lineage.names.index
+    return {
+        "stage": position(name),
+        "root": position(root),
+        "file": graph.profile.file.name,
+        "totalMs": graph.profile.total_ms,
+        "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in graph.profile.rows), "mean"),
+        "runs": graph.profile.runs,
+        "times": graph.times,
+        "medians": {graph.index[row.name]: row.median_ms for row in graph.profile.rows},
+        "overhead": [i for i in graph.times if any(part.overhead for part in parts[root][i])],
+        "shares": {position(above): _shares(graph, own) for above, own in parts.items()},
+        "hotspots": {by: list(map(_hotspot, rows)) for by, rows in groupings.items()},
+        "work": _work(graph),
+    }
+
+
+def _shares(graph: Graph, parts: list[list[attribution.Part]]) -> Json:
+    ms: dict[int, float] = defaultdict(float)
+    overhead: dict[int, list[int]] = defaultdict(list)
+    for layer, layer_ms in sorted(graph.times.items()):
+        for part in parts[layer]:
+            if part.source is not None:
+                ms[part.source] += layer_ms * part.share
+                if part.overhead:
+                    overhead[part.source].append(layer)
+    return {"ms": ms, "overhead": overhead}
+
+
+def _hotspot(row: Hotspot) -> tuple[Any, ...]:
+    return (
+        row.key,
+        row.time_ms,
+        row.overhead_ms,
+        row.nodes,
+        row.sources,
+        row.noise_ms,
+        row.uncertain_ms or 0.0,
+    )
+
+
+def _work(graph: Graph) -> list[tuple[int, float, float]]:
+    """The arithmetic and the traffic of the timed nodes that have both."""
+    amounts = (
+        (i, work.flops(graph, graph.nodes[i]), work.bytes_moved(graph, graph.nodes[i]))
+        for i, ms in graph.times.items()
+        if ms
+    )
+    return [(i, flops, moved) for i, flops, moved in amounts if flops and moved]
+
+
+def _telling_depth(modules: list[Hotspot]) -> int:
+    total = sum(row.time_ms for row in modules)
+    largest = max((row.time_ms for row in modules), default=0.0)
+    for depth in range(1, _DEEPEST):
+        sums: dict[str, float] = defaultdict(float)
+        for row in modules:
+            sums[attribution.shorten(row.key, depth)] += row.time_ms
+        is_fine = max(sums.values(), default=0.0) <= max(_LARGEST_SHARE * total, largest)
+        if is_fine and len(sums) >= min(_FEWEST_ROWS, len(modules)):
+            return depth
+    return _DEEPEST
+
+
+def compared_pairs(lineage: Lineage, stages: list[str]) -> list[tuple[str, str]]:
+    """Every pair of a few builds. Of many, each with the first, and the last two."""
+    # Several engines that run one program are one build, which goes by the first of them.
+    firsts = [
+        name for i, name in enumerate(stages) if set(builds.stages_of(lineage, name)).isdisjoint(stages[:i])
+    ]
+    if len(firsts) <= _MOST_PAIRED:
+        return list(combinations(firsts, 2))
+    return [*((firsts[0], other) for other in firsts[1:]), (firsts[-2], firsts[-1])]
+
+
+def comparison_data(lineage: Lineage, a: str, b: str) -> Json:
+    rows = [
+        {
+            "region": row.key,
+            "module": None if row.module in (ROOT, UNATTRIBUTED) else row.module,
+            "a": {"nodes": row.nodes_a, "precision": row.precision_a, "ms": row.time_ms_a},
+            "b": {"nodes": row.nodes_b, "precision": row.precision_b, "ms": row.time_ms_b},
+            "change": None if row.delta_ms is None else (row.delta_ms, row.noise_ms, row.verdict),
+        }
+        for row in comparison(lineage, a, b)
+    ]
+    pair = builds.pair(lineage, a, b)
+    graphs = [build.graph for build in pair]
+    layers, latency = totals.totals(*pair)
+    return {
+        "a": lineage.names.index(a),
+        "b": lineage.names.index(b),
+        "rows": rows,
+        "layers": _total(layers, [graph.profile and graph.profile.total_ms for graph in graphs]),
+        "latency": _total(latency, [measurement(graph).latency_ms for graph in graphs]),
+        "doubts": totals.doubts(*pair),
+    }
+
+
+def _total(difference: noise.Difference | None, alone: list[Any]) -> Json:
+    """`alone` has each build's own figure, which is shown even where the two cannot be compared."""
+    if difference is None:
+        return {"ms": alone, "change": None}
+    change = difference.delta_ms, difference.noise_ms, difference.verdict
+    return {"ms": (difference.a_ms, difference.b_ms), "change": change}

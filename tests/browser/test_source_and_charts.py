@@ -1,0 +1,94 @@
+"""The Source and Charts tabs."""
+
+import pytest
+from driving import words
+from playwright.sync_api import expect
+from synthetic_layers import engine, fused_blocks
+from view_cases import FIRST, REFORMAT, SECOND, traced_blocks, two_builds
+
+import stagemap
+
+CONVS = {f"/net/{block}/conv/Conv" for block in "ab"}
+
+
+def test_source_has_a_column_for_each_build_and_selects_both_ways(show, tmp_path):
+    app = show(two_builds(tmp_path))
+    app.tab("Source")
+    source = app.root.get_by_label("Source")
+    expect(source.locator("thead")).to_have_text(words("fast", "slow", "Line"))
+    lines = [
+        words("net.py"),
+        words("549 µs", "749 µs", "4", "y = self.conv(x)"),
+        words("5", "return self.act(y)"),
+        words("200 µs", "100 µs", "20", "x = self.a(x)"),  # a calling line has the time of all that it calls
+        words("350 µs", "650 µs", "21", "x = self.b(x)"),
+    ]
+    expect(app.rows).to_have_text(lines)
+
+    app.rows.nth(1).click()
+    assert app.selected("onnx") == CONVS and app.lit("fast") == {FIRST, SECOND}
+    expect(app.details).to_contain_text(words("549 µs", "749 µs"))
+    app.press("ArrowDown", "ArrowDown", "Enter")
+    expect(app.title).to_have_text("net.a")
+    app.click("onnx", "/net/b/act/Relu")
+    expect(source.locator("[aria-current=true]")).to_have_text([lines[2]])
+
+
+def test_source_shows_whole_functions_of_a_live_model_unless_they_are_left_out(show, tmp_path):
+    workspace = two_builds(tmp_path, live=True)
+    app = show(workspace)
+    app.tab("Source")
+    assert "        # A comment that no trace records." in app.rows.locator("code").all_text_contents()
+
+    workspace.to_html(page := tmp_path / "private.html", source_lines=False)
+    assert not any(text in page.read_text(encoding="utf-8") for text in ("net.py", "self.conv", "A comment"))
+    app = show(page)
+    app.tab("Source")
+    expect(app.root.get_by_label("Source")).to_contain_text("No source lines")
+
+
+def test_the_chart_has_every_build_with_noise_and_latency_and_a_mark_selects(show, tmp_path):
+    layers = fused_blocks()
+    layers[2]["median"] = 0.27
+    stages = {"onnx": traced_blocks(), "noisy": engine(tmp_path, layers, "noisy")}
+    workspace = stagemap.Workspace(stages | {"steady": engine(tmp_path, fused_blocks(0.1, 0.15), "steady")})
+    workspace.set_profile("steady", {"latencies_ms": [0.25] * 4})
+    app = show(workspace)
+    app.tab("Charts")
+    chart = app.root.get_by_role("tabpanel")
+    expect(chart).to_contain_text(
+        words("noisy", "550 µs", "steady", "300 µs", "latency", "250 µs", "net.b.conv")
+    )
+    noisy, steady = (chart.get_by_title(f"net.b.conv in {name}") for name in ("noisy", "steady"))
+    widths = [mark.locator("i").first.bounding_box()["width"] for mark in (noisy, steady)]
+    assert widths[0] / widths[1] == pytest.approx(349 / 199, rel=0.02)
+    expect(noisy.locator(".whisker")).to_be_visible()
+    noisy.click()
+    assert app.selected("noisy") == {REFORMAT, SECOND}
+    expect(app.details).to_contain_text("≈349 µs")
+
+    for by, first in (("role", "net.b.conv"), ("source line", "net.py:4")):
+        app.root.get_by_label("Chart", exact=True).select_option(label=f"Builds by {by}")
+        expect(chart.locator(".label").first).to_contain_text(first)
+
+
+def test_the_roofline_takes_the_devices_peaks_and_keeps_them(show, timed, tmp_path):
+    app = show(timed)
+    app.tab("Charts")
+    app.root.get_by_label("Chart", exact=True).select_option(label="Roofline")
+    work = timed.work().set_index("node")
+    mark = app.root.get_by_role("button", name="300 µs")
+    expect(mark).to_contain_text(
+        f"{work.flops_per_byte[SECOND]:.3g} FLOP/byte, {work.tflops_per_s[SECOND]:.3g}"
+    )
+    expect(app.root.locator(".roof")).to_have_count(0)
+    app.root.get_by_label("Peak TFLOP/s").fill(str(4 * work.tflops_per_s[SECOND]))
+    app.root.get_by_label("Peak GB/s").fill("100")
+    expect(mark).to_contain_text("25% of the roof")
+    expect(app.root.locator(".roof")).to_be_visible()
+    mark.click()
+    assert app.selected("tensorrt") == {SECOND}
+
+    again = show(app.download("HTML page", tmp_path))
+    again.root.get_by_label("Chart", exact=True).select_option(label="Roofline")
+    expect(again.root.get_by_label("Peak GB/s")).to_have_value("100")
