@@ -30,12 +30,15 @@ _FOLDERS = re.compile(
 def capture(job: Job) -> Result:
     import torch
     import torch._functorch.config
+    import torch._inductor.config
 
     program, args = job.program()
     options = _options(job.settings)
     log = _Log()
     logging.getLogger("torch.__trace").addHandler(log)
     torch._functorch.config.enable_autograd_cache = False
+    if "freezing" in options:  # Dynamo reads the global setting, and without it nothing is frozen
+        torch._inductor.config.freezing = options["freezing"]
     compiled = torch.compile(program.module(), dynamic=False, options=options)
     run = torch_profiler.waiting(compiled, args, job)
 

@@ -43,9 +43,11 @@ def record(run: Callable[[], object], job: Job) -> None:
     phases = schedule(wait=0, warmup=1, active=1, repeat=1)
     path = job.scratch / "trace.json"
     with profile(activities=activities, record_shapes=True, schedule=phases) as profiler:
+        job.rewind()
         run()
         profiler.step()
         for _ in range(job.runs):
+            job.rewind()
             with record_function("run"):
                 run()
     profiler.export_chrome_trace(str(path))

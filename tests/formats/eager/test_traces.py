@@ -286,3 +286,14 @@ def test_a_published_h100_trace_lands_on_a_fresh_export(corpus):
 def test_a_published_trace_of_a_hip_graph_says_that_it_hides_the_operators(corpus):
     with pytest.warns(StagemapWarning, match="97% of the GPU's time .* hide the operators"):
         stagemap.load(corpus / "eager/public/tl_graph.json.gz")
+
+
+def test_a_backward_pass_is_mentioned():
+    trace = Trace()
+
+    def step():
+        layers(trace)
+        trace.op("aten::threshold_backward")
+
+    with pytest.warns(StagemapWarning, match="holds a backward pass"):
+        stagemap.load(trace.runs(2, step))

@@ -123,8 +123,8 @@ def test_default_settings_are_read_with_two_warnings(home):
 
 def test_freezing_is_advised_only_where_it_is_off(home):
     plain, frozen = (Workspace(home / "convnet" / build).findings() for build in ("compile", "frozen"))
-    assert "freezing" in plain.set_index("rule")["message"]["unfolded_batch_norm"]
-    assert not frozen["message"].str.contains('"freezing"').any()
+    assert "TORCHINDUCTOR_FREEZING=1" in plain.set_index("rule")["message"]["unfolded_batch_norm"]
+    assert not frozen["message"].str.contains("TORCHINDUCTOR_FREEZING").any()
 
 
 def test_a_package_is_timed_and_knows_lines_by_itself(home):

@@ -176,7 +176,8 @@ def _doubts(recording: Recording, profile: Profile, runs: list[Run], chosen: lis
         )
     if len({tuple(timed.step.operands for timed in run.steps if is_layer(timed.step)) for run in chosen}) > 1:
         yield f"Shapes change between the runs in {name}, as with a growing cache. Times are averages."
-    if any("backward" in timed.step.name for timed in steps):
+    # A forward kernel that saves values for the gradient has "backward" in its name too.
+    if any("backward" in timed.step.name and "::" in timed.step.name for timed in steps):
         yield f"{name} holds a backward pass, which no exported model has. Its time counts as (unattributed)."
     if hidden := recording.time_of([timed for timed in steps if timed.step.replayed]):
         yield (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stagemap.formats.eager import order
 from stagemap.formats.eager.keys import NODE
+from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Settled, rule
 from stagemap.mapping.state import State
@@ -43,12 +44,22 @@ def same_order(state: State) -> Proposals:
         return
     whole = covers_program(state, pairing)
     for nodes, j, exact in pairing.pairs if pairing.same_model else ():
-        yield from (Candidate(i, j, "order", "matched" if exact and whole else "inferred") for i in nodes)
+        sure = exact and whole and not is_conditional(state.a.flow.graph, nodes[0])
+        yield from (Candidate(i, j, "order", "matched" if sure else "inferred") for i in nodes)
     yield Settled(pairing.same_model)
 
 
 def _call(graph: Graph, step: Node) -> order.Call:
     return order.Call(step.operators, tuple(t.shape for t in graph.inputs_of(step) if t.shape))
+
+
+def is_conditional(program: Graph, i: int) -> bool:
+    """Whether the node is in a branch or a loop. Order cannot tell two like branches apart."""
+    owner = program.nodes[i].owner
+    if owner is None:
+        return False
+    outer = program.index[owner]
+    return ops.primitives(program.nodes[outer].op) != ("wrapper",) or is_conditional(program, outer)
 
 
 def covers_program(state: State, pairing: order.Pairing) -> bool:

@@ -9,7 +9,8 @@ from stagemap.formats.inductor.keys import BREAKS, FROZEN, PREPARES, RECOMPILED
 from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
 from stagemap.ir.build import Build
 
-_FREEZE = 'torch.compile(model, options={"freezing": True}), called under torch.no_grad()'
+# Among torch.compile's own options it has no effect, since Dynamo has to know of it too.
+_FREEZE = "turn freezing on with TORCHINDUCTOR_FREEZING=1, and call the model under torch.no_grad()"
 
 
 def graph_break(build: Build) -> Iterator[Diagnosis]:
