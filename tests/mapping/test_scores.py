@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaluation import gates, published
+from evaluation import gates, published, scoring
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,12 @@ def test_no_figure_has_become_worse(run, suite, only):
     if not figures and suite == "published":
         pytest.skip(f"needs engines that others published, with their models, in ${published.VARIABLE}")
     assert gates.losses(figures, gates.recorded()[f"{run} {suite}"]) == []
+
+
+def test_guesses_are_not_called_matched():
+    """Without Metadata, much of an INT8 engine can only be placed by its neighbours."""
+    claims = [claim for result in scoring.score("tensorrt-blind", "small") for claim in result.claims]
+    assert sum(claim.confidence == "inferred" for claim in claims) > len(claims) / 10
 
 
 def test_a_loss_in_either_direction_is_noticed():
