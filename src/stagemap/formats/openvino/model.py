@@ -18,8 +18,10 @@ from stagemap.formats.values import json_number, precision_of
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Hints, Node, Tensor, element_count
 from stagemap.ir.profile import Profile, Timing
+from stagemap.ir.roles import Dependence
 
 _INPUTS, _OUTPUTS, _CONSTANTS = ("Input", "Parameter"), ("Output", "Result"), ("Const", "Constant")
+_CONSTANT, _SHAPE, _DATA = Dependence
 _TIME = "execTimeMcs"
 _KEPT_ELSEWHERE = (_TIME, "outputLayouts", "outputPrecisions")
 _NUMBER = re.compile(r"-?\d{1,18}")
@@ -59,23 +61,15 @@ class _Builder:
         self._file, self._is_runtime = file, is_runtime
         self._node_names = Namer(layer.name for layer in listed.values())
         self._tensor_names = Namer()
-        self._fixed: set[str] = set()  # tensors that depend on weights alone
-        self._shapes: set[str] = set()  # and those that depend on the inputs' shapes too
+        self._depends: dict[str, Dependence] = {}  # by tensor
 
-        # The model's own names come first, so that no tensor that is named after its layer takes one.
-        ends = {
-            source: layer
-            for layer in listed.values()
-            if _is_output(layer)
-            for source in layer.inputs.values()
-        }
-        ordered = sorted(listed.items(), key=lambda item: item[1].kind not in _INPUTS)
-        ports = [(key, port) for key, layer in ordered for port in layer.outputs]
+        results = [layer for layer in listed.values() if _is_output(layer)]
+        readers = {source: layer for layer in results for source in layer.inputs.values()}
+        ports = [(key, port) for key, layer in listed.items() for port in layer.outputs]
+        # The model's inputs and outputs choose their names first. Other tensors are named after their layers.
+        ports.sort(key=lambda port: (listed[port[0]].kind not in _INPUTS, port not in readers))
         self._made = {
-            (key, port): self._add_tensor(listed[key], port, ends.get((key, port)))
-            for key, port in sorted(
-                ports, key=lambda pair: listed[pair[0]].kind not in _INPUTS and pair not in ends
-            )
+            (key, port): self._add_tensor(listed[key], port, readers.get((key, port))) for key, port in ports
         }
         for key, layer in sorted(listed.items(), key=lambda item: _integer(item[1].data.get("execOrder"))):
             self._add_layer(key, layer)
@@ -94,7 +88,7 @@ class _Builder:
         tensor.layout = None if layout in ("", "undef") else layout
         if layer.kind in _CONSTANTS:
             tensor.role, self.constants[tensor.name] = "weight", layer.data
-            self._fixed.add(tensor.name)
+            self._depends[tensor.name] = _CONSTANT
         elif layer.kind in _INPUTS:
             tensor.role = "input"
         elif reader:
@@ -113,33 +107,28 @@ class _Builder:
         node = Node(self._node_names.unique(layer.name), layer.kind, inputs, outputs)
         node.attributes = {k: _value(k, v) for k, v in layer.data.items() if k not in _KEPT_ELSEWHERE}
         self.nodes.append(node)
-        if not self._is_runtime:
+        if self._is_runtime:
+            self._describe_compiled(node, layer, time_ms)
+        else:
             node.does = (shared_name(layer.kind),)
             node.precision, node.module = precision_of(node, self.tensors), names.module_of(layer.name)
-            return
-        is_fixed = (
-            bool(inputs)
-            and self._fixed.issuperset(inputs)
-            and not layer.kind.startswith(("Memory", "Random"))
-        )
-        is_shape = layer.kind == "ShapeOf" or (bool(inputs) and all(map(self._is_static, inputs)))
-        (self._fixed if is_fixed else self._shapes if is_shape else set()).update(outputs)
-        node.precision = dtype_of(layer.data.get("runtimePrecision"))
-        layers.describe(node, layers.originals_of(node), on_data=not is_shape)
-        if layer.kind in _OUTPUTS:  # a device that copies its result out
-            node.hints = Hints(inserted="copy")
-        views = tuple(
-            self._as_seen(name, layer.seen.get(port))
-            for port, name in zip(sorted(layer.inputs), inputs, strict=True)
-        )
-        if any(view is not self.tensors[view.name] for view in views):
-            node.input_views = views
+
+    def _describe_compiled(self, node: Node, layer: net.Layer, time_ms: float) -> None:
+        has_state = layer.kind.startswith(("Memory", "Random"))
+        depends = max((self._depends.get(name, _DATA) for name in node.inputs), default=_DATA)
+        depends = _DATA if has_state else min(depends, _SHAPE) if layer.kind == "ShapeOf" else depends
+        self._depends.update(dict.fromkeys(node.outputs, depends))
         # Work on weights alone is done once, as the model is compiled. Its time is no part of an inference.
-        if not is_fixed:
+        if depends is not _CONSTANT:
             self.times.append(Timing(node.name, time_ms))
 
-    def _is_static(self, name: str) -> bool:
-        return name in self._fixed or name in self._shapes
+        node.precision = dtype_of(layer.data.get("runtimePrecision"))
+        layers.describe(node, layers.originals_of(node), on_data=depends is _DATA)
+        if layer.kind in _OUTPUTS:  # a device that copies its result out
+            node.hints = Hints(inserted="copy")
+        views = tuple(map(self._as_seen, node.inputs, map(layer.seen.get, sorted(layer.inputs))))
+        if any(view is not self.tensors[view.name] for view in views):
+            node.input_views = views
 
     def _as_seen(self, name: str, port: net.Port | None) -> Tensor:
         tensor = self.tensors[name]
