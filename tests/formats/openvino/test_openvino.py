@@ -3,6 +3,8 @@
 import gzip
 import re
 import shutil
+from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -198,6 +200,22 @@ def test_the_summary_gives_the_latency(convnet, form):
     mean = float(re.search(r'avg latency[;": ]+([\d.]+)', report.read_text())[1])
     ws = stagemap.Workspace([report.with_name("runtime.xml"), report])
     assert ws.summary()[["latency_ms", "device"]].iloc[0].tolist() == [mean, "CPU"]
+
+
+def test_a_requests_own_counters_are_a_profile(cases):
+    class ProfilingInfo(SimpleNamespace):  # synthetic, with the attributes of OpenVINO's class
+        pass
+
+    rows = [("node_linear", "FullyConnected", "brgemm_avx2_f32", 80), ("node_relu_2", "Relu", "undef", 0)]
+    infos = [
+        ProfilingInfo(
+            node_name=name, node_type=kind, exec_type=kernel, real_time=timedelta(microseconds=time)
+        )
+        for name, kind, kernel, time in rows
+    ]
+    ws = stagemap.Workspace([cases / "export/convnet/dynamo.onnx", infos])
+    assert sources_of(ws, "node_linear") == ["Gemm", "Relu"]
+    assert ws.timings()["time_ms"].sum() == pytest.approx(0.08)
 
 
 def test_a_folder_of_reports_is_one_build(convnet):
