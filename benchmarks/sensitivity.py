@@ -64,10 +64,14 @@ class Case:
         return target
 
 
-def outputs(path: Path, samples: list[Sample]) -> Any:
+def outputs(path: Path, samples: list[Sample], *, as_written: bool = True) -> Any:
+    """By default ONNX Runtime quantises some excluded convolutions after all, as it loads the model."""
     options = runtime().SessionOptions()
     options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
-    session = runtime().InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    disabled = ["WeightBiasQuantization"] if as_written else []
+    session = runtime().InferenceSession(
+        path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled
+    )
     return np.concatenate([session.run(None, sample)[0] for sample in samples])
 
 
@@ -117,10 +121,12 @@ def report(name: str, folder: Path, *, cost_only: bool) -> None:
     held_out = pretrained.samples(case.model, HELD_OUT, held_out=True)
     reference = outputs(case.source, held_out)
 
-    def judged(exclude: Iterable[str] = (), **options: bool) -> tuple[float, float]:
-        result = outputs(case.quantise(folder / "again.onnx", exclude, **options), held_out)
-        errors = np.linalg.norm(result - reference, axis=1) / np.linalg.norm(reference, axis=1)
-        return float(errors.mean()), float((result.argmax(1) == reference.argmax(1)).sum())
+    def judged(exclude: Iterable[str] = (), **options: bool) -> tuple[float, ...]:
+        """The error, the samples with the same top-1, and the error in a default session."""
+        path = case.quantise(folder / "again.onnx", exclude, **options)
+        results = [outputs(path, held_out, as_written=as_written) for as_written in (True, False)]
+        errors = np.linalg.norm(np.array(results) - reference, axis=2) / np.linalg.norm(reference, axis=1)
+        return errors[0].mean(), (results[0].argmax(1) == reference.argmax(1)).sum(), errors[1].mean()
 
     quantised = {row["node"] for row in rows if row["op"] in ("Conv", "MatMul", "Gemm")}
     layers = [node for node in stagemap.load(case.source).nodes.node if node in quantised]
@@ -133,13 +139,15 @@ def report(name: str, folder: Path, *, cost_only: bool) -> None:
         f"Six at random, mean of {DRAWS} draws": tuple(np.mean(at_random, axis=0)),
         "Six at random, the best draw": min(at_random),
         "The six where the cosine drops most": judged(largest_cosine_drops(case, layers)),
-        "The `exclude` lists of the top six": judged({n for row in rows[:LEFT_OUT] for n in row["exclude"]}),
         "Nothing, with `per_channel=True`": judged(per_channel=True),
     }
-    print(f"\n| Left in float | Error | Recovered | Same top-1, of {len(held_out)} |\n|---|---|---|---|")
-    for title, (error, agreeing) in results.items():
+    print("\n| Left in float | Error | Recovered | Same top-1 | Recovered in a default session |")
+    print("|---" * 5 + "|")
+    before, _, before_by_default = results["Nothing"]
+    for title, (error, agreeing, by_default) in results.items():
         top = f"{agreeing:.0f}" if case.model == "resnet-50" else ""
-        print(f"| {title} | {error:.4f} | {1 - error / results['Nothing'][0]:.0%} | {top} |", flush=True)
+        recovered = f"{1 - error / before:.0%}", f"{1 - by_default / before_by_default:.0%}"
+        print(f"| {title} | {error:.4f} | {recovered[0]} | {top} | {recovered[1]} |", flush=True)
 
 
 def main() -> None:

@@ -65,6 +65,9 @@ class Program(Protocol):
     def operands(self, node: int) -> Sequence[str]:
         """An omitted one is ""."""
 
+    def is_named(self, node: int) -> bool:
+        """Whether the file gives it the name that it has in the graph."""
+
     def is_constant(self, name: str) -> bool:
         """Whether a tensor does not depend on the inputs."""
 

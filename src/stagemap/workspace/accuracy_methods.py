@@ -110,6 +110,9 @@ class AccuracyMethods(WorkspaceBase):
             - `remedy`, `remedy_gain`: another way to quantise it, and the part of its error that this removes
             - `exclude`: all the names that `nodes_to_exclude` needs to remove the cause
 
+            Open a Q/DQ model with excluded nodes with `disabled_optimizers=["WeightBiasQuantization"]`, or
+            ONNX Runtime may quantise their weights after all.
+
         Example:
             >>> table = ws.sensitivity("onnx", "qdq", inputs=samples)
             >>> quantize_static("model.onnx", "better.onnx", reader, nodes_to_exclude=list(table.node[:6]))
@@ -146,7 +149,7 @@ class AccuracyMethods(WorkspaceBase):
         """
         from stagemap.analysis.accuracy.half import fp16_risks
 
-        return fp16_risks(self._lineage, self._lineage.resolve(stage), inputs, trust)
+        return fp16_risks(self._lineage, self._name(stage), inputs, trust)
 
     def _keep(self, annotation: str, values: Mapping[str, pd.Series[float] | Mapping[str, float]]) -> None:
         graphs = self._lineage.graphs

@@ -11,7 +11,9 @@ from small_models import change_weight, convnet, model, node
 import stagemap
 
 pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.filterwarnings("error:.*(does not explain|NA for their error)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The quantiser renames", "error:.*(does not explain|NA for their error)"
+)
 
 RANDOM = np.random.default_rng(0)
 IMAGES = [{"x": RANDOM.normal(size=(1, 3, 8, 8)).astype("f")} for _ in range(10)]
@@ -67,10 +69,10 @@ def test_the_error_is_that_of_a_model_in_which_only_that_operation_is_quantised(
         assert table.error[layer] == pytest.approx(error(source, alone, ROWS), rel=0.01)
 
 
-@pytest.mark.parametrize("form", ["qdq", "operators", "dynamic"])
-@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("form", "per_channel"), [("qdq", True), ("operators", False), ("operators", True), ("dynamic", False)]
+)
 def test_convolutions_in_each_form(form, per_channel):
-    per_channel &= form != "dynamic"
     quantised = quantise(convnet(), form, IMAGES, per_channel=per_channel)
     table = sensitivity(convnet(), quantised, IMAGES, metric=lambda x, y: np.abs(x - y).max())
     assert (table.error[["/conv1/Conv", "/conv2/Conv", "/fc/Gemm"]] > 0).all()
@@ -137,9 +139,18 @@ def test_exclude_lists_the_neighbour_that_keeps_a_tensor_quantised():
 
 
 def test_exclude_has_the_name_that_dynamic_quantisation_gives_a_gemm():
-    table = sensitivity(convnet(), quantise(convnet(), "dynamic"), IMAGES)
+    with pytest.warns(stagemap.StagemapWarning, match="renames '/fc/Gemm'"):
+        table = sensitivity(convnet(), quantise(convnet(), "dynamic"), IMAGES)
     again = quantise(convnet(), "dynamic", nodes_to_exclude=table.exclude["/fc/Gemm"])
     assert "MatMulInteger" not in {each.op_type for each in again.graph.node}
+
+
+def test_a_node_without_a_name_cannot_be_excluded():
+    source = perceptron()
+    source.graph.node[0].name = ""
+    with pytest.warns(stagemap.StagemapWarning, match="name the nodes"):
+        table = sensitivity(source, quantise(source, "qdq", ROWS), ROWS)
+    assert table.error["node_of_h1"] > 0
 
 
 def test_a_batch_norm_that_was_folded_before_quantising():

@@ -68,7 +68,7 @@ def failures_explained(graph: Graph, *, loading: bool = False) -> Iterator[None]
     """Runtimes raise types of their own, and a custom operator may raise anything."""
     try:
         yield
-    except StagemapError:
+    except (StagemapError, Warning):  # a filter may turn a warning into an error
         raise
     except Exception as error:
         package, detail = running(graph.format).package, str(error).strip().partition("\n")[0][:400]

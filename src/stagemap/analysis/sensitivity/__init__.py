@@ -41,6 +41,7 @@ _COLUMNS = {
 _RANDOM_SAMPLES = 8
 _UNEXPLAINED = 2  # the factor between the operations' joint error and the model's from which to warn
 _FLOAT_NOISE = 1e-4
+_LIKELY_EXCLUDED = 10  # rows
 
 
 def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | None) -> pd.DataFrame:
@@ -67,7 +68,7 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
         and (found := placing.place(each, source, program, quantised.graph, relation))
     }
     _warn_of_unplaced([graphs[1].nodes[node].name for node in sources if node not in placed], len(sources), a)
-    timed = cost.builds(lineage, a, b)
+    timed = cost.timed_builds(lineage, a, b)
     costs = cost.costs(lineage, a, timed, {i for i in sources.values() if i is not None}) if timed else {}
     with ThreadPoolExecutor(cores()) as pool, runners.failures_explained(program.graph):
         total, harms = _measure(program, quantised, placed, fed, metric, pool)
@@ -86,6 +87,7 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
         ))  # fmt: skip
     result = table(_COLUMNS, rows).sort_values("error", ascending=False, kind="stable", ignore_index=True)
     result.attrs.update(error=total, samples=len(fed), builds=timed)
+    _warn_of_names(result.head(_LIKELY_EXCLUDED), program)
     return result
 
 
@@ -174,6 +176,24 @@ def _warn_of_unplaced(names: list[str], count: int, a: str) -> None:
             f"{len(names)} of {count} quantised operations, such as {names[0]!r}, have NA for their error: "
             f"they have no single counterpart in {a!r}, or lie in a branch, a loop or a function."
         )
+
+
+def _warn_of_names(rows: pd.DataFrame, program: Program) -> None:
+    """The quantiser ignores a name in `nodes_to_exclude` that it does not know, and says nothing."""
+    graph = program.graph
+    for node, exclude in rows.dropna(subset="error")[["node", "exclude"]].itertuples(index=False):
+        if not program.is_named(graph.index[node]):
+            warn(
+                f"{graph.file.name} does not call any node {node!r}: it has no name, or not one of its own. "
+                "nodes_to_exclude needs one, so name the nodes and quantise again."
+            )
+            return
+        if exclude[-1] not in graph.index:
+            warn(
+                f"The quantiser renames {node!r} to {exclude[-1]!r} before it reads nodes_to_exclude. "
+                "Take the names from the column `exclude`, which has both."
+            )
+            return
 
 
 def _warn_if_unexplained(joint: float, actual: float, quantised: Program) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from stagemap.analysis import builds, totals
 from stagemap.analysis.accuracy.measure import is_quantised
 from stagemap.analysis.compare import comparison
 from stagemap.errors import warn
@@ -20,26 +21,30 @@ class Cost(NamedTuple):
     estimated: bool | None = None  # it shares its layers with other operations, and the time is divided
 
 
-def builds(lineage: Lineage, a: str, b: str) -> tuple[str, str] | None:
-    """A timed stage of each model. Of several, the last two that the same runtime made."""
+def timed_builds(lineage: Lineage, a: str, b: str) -> tuple[str, str] | None:
+    """A timed stage of each model. Of several: those of one runtime, then the nearest, then the last."""
     graphs = lineage.graphs
-    timed = [name for name in lineage.names if graphs[name].times]
-    quantised = [name for name in timed if b in lineage.ancestors(name)]
+    chains = {name: lineage.ancestors(name) for name in lineage.names if graphs[name].times}
+    quantised = [name for name, chain in chains.items() if b in chain]
     floats = [
         name
-        for name in timed
-        if a in (chain := lineage.ancestors(name))
+        for name, chain in chains.items()
+        if a in chain
         and not any(stage == b or is_quantised(graphs[stage]) for stage in chain[: chain.index(a)])
     ]
-    pairs = [*product(floats, quantised)]
-    pairs = [(x, y) for x, y in pairs if graphs[x].dialect == graphs[y].dialect] or pairs
-    if not pairs and (floats or quantised):
-        warn(f"cost_ms needs a profile of each build, and {a if quantised else b!r} has none. Add one.")
-    if pairs and max(graphs[name].level for name in pairs[-1]) > 1:
-        x, y = (graphs[name] for name in pairs[-1])
-        if x.format != y.format:
-            warn(f"cost_ms compares {pairs[-1][0]!r} with {pairs[-1][1]!r}, which different runtimes ran.")
-    return pairs[-1] if pairs else None
+    if not (floats and quantised):
+        if floats or quantised:
+            warn(f"cost_ms needs a profile of each build, and {a if quantised else b!r} has none. Add one.")
+        return None
+
+    def fit(pair: tuple[str, str]) -> tuple[bool, int]:
+        x, y = pair
+        return graphs[x].dialect == graphs[y].dialect, -chains[x].index(a) - chains[y].index(b)
+
+    pair = max(reversed([*product(floats, quantised)]), key=fit)
+    for doubt in totals.doubts(*builds.pair(lineage, *pair, a), "mean"):
+        warn(f"cost_ms: {doubt}")
+    return pair
 
 
 def costs(lineage: Lineage, a: str, timed: tuple[str, str], nodes: Collection[int]) -> dict[int, Cost]:

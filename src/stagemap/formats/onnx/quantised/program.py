@@ -51,6 +51,9 @@ class Model:
     def operands(self, node: int) -> list[str]:
         return list(self.protos[node].input)
 
+    def is_named(self, node: int) -> bool:
+        return bool(self.protos[node].name == self.graph.nodes[node].name)
+
     def is_constant(self, name: str) -> bool:
         return name in self.fixed
 
