@@ -9,12 +9,11 @@ from __future__ import annotations
 from stagemap.errors import StagemapError
 from stagemap.formats import placing
 from stagemap.formats.entries import Entry
-from stagemap.formats.profiles.join import attach
 from stagemap.formats.reading import Reading, Upload
 from stagemap.formats.recognise import read_one
 from stagemap.ir.graph import Graph
 
-__all__ = ["Reading", "Upload", "attach", "entries_of", "load_graph", "only_graph", "read"]
+__all__ = ["Reading", "Upload", "entries_of", "load_graph", "only_graph", "read"]
 
 
 def read(source: object) -> Reading:

@@ -43,11 +43,6 @@ def attach(graph: Graph, profile: Profile) -> Graph:
     return result
 
 
-def matching_share(graph: Graph, profile: Profile) -> float:
-    timed, unmatched = match(graph, profile)
-    return len(timed) / (len(timed) + len(unmatched) or 1)
-
-
 def unjoined(profile: Profile) -> Profile:
     """A joined profile as rows again, ready for another graph."""
     return replace(profile, rows=[*profile.rows, *profile.unmatched], unmatched=[])
