@@ -52,7 +52,8 @@ class Features:
         """For two heavy nodes: 1 if their weights are as large, -1 if they cannot be the same, else 0."""
         x, y = self.a.weight_count(i), self.b.weight_count(j)
         if x is None or y is None:
-            neither_kernel = not (self.a.is_kernel(i) or self.b.is_kernel(j))
+            # A kernel, or a step of a schedule, need not list its weights.
+            neither_kernel = not (self.a.is_kernel(i) or self.b.is_kernel(j) or self.b.graph.is_schedule)
             operands_differ = len(self.a.feeds[i]) != len(self.b.feeds[j])
             return -1 if x != y and neither_kernel and operands_differ else 0
         if x == y:

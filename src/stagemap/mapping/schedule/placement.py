@@ -68,6 +68,7 @@ def unlisted_movement(state: State) -> Proposals:
             host = used if onward and used is not None else made
             evidence = "quantized" if flow.role[i] is Role.QUANTIZE else "order"
             yield from a.pair(i, [host or 0], evidence, enclosed=made == used)
+    yield from (state.b.excuse(j, "copy") for j in state.b.unlinked(Role.VIEW))
 
 
 def _made(side: Side, i: int) -> int | None:
