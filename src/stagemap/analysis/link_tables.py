@@ -20,6 +20,7 @@ _MAPPING = {
     "group": "int",
     "share": "float",
     "source_share": "float",
+    "probability": "float",
 }
 _TRACE = {**dict.fromkeys(("stage", "node", "op", "module", "location"), "text"), "time_ms": "float"}
 
@@ -54,7 +55,7 @@ def mapping(lineage: Lineage, a: str, b: str) -> pd.DataFrame:
                 None if t is None else targets[t].op,
                 UNATTRIBUTED if bearer is None else origins[bearer].module or ROOT,
                 None if bearer is None else stacks.location(origins[bearer].stack),
-                *row[2:8],
+                *row[2:],
             )
         )
     return table(_MAPPING, rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from stagemap.ir.graph import Graph
 from stagemap.mapping.matching.scoring import score
 from stagemap.mapping.pipeline import Dialects, Runner
+from stagemap.mapping.probability import FLOOR, described, probability
 from stagemap.mapping.rule import Refusal
 from stagemap.mapping.state import Made, Side
 
@@ -16,7 +17,9 @@ def explain(source: Graph, target: Graph, i: int, j: int, dialects: Dialects) ->
     if not related:
         return "Not linked: too little has aligned for the graphs to be stages of one model."
     if made := state.links.get((i, j)):
-        return f"Linked {_how(made)}."
+        chance = next(probability(made, found) for x, y, _, found in described(state) if (x, y) == (i, j))
+        verdict = "Linked" if chance >= FLOOR else "Not linked, as it is too unlikely. It was proposed"
+        return f"{verdict} {_how(made)}, with a probability of {chance:.2f}."
     lines = ["Not linked."]
     lines += [f"{name} refused: {reason}." for name, reason in runner.refusals.get((i, j), {}).items()]
     if (i, j) not in runner.refusals and isinstance(verdict := score(state, i, j), Refusal):

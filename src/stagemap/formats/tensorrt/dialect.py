@@ -58,8 +58,8 @@ DIALECT = Dialect(
     provenance="complete",
     order="depth-first",
     rules={
-        "seed": (rules.rescaling_kernel, rules.reserve_scales),
-        "search": (rules.unlisted_operators, rules.restore_order),
+        "seed": (rules.reserve_rescaling, rules.reserve_scales),
+        "search": (rules.unlisted_operators, rules.restore_order, rules.rescaling_kernel),
         "finish": (rules.inlined_tables, rules.padding_kernels),
     },
     steps=kernels.steps,

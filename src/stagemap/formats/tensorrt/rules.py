@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from stagemap.ir.graph import element_count
 from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
 from stagemap.mapping.dataflow.primitives import UNLISTED, overlap
@@ -19,26 +21,50 @@ _UNSPELT = (
 
 
 @rule(Needs.EDGES, Needs.KERNELS)
+def reserve_rescaling(state: State) -> Proposals:
+    """Keep the multiplication that scales an integer product from claiming one of the model's own.
+
+    DQ -> MatMul -> Add -> Mul   ->   gemm -> __myl_MulAdd -> __myl_Mul
+    """
+    b = state.b
+    for j, sources in _rescaling(state):
+        if b.flow.steps[j].listed in (("mul",), ("mul", "add")) and len(sources) > 1:
+            yield from b.pair(j, sources, "quantized")  # it scales all the merged products, and no more
+            b.unclaimed[j] = ()
+        else:
+            b.unclaimed[j] = overlap(b.unclaimed[j], ("mul",))[1]
+
+
+@rule(Needs.EDGES, Needs.KERNELS)
 def rescaling_kernel(state: State) -> Proposals:
     """An integer product may leave the scaling of its result to the kernel behind it.
 
     DQ -> MatMul -> Add   ->   gemm -> __myl_MulAdd
     """
     a, b = state.sides
+    for j, sources in _rescaling(state):
+        continued = [i for i in sources if any(j in a.partners[n] for n in a.flow.down[i])]
+        yield from b.pair(j, continued or sources, "quantized")
+
+
+def _rescaling(state: State) -> Iterator[tuple[int, list[int]]]:
+    """Each kernel that begins by multiplying an integer product's result, and that product's sources."""
+    a, b = state.sides
     flow = b.flow
-    for j in b.unlinked(Role.COMPUTE):
-        if flow.nodes[j].hints.cites or flow.steps[j].listed[:1] != ("mul",):
-            continue
-        for product in (p for p, _ in flow.feeds[j] if flow.category(p) == "matmul"):
-            sources = [i for i in b.partners[product] if a.flow.heavy[i]]
-            integer = any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
+    for j, node in enumerate(flow.nodes):
+        first = [p for p in flow.steps[j].listed if p != "transpose"][:1]
+        for product, _ in flow.feeds[j] if first == ["mul"] and not node.hints.cites else ():
+            integer = (
+                any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
+                if flow.heavy[product]
+                else False
+            )
+            sources = [i for i in b.partners[product] if a.flow.category(i) == "matmul"]
             scaled_anyway = any(
                 [a.flow.steps[n].computes for n in a.flow.down[i]] == [("mul",)] for i in sources
             )
-            if sources and integer and not scaled_anyway and "mul" in b.unclaimed[j]:
-                yield from b.pair(j, sources, "quantized")
-                alone = flow.steps[j].listed in (("mul",), ("mul", "add")) and len(sources) > 1
-                b.unclaimed[j] = () if alone else overlap(b.unclaimed[j], ("mul",))[1]
+            if integer and sources and flow.category(product) == "matmul" and not scaled_anyway:
+                yield j, sources
 
 
 @rule(Needs.EDGES, Needs.KERNELS)
@@ -130,7 +156,10 @@ def _served(side: Side, j: int) -> list[int]:
     """The sources of a kernel's main work. An epilogue that its name spells is separate work."""
     source, steps = side.other.flow, side.flow.steps[j]
     if not side.flow.heavy[j]:
-        return [i for i in side.partners[j] if source.category(i) != "activation"]
+        norms = [i for i in side.partners[j] if source.category(i) == "norm"]
+        return [
+            i for i in side.partners[j] if norms and source.nodes[i].module == source.nodes[norms[0]].module
+        ]
     spelt = len(steps.computes) > 1
     light = (Role.VIEW, Role.COMPUTE) if spelt else (Role.VIEW,)
     return [i for i in side.partners[j] if source.heavy[i] or source.role[i] not in light]
@@ -158,8 +187,8 @@ def inlined_tables(state: State) -> Proposals:
         if flow.is_table(i):
             users = [r for name in flow.nodes[i].outputs for r in graph.readers.get(name, ())]
             # Each product transposes a shared weight for itself.
-            products = [a.counterparts([user])[:1] for user in users if flow.heavy[user]]
-            for host in [j for first in products for j in first] or a.counterparts(users)[:1]:
+            products = [j for j in a.counterparts(users) if b.flow.heavy[j] and flow.category(i) == "view"]
+            for host in products or a.counterparts(users)[:1]:
                 hints = b.flow.nodes[host].hints
                 if hints.invented_tensors and not hints.cites:
                     yield from a.pair(i, [host], "folded")

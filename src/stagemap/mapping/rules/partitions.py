@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
@@ -39,11 +40,13 @@ def opaque_region(state: State) -> Proposals:
             feeding[target].append(source)
         reading[source].append(target)
 
-    def free(i: int) -> bool:
-        return not a.partners[i] and i not in a.reasons
+    def free(i: int, ranks: range = range(len(flow.order))) -> bool:
+        return not a.partners[i] and i not in a.reasons and flow.rank[i] in ranks
 
     for j, starts, ends in regions:
-        between = _flood(starts, consumers, free) & _flood(ends, producers, free)
+        ranks = [flow.rank[i] for i in (*starts, *ends)] or [0]
+        inside = partial(free, ranks=range(min(ranks), max(ranks) + 1))
+        between = _flood(starts, consumers, inside) & _flood(ends, producers, inside)
         for i in sorted(between):
             yield from a.pair(i, [j], "region", "matched")
     for j, _, _ in regions:

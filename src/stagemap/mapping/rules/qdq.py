@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from stagemap.ir import ops
-from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
+from stagemap.mapping.dataflow.graph import HUB, Dataflow, is_quantized
 from stagemap.mapping.dataflow.primitives import UNLISTED
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.state import Side, State
 
+_COMMUTING = (("maxpool",), ("concat",), ("resize",))  # they only pick values
 _LOOK_BACK = 8  # nodes above a Quantize that may tell which operand it is
 
 
@@ -39,6 +40,47 @@ def integer_results(state: State) -> Proposals:
                 break
 
 
+@rule(Needs.KERNELS)
+def hoisted_quantizers(state: State) -> Proposals:
+    """A compiler moves a Quantize up past a pooling or a concatenation, so that those move less data.
+
+    Conv -> MaxPool -> Q   ->   kernel(conv, Q) -> kernel(maxpool)
+    """
+    a, flow, target = state.a, state.a.flow, state.b.flow
+    for i in flow.order:
+        if flow.role[i] is not Role.QUANTIZE or "quantize" not in flow.steps[i].after:
+            continue
+        if any(target.nodes[j].hints.cites for j in a.counterparts([i, *flow.up[i]]) if j < target.count):
+            continue
+        if any(target.nodes[j].name == flow.nodes[i].name for j in a.partners[i]):
+            continue  # it is a layer of its own, where it stood
+        hosts, passed, pending = [], False, [p for p, _ in flow.feeds[i]]
+        for p in pending:
+            kernels = [
+                j for j in a.counterparts([p]) if j < target.count and target.role[j] is not Role.INSERTED
+            ]
+            converts = bool(kernels) and _may_convert(target, kernels[-1], len(flow.consumers[p]) == 1)
+            moves = flow.role[p] in (Role.VIEW, Role.NOOP)
+            if moves or flow.steps[p].computes in _COMMUTING:
+                concatenates = flow.steps[p].computes == ("concat",)
+                spelt = bool(kernels) and _spells_quantize(target, kernels[-1])
+                hosts += kernels[-1:] if spelt and not moves else []
+                if (concatenates or moves or not spelt) and len(pending) < HUB:
+                    passed = passed or not moves
+                    pending += [n for n, _ in flow.feeds[p]]
+            elif converts and flow.role[p] is Role.COMPUTE:
+                hosts.append(kernels[-1])
+        if passed:
+            yield from a.pair(i, hosts, "quantized")
+
+
+def _may_convert(flow: Dataflow, j: int, alone: bool) -> bool:
+    """Whether a kernel's result may be quantised. Without types, only if the quantiser alone reads it."""
+    if not flow.graph.is_schedule:
+        return any(map(is_quantized, flow.graph.outputs_of(flow.nodes[j])))
+    return _spells_quantize(flow, j) or (alone and not flow.nodes[j].hints.invented_tensors)
+
+
 @rule(Needs.EDGES)
 def activation_quantizers(state: State) -> Proposals:
     """A Quantize is done at the end of the layer before it, and a Dequantize in each layer that reads it.
@@ -54,7 +96,8 @@ def activation_quantizers(state: State) -> Proposals:
             readers = [p for n in after for p in reading_hosts(side, n) if p < other.count]
             if "quantize" in flow.steps[i].after:
                 hosts = _quantizing_hosts(side, before, after, readers)
-                hosts = [_converting_kernel(side, i, host, host in readers) for host in hosts]
+                if not any(other.category(p) == "attention" for p in side.enclosing(before, after)):
+                    hosts = [_converting_kernel(side, i, host, host in readers) for host in hosts]
             else:
                 hosts = readers or [p for p in side.counterparts(before) if p < other.count][-1:]
             yield from side.pair(i, [p for p in hosts if _can_hold_quantizer(side.other, p)], "quantized")

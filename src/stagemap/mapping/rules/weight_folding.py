@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.state import Side, State
@@ -20,7 +22,20 @@ def fold_into_weights(state: State) -> Proposals:
         flow = side.flow
         for i in side.unlinked(Role.COMPUTE):
             if len(flow.feeds[i]) == 1 and flow.steps[i].computes in _FOLDABLE and not flow.is_kernel(i):
-                yield from side.pair(i, _host(side, i), "folded")
+                spelt = _kernel_that_adds(side, i)
+                yield from side.pair(i, spelt or _host(side, i), "structure" if spelt else "folded")
+
+
+def _kernel_that_adds(side: Side, i: int) -> list[int]:
+    """A bias is not folded if the kernel behind its product begins with an addition that has no link."""
+    flow, other = side.flow, side.other
+    for j in side.counterparts(flow.down[i])[:1] if flow.steps[i].computes == ("bias",) else ():
+        leading = len(list(takewhile("add".__eq__, other.flow.steps[j].ordered)))
+        linked = sum(flow.steps[n].computes in (("add",), ("bias",)) for n in other.partners[j])
+        follows = not set(other.flow.up[j]).isdisjoint(side.counterparts(flow.up[i]))
+        if other.flow.is_kernel(j) and follows and leading > linked:
+            return [j]
+    return []
 
 
 def _host(side: Side, i: int) -> list[int]:

@@ -90,5 +90,5 @@ def readings(listed: Primitives, position: int) -> list[Reading]:
     if listed[position] == "mul" and set(listed[:position]) <= {"mul", "transpose"}:
         found.append(Reading(1, RESCALE, -0.2))
     if listed == ("mul", "add") and position == 0:
-        found.append(Reading(2, RESCALE, -0.2))
+        found.append(Reading(2, RESCALE, -0.5))
     return found

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.roles import Role
 
 
@@ -28,8 +28,8 @@ class Names:
         return users
 
     def find_by_weight(self, spellings: Iterable[str]) -> list[int]:
-        """The computing nodes that use a weight of such a name."""
-        return [i for name in spellings for i in self._by_weight.get(plain(name), ())]
+        """The computing nodes that use a weight of such a name, or more than `HUB` of them if there are."""
+        return [i for name in spellings for i in self._by_weight.get(plain(name), [])[: HUB + 1]]
 
     def find(self, spellings: Iterable[str]) -> list[int]:
         """The nodes that these spellings may mean, likeliest first."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stagemap.mapping.dataflow.graph import Dataflow
+from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.primitives import overlap
 from stagemap.mapping.dataflow.roles import Role
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
@@ -27,7 +27,7 @@ def cited_names(state: State) -> Proposals:
         return
     index, names = a.graph.index, Names(a)
     cited = {name for node in b.nodes for name in node.hints.cites}
-    recorded = [(index[n], j) for j, node in enumerate(b.nodes) for n in node.hints.cites if n in index]
+    recorded = _recorded(a, b)
     # A compiler cites the file that it read. If that was an export, the program has other names.
     if a.graph.level == 0 and b.graph.level > 0 and 2 * len(cited & index.keys()) < len(cited):
         cited, recorded = set(), []
@@ -84,6 +84,26 @@ def shared_residuals(state: State) -> Proposals:
             yield Candidate(i, j, "name", "matched")
 
 
+def _recorded(a: Dataflow, b: Dataflow) -> Pairs:
+    """Several source nodes may bear one name. They go in order with as many citations, or else with none."""
+    bearers: dict[str, list[int]] = {}
+    for i, node in enumerate(a.nodes):
+        name, _, number = node.name.rpartition("#")
+        bearers.setdefault(name if number.isdecimal() and name in a.graph.index else node.name, []).append(i)
+    citing: dict[str, list[int]] = {}
+    for j, node in enumerate(b.nodes):
+        for name in node.hints.cites:
+            citing.setdefault(name, []).append(j)
+    pairs: Pairs = []
+    for name, layers in citing.items():
+        sources = bearers.get(name) or ([a.graph.index[name]] if name in a.graph.index else [])
+        if len(sources) == 1:
+            pairs += [(sources[0], j) for j in layers]
+        elif len(sources) == len(layers):
+            pairs += zip(sources, layers, strict=True)
+    return sorted(pairs, key=lambda pair: pair[1])
+
+
 def _are_builds(a: Dataflow, b: Dataflow) -> bool:
     """Whether neither is the other's source, because a compiler made both."""
     return a.graph.level == b.graph.level and any(n.hints.cites or n.hints.kernel for n in a.nodes)
@@ -110,7 +130,7 @@ def _spelt(state: State, names: Names, j: int) -> Pairs:
     for spellings in state.b.flow.nodes[j].hints.mentions:
         if candidates := names.find(spellings):
             pairs.append((max(candidates, key=lambda i: min(_fit(state, i, j), 0)), j))
-        elif users := names.find_by_weight(spellings):
+        elif 0 < len(users := names.find_by_weight(spellings)) <= HUB:  # a weight with more says nothing
             ours, theirs = state.a.flow.steps, state.b.flow.steps[j].computes
             alike = [i for i in users if overlap(ours[i].computes, theirs)[0] and _fit(state, i, j) >= 0]
             pairs += [(alike[0], j)] if len(alike) == 1 else []
