@@ -18,8 +18,8 @@ def explain(source: Graph, target: Graph, i: int, j: int, dialects: Dialects) ->
         return "Not linked: too little has aligned for the graphs to be stages of one model."
     if made := state.links.get((i, j)):
         chance = next(probability(made, found) for x, y, _, found in described(state) if (x, y) == (i, j))
-        verdict = "Linked" if chance >= FLOOR else "Not linked, as it is too unlikely. It was proposed"
-        return f"{verdict} {_how(made)}, with a probability of {chance:.2f}."
+        start = "Linked" if chance >= FLOOR else "Not linked, as it is too unlikely. It was proposed"
+        return f"{start} {_how(made)}, with a probability of {chance:.2f}."
     lines = ["Not linked."]
     lines += [f"{name} refused: {reason}." for name, reason in runner.refusals.get((i, j), {}).items()]
     if (i, j) not in runner.refusals and isinstance(verdict := score(state, i, j), Refusal):

@@ -48,9 +48,8 @@ def compose(first: Weighted, second: Weighted) -> Weighted:
         shares[pair] = x + x1 * x2, y + y1 * y2
         weakest = max(far, near, key=_doubt)
         p, q = near.probability, far.probability
-        path = Link(
-            *pair, weakest.evidence, weakest.confidence, None if p is None or q is None else round(p * q, 4)
-        )
+        chance = None if p is None or q is None else round(p * q, 4)
+        path = Link(*pair, weakest.evidence, weakest.confidence, chance)
         if pair not in best or _rank(path) < _rank(best[pair]):
             best[pair] = path
 
