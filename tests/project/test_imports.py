@@ -1,10 +1,13 @@
 """Imports point one way."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+
+from stagemap.formats.registry import TOOLS
 
 PACKAGE = Path(__file__).resolve().parents[2] / "src" / "stagemap"
 # A part uses only those before it. `__init__` is the public API, on which the command line is built.
@@ -14,8 +17,8 @@ ORDER = """
     capture examples __init__ cli __main__
 """.split()  # noqa: SIM905
 BELOW = {
-    "workspace": ("__init__", "parents", "lineage", "stage", "document", "output"),
     "view": ("__init__", "page", "payload", "graphs", "state", "titles", "relations", "times", "listing"),
+    "workspace": ("__init__", "parents", "parts", "lineage", "stage", "document", "output"),
 }
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 
@@ -70,5 +73,36 @@ def test_nothing_imports_a_way_to_unpickle_or_to_reach_the_network():
         for path in MODULES
         for name in imported_names(path)
         if any(f"{name}.".startswith(f"{module}.") for module in barred)
+    }
+    assert not found
+
+
+VENDORS = """
+    tensorrt trt trtexec myelin nvidia cuda nsight onnx onnxruntime ort pytorch torch aten inductor triton
+    openvino intel modular mlir
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("part", ["ir", "mapping"])
+def test_the_neutral_parts_name_no_vendor(part):
+    found = {
+        f"{path.relative_to(PACKAGE)} says {word}"
+        for path in MODULES
+        if part_of(path) == part
+        for word in re.findall("[a-z]+", path.read_text(encoding="utf-8").lower())
+        if word in VENDORS
+    }
+    assert not found
+
+
+def test_only_a_tool_s_folder_branches_on_its_name():
+    """Capture is left out: its runners are named after the runtimes that the user asks for."""
+    comparison = re.compile(rf"""(format|dialect) *(==|!=|in) *[({{\[]?["']({"|".join(TOOLS)})["']""")
+    found = {
+        str(path.relative_to(PACKAGE))
+        for path in MODULES
+        if comparison.search(path.read_text(encoding="utf-8"))
+        and part_of(path) != "capture"
+        and set(path.relative_to(PACKAGE).parts).isdisjoint(TOOLS)
     }
     assert not found

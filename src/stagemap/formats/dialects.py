@@ -1,9 +1,9 @@
-"""The dialect of each tool. Importing this teaches `ir.ops` every tool's spellings."""
+"""The dialect of each tool. Importing this teaches `ir` every tool's operators and folders."""
 
 from __future__ import annotations
 
 from stagemap.formats import registry
-from stagemap.ir import ops
+from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Graph
 from stagemap.mapping.dialect import Dialect
 
@@ -13,6 +13,8 @@ _DIALECTS: dict[str, Dialect] = {
 }
 for _dialect in _DIALECTS.values():
     ops.learn(_dialect.operators)
+    if _dialect.own_code:
+        stacks.learn(_dialect.own_code)
 
 
 def dialect_of(graph: Graph) -> Dialect:

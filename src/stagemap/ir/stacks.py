@@ -8,7 +8,7 @@ from functools import lru_cache
 from stagemap.ir.graph import Frame
 
 _FRAME = re.compile(r'File "([^"\n]*)", line (\d{1,9})(?:, in ([^\n]*))?(?:\r?\n(?!\s*File ")([^\n]*))?')
-_FRAMEWORK = re.compile(r"(^|/)(torch|(site|dist)-packages/(max|kernels)|max/(graph|nn|experimental))/|^<")
+_FRAMEWORKS = [re.compile("^<")]  # "<string>" and the like are generated code
 _PACKAGES = re.compile(r"^.*(site|dist)-packages/")
 
 
@@ -21,9 +21,14 @@ def parse(text: str) -> tuple[Frame, ...]:
     )
 
 
+def learn(folders: str) -> None:
+    """Add a regular expression for the folders that hold a framework's own code."""
+    _FRAMEWORKS.append(re.compile(f"(^|/)({folders})/"))
+
+
 def is_framework(frame: Frame) -> bool:
     """Whether the line is a framework's own rather than the model's."""
-    return bool(_FRAMEWORK.search(frame.file.replace("\\", "/")))
+    return any(paths.search(frame.file.replace("\\", "/")) for paths in _FRAMEWORKS)
 
 
 @lru_cache(maxsize=8192)

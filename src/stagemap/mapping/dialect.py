@@ -22,6 +22,8 @@ Phase = Literal["record", "seed", "search", "compute", "finish"]
 class Dialect:
     # Its own spellings of operators, beyond those in `ir/ops.py`.
     operators: Vocabulary = field(default_factory=dict)
+    # A regular expression for the folders of its own Python code, whose lines are not the model's.
+    own_code: str | None = None
     # "complete": a cited node went nowhere else. "partial": it may also lie in nodes that cite nothing.
     provenance: Literal["complete", "partial", "absent"] = "absent"
     # The formats that the tool takes its model from. Empty if any earlier stage may be its parent.

@@ -30,4 +30,4 @@ _OPERATORS = {
     "bookkeeping": {"check": "chaincreate"},
 }
 
-DIALECT = Dialect(operators=_OPERATORS)
+DIALECT = Dialect(operators=_OPERATORS, own_code="(site|dist)-packages/max|max/(graph|nn|experimental)")

@@ -75,4 +75,5 @@ _OPERATORS = {
     },
 }
 
-DIALECT = Dialect(operators=_OPERATORS)
+# Hugging Face's `kernels` package wraps a model's own functions.
+DIALECT = Dialect(operators=_OPERATORS, own_code="torch|(site|dist)-packages/kernels")
