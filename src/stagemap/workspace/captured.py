@@ -125,7 +125,7 @@ def _stage(entry: Entry, manifest: Manifest, folder: Path) -> Graph:
         raise StagemapError(f"{MANIFEST} must give it a graph and at most one profile, inside the folder.")
     graph = formats.load_graph(*(folder / name for name in entry.files))
     facts: dict[str, Any] = {}
-    if graph.format == "pytorch" and manifest.sources:
+    if graph.level == 0 and manifest.sources:
         facts["sources"] = msgspec.to_builtins(manifest.sources)
     if entry.warnings:
         facts["warnings"] = [*graph.facts.get("warnings", ()), *entry.warnings]
