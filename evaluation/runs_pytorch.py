@@ -26,6 +26,7 @@ INDUCTOR = {
         ("convnet/frozen", "convnet/frozen"),
         ("encoder/frozen", "encoder/frozen"),
     ],
+    "a max-autotune build's log and trace": [("stack/tuned", "stack/tuned")],
     "AOTInductor's package": [
         ("convnet/aoti-frozen/package.pt2", "convnet/frozen"),
         ("encoder/aoti/package.pt2", "encoder/compile"),

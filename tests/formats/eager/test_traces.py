@@ -297,3 +297,18 @@ def test_a_backward_pass_is_mentioned():
 
     with pytest.warns(StagemapWarning, match="holds a backward pass"):
         stagemap.load(trace.runs(2, step))
+
+
+def test_a_function_with_no_operator_inside_keeps_its_time():
+    trace = Trace()
+
+    def body():
+        layers(trace)
+        trace.op("FusedScan", 70)
+        trace.inside("Scaled", lambda: trace.op("aten::mul", 3), "cpu_op")
+        trace.op("TorchDynamo Cache Lookup", 9)
+
+    assert list(times(stagemap.load(trace.runs(2, body))).items())[3:] == [
+        ("FusedScan", 0.07),
+        ("aten::mul", 0.003),
+    ]

@@ -40,7 +40,7 @@ def test_the_measured_accuracy_holds(cases):
     guessed = {
         given: found.pop(given) for given in list(found) if re.search("without provenance|alone", given)
     }
-    assert len(found) == 5 and all(right >= 0.95 and wrong == 0 for right, wrong in found.values()), found
+    assert len(found) == 6 and all(right >= 0.95 and wrong == 0 for right, wrong in found.values()), found
     assert all(right >= 0.85 and wrong <= 0.05 for right, wrong in guessed.values()), guessed
 
 
@@ -110,6 +110,16 @@ def test_the_trace_tells_which_compilation_ran(home):
     ws = Workspace(home / "stack/recompiled")
     assert ws["inductor"].nodes["node"].str.startswith("0/0:").all()
     assert "recompilation" in set(ws.findings()["rule"])
+
+
+def test_the_products_that_max_autotune_writes_are_timed(home):
+    events = json.loads((home / "stack/tuned/trace.json").read_text())["traceEvents"]
+    assert sum("_gemm_" in event["name"] for event in events) == 12  # no name of the wrapper's
+    expected = ["linear tanh", "linear_1 tanh_1", "linear_2 tanh_2", "linear_3 tanh_3"]
+    ws = Workspace([home / "stack/model.pt2", home / "stack/tuned"])
+    assert work(ws) == expected and ws["inductor"].profile["time_ms"].gt(0).sum() == 4
+    with pytest.warns(StagemapWarning, match="no compilation"):
+        assert work(Workspace([home / "stack/model.pt2", home / "stack/tuned/trace.json"])) == expected
 
 
 def test_default_settings_are_read_with_two_warnings(home):

@@ -54,6 +54,8 @@ def in_vocabulary(op: str) -> str:
 @lru_cache(maxsize=4096)
 def spelt_by(kernel: str) -> tuple[str, ...]:
     """The operators in a name such as `cpp_fused_add_native_layer_norm_1`. They are sorted, not in order."""
+    if re.match(r"cpp_tem_.*gemm", kernel):
+        return ("mm",)
     fused = _FUSED.fullmatch(kernel)
     words = [word for word in fused[1].split("_") if word] if fused else []
     found = []

@@ -14,7 +14,7 @@ from stagemap.formats.eager import events
 from stagemap.formats.eager.keys import DOUBTS, RECORDING, STEPS, TOOL
 from stagemap.formats.eager.names import operator_of
 from stagemap.formats.eager.runs import Run, cut, is_layer, is_warm
-from stagemap.formats.eager.steps import GAP, GENERATED, Step, Timed, Timeline, timeline
+from stagemap.formats.eager.steps import GAP, GENERATED, Step, Timed, Timeline, step_name, timeline
 from stagemap.formats.files import Content
 from stagemap.formats.names import Namer
 from stagemap.ir.file import File
@@ -40,7 +40,7 @@ class Recording(NamedTuple):
 def read(content: Content) -> Profile:
     file, trace = content.file, events.read(content)
     names = {span.name for thread in trace.threads for span in thread.spans}
-    with_gaps = not trace.device_us and not any(map(GENERATED.fullmatch, names))
+    with_gaps = not trace.device_us and not any(GENERATED.fullmatch(step_name(name)) for name in names)
     timelines = [timeline(thread, with_gaps=with_gaps) for thread in trace.threads]
     recording = Recording(
         [each for each in timelines if each.steps], trace.device_us, trace.device, trace.saw_accelerator

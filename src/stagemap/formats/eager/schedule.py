@@ -11,7 +11,7 @@ from stagemap.formats.eager import order, reader
 from stagemap.formats.eager.keys import COPIES, CUDA_GRAPH, DOUBTS, FRAME, KERNELS, NODE, RECORDING, TOOL
 from stagemap.formats.eager.names import computed_by, in_vocabulary, only_repacks, operator_of, spelt_by
 from stagemap.formats.eager.reader import steps_of
-from stagemap.formats.eager.steps import GAP, GENERATED, Step
+from stagemap.formats.eager.steps import CPU_TEMPLATE, GAP, GENERATED, Step
 from stagemap.formats.files import Content
 from stagemap.ir import ops, work
 from stagemap.ir.graph import Graph, Hints, Node, Tensor
@@ -112,4 +112,6 @@ def _precision(node: Node, step: Step) -> str | None:
 
 def kind_of(kernel: str) -> str:
     """`triton_poi` for `triton_poi_fused_add_1`, and `cpp` for a CPU kernel."""
-    return "cpp" if kernel == GAP else re.sub(r"_fused.*|_\d*$", "", kernel)
+    return (
+        "cpp" if kernel == GAP or kernel.startswith(CPU_TEMPLATE) else re.sub(r"_fused.*|_\d*$", "", kernel)
+    )

@@ -11,8 +11,10 @@ from stagemap.formats.eager.events import MODULE, Event, Thread, arguments
 from stagemap.formats.eager.shapes import Operand, Sizes
 
 GAP = "(between calls)"  # stands for generated CPU kernels in a trace that has no events for them
-GENERATED = re.compile(r"(?:graph_\d+_)?(cpp_\w+|triton_\w*)")
+GENERATED = re.compile(r"cpp_\w+|triton_\w*")
+CPU_TEMPLATE = "cpp_tem_"  # begins the step of a product that max-autotune wrote, as in cpp_tem_gemm_m8n8k8
 
+_CPU_KERNEL = re.compile(r"graph_\d+_(?:(cpp_\w+)|(\w*?)_?kernel)")  # the number counts compilations
 _OPERATOR = re.compile(r"(?!autograd::|torch::autograd)\w+::[\w.]+|aoti_torch_\w+")
 _REGION = re.compile(r"Torch-Compiled Region(?:: (\S+))?")
 _GRAPH_CALL = "## Call CompiledFxGraph"
@@ -85,7 +87,13 @@ def timeline(thread: Thread, *, with_gaps: bool) -> Timeline:
 
 @lru_cache(maxsize=4096)
 def is_operator(name: str) -> bool:
-    return bool(_OPERATOR.fullmatch(name) or GENERATED.fullmatch(name))
+    return bool(_OPERATOR.fullmatch(name) or GENERATED.fullmatch(step_name(name)))
+
+
+@lru_cache(maxsize=4096)
+def step_name(event: str) -> str:
+    kernel = _CPU_KERNEL.fullmatch(event)
+    return kernel[1] or CPU_TEMPLATE + kernel[2] if kernel else event
 
 
 class _Walk:
@@ -112,8 +120,7 @@ class _Walk:
             return
         self._add_gap(event.ts)
         self._operator, self._idle_since = event, event.end
-        generated = GENERATED.fullmatch(event.name)  # "graph_3_" counts the compilations of the process
-        step = self._step(generated[1] if generated else event.name, *self._tensors_of(event))
+        step = self._step(step_name(event.name), *self._tensors_of(event))
         self.steps.append(Timed(step, event.ts, event.dur))
 
     def launch(self, event: Event, work: list[Event]) -> None:
@@ -135,9 +142,16 @@ class _Walk:
     def leave_ranges(self, event: Event | None) -> None:
         """Close the ranges that end before this event."""
         while self._ranges and not (event and _inside(event, self._ranges[-1][0])):
-            if self._ranges[-1][0].name.startswith(_GRAPH_CALL):
-                self._add_gap(self._ranges[-1][0].end)
+            ended = self._ranges[-1][0]
+            is_empty = not self.steps or self.steps[-1].start < ended.ts
+            if ended.name.startswith(_GRAPH_CALL):
+                self._add_gap(ended.end)
                 self._opens = False
+            elif is_empty and ended.cat == "cpu_op" and ended.name.isidentifier():
+                # An autograd.Function that calls an extension has its class's name, and no operator inside.
+                self.steps.append(
+                    Timed(self._step(ended.name, *self._tensors_of(ended)), ended.ts, ended.dur)
+                )
             self._ranges.pop()
 
     def _enter_range(self, event: Event) -> None:

@@ -34,7 +34,7 @@ def parse(frame: str, texts: dict[str, str]) -> Compiled:
     cited, origins = mappings.get("cppCodeToPost"), mappings.get("postToPre", {})
 
     if cited and lowered.nodes:
-        work = provenance.divide(calls, cited, lowered)
+        work = provenance.divide(calls, cited, lowered, is_lowered=True)
         _carry_origins(lowered, origins)
         traced = traced if traced.nodes else _regrouped(lowered, origins)
         sources = [_in_traced(each, origins, traced) for each in work]
@@ -52,7 +52,7 @@ def parse(frame: str, texts: dict[str, str]) -> Compiled:
         cited = {call.key: call.sources for call in calls} if traced.nodes else {}
     is_outline = not traced.nodes
     traced = provenance.graph_of_names(cited) if is_outline else traced
-    sources = provenance.divide(calls, cited, traced)
+    sources = provenance.divide(calls, cited, traced, is_lowered=False)
     lines = {key: [stacks.parse(text) for text in kernel["stack_traces"]] for key, kernel in kernels.items()}
     return Compiled(frame, calls, defined, traced, sources, None, [], recorded, is_outline, lines)
 

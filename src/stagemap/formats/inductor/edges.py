@@ -37,12 +37,10 @@ class Edges:
 
     def _read(self, node: Node, call: Call, work: Work) -> None:
         graph, own = self._graph, set(work.nodes)
-        operands = [x for name in work.nodes for x in graph.nodes[name].operands] + work.biases
+        operands = [x for name in work.nodes for x in _operands(graph.nodes[name])] + work.biases
         if call.is_generated:  # of an embedding's table it reads only a few rows
             tables = {graph.nodes[name].operands[:1] for name in own if graph.nodes[name].op == "embedding"}
             operands = [x for x in operands if (x,) not in tables or not graph.nodes[x].is_leaf]
-        elif ops.canonical(call.op) == "mkllinear":
-            del operands[1:2]  # the weight again, packed
         outer = (x for x in operands if graph.base[x] not in own)
         read = [(graph.nodes[x], tensor) for x in outer if (tensor := self._tensor(graph.base[x]))]
         if call.is_generated:
@@ -65,6 +63,13 @@ class Edges:
                 tensor.role = "input" if self._labels[name] is None else "weight"
                 tensor.label = self._labels[name] or None
         return self._tensors[key]
+
+
+def _operands(node: FxNode) -> tuple[str, ...]:
+    """MKL's linear is given its weight twice, the first time packed."""
+    return (
+        (*node.operands[:1], *node.operands[2:]) if ops.canonical(node.op) == "mkllinear" else node.operands
+    )
 
 
 def _weight_labels(traced: FxGraph, lowered: FxGraph) -> dict[str, str | None]:

@@ -33,14 +33,16 @@ def graph_of_names(cited: Mapping[str, Sequence[str]]) -> FxGraph:
     return FxGraph({name: FxNode(name, re.sub(r"(_default)?(_\d+)?$", "", name)) for name in names})
 
 
-def divide(calls: Sequence[Call], cited: Mapping[str, Sequence[str]], graph: FxGraph) -> list[Work]:
+def divide(
+    calls: Sequence[Call], cited: Mapping[str, Sequence[str]], graph: FxGraph, *, is_lowered: bool
+) -> list[Work]:
     """`cited` gives the nodes of `graph` that the record lists for each call's key."""
     listed = [
         sorted(graph.nodes.keys() & set(cited.get(call.key, ())), key=graph.position.__getitem__)
         for call in calls
     ]
     owners = _library_nodes(calls, listed, graph)
-    division = _Division(calls, graph, owners)
+    division = _Division(calls, graph, owners, is_lowered)
     return [division.next_call(k, listed[k]) for k in range(len(calls))]
 
 
@@ -79,8 +81,11 @@ def _performs(call: Call, node: FxNode) -> bool:
 class _Division:
     """Follows the calls in order, and knows what has been computed by then."""
 
-    def __init__(self, calls: Sequence[Call], graph: FxGraph, owners: dict[str, int]) -> None:
+    def __init__(
+        self, calls: Sequence[Call], graph: FxGraph, owners: dict[str, int], is_lowered: bool
+    ) -> None:
         self._calls, self._graph, self._owners = calls, graph, owners
+        self._is_lowered = is_lowered  # if not, a node that is a product also stands for its bias or mask
         self._owned = {k: name for name, k in owners.items()}
         self._computed: set[str] = set()
         self._stored: set[str] = set()  # what a library call has read, and is therefore in memory
@@ -104,9 +109,18 @@ class _Division:
         graph, owners, work = self._graph, self._owners, Work()
         kept: set[str] = set()
         cited = set(listed)
+        may_be_template = not re.match("triton_(poi|red|per)_", self._calls[k].name) or not self._is_lowered
         for name in reversed(listed):
             node, readers = graph.nodes[name], graph.consumers[name]
             if node.is_view or node.is_leaf or name in self._stored or self._waits_for[name] > k:
+                continue
+            if node.category in PRODUCTS and name not in owners:
+                # A template computes a product, once, from operands that are in memory.
+                if may_be_template and name not in self._computed:
+                    kept.add(name)
+                    self._stored.update(
+                        x for x in map(graph.base.__getitem__, node.operands) if x in self._computed
+                    )
                 continue
             needed = cited.isdisjoint(readers) or any(r in kept or owners.get(r, -1) > k for r in readers)
             if name in owners:

@@ -11,7 +11,7 @@ from itertools import pairwise
 from stagemap.formats.eager.names import in_vocabulary, operator_of
 from stagemap.formats.eager.runs import is_product
 from stagemap.formats.eager.schedule import is_compiled
-from stagemap.formats.eager.steps import GAP, GENERATED, Step
+from stagemap.formats.eager.steps import CPU_TEMPLATE, GAP, GENERATED, Step
 from stagemap.formats.inductor.compiled import Compiled
 from stagemap.formats.inductor.kernels import Interpreted, Invocation
 from stagemap.ir import ops
@@ -102,10 +102,7 @@ def _place(compiled: Compiled, rows: Rows) -> dict[int, tuple[str, Step]]:
     else:
         found = {}
         for verdict, a, b, c, d in difflib.SequenceMatcher(None, listed, ran, autojunk=False).get_opcodes():
-            # In a CUDA graph a library call shows as its kernel, under a name of the library's.
-            hidden = all(
-                rows[n][1].replayed and not GENERATED.fullmatch(rows[n][1].name) for n in events[c:d]
-            )
+            hidden = all(_has_other_name(rows[n][1]) for n in events[c:d])
             if verdict == "equal" or (hidden and b - a == d - c):
                 found.update(zip(calls[a:b], events[c:d], strict=True))
     for k, call in enumerate(compiled.calls) if has_gaps else ():
@@ -114,6 +111,11 @@ def _place(compiled: Compiled, rows: Rows) -> dict[int, tuple[str, Step]]:
             if gap < len(rows) and rows[gap][1].name == GAP:
                 found[k] = gap
     return {k: rows[n] for k, n in found.items()}
+
+
+def _has_other_name(step: Step) -> bool:
+    """A CPU template is named after its sizes. In a CUDA graph, a library call shows as its kernel."""
+    return step.name.startswith(CPU_TEMPLATE) or (step.replayed and not GENERATED.fullmatch(step.name))
 
 
 def same_calls(graph: Graph, rows: Rows) -> bool:

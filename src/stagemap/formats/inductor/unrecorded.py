@@ -20,11 +20,13 @@ _LONGEST_SEARCH = 64  # nodes around a softmax
 
 
 def is_generated(node: Node) -> bool:
-    return node.op.startswith(("cpp", "triton"))
+    """A template is generated too, but it is placed as the product that it is."""
+    return node.op.startswith(("cpp", "triton")) and ops.node_category(node) not in PRODUCTS
 
 
 def call_of(stage: Graph, node: Node) -> order.Call:
-    return order.Call(node.operators[:1], tuple(t.shape for t in stage.inputs_of(node) if t.shape))
+    main = next((op for op in node.operators if ops.category((op,)) in PRODUCTS), node.operators[0])
+    return order.Call((main,), tuple(t.shape for t in stage.inputs_of(node) if t.shape))
 
 
 def library_calls(state: State, nodes: Container[int]) -> list[tuple[int, int]]:
@@ -39,7 +41,7 @@ def library_calls(state: State, nodes: Container[int]) -> list[tuple[int, int]]:
         if is_generated(node) or state.b.partners[j]:
             continue
         call = call_of(stage, node)
-        alike = free.get(_kind(node.operators[0]), [])
+        alike = free.get(_kind(call.operators[0]), [])
         scores = [order.score(program, i, call) for i in alike[:_LOOK_AHEAD]]
         if any(scores):
             found.append((alike.pop(scores.index(max(scores))), j))
