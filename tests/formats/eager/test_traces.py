@@ -148,6 +148,8 @@ def test_nothing_shared_names_the_machine(home, tmp_path):
     ws.save(tmp_path / "a.stagemap")
     with zipfile.ZipFile(tmp_path / "a.stagemap") as bundle:
         assert not any(b"secret" in bundle.read(member) for member in bundle.namelist())
+    ws.to_html(tmp_path / "a.html")
+    assert "secret-" not in (tmp_path / "a.html").read_text(encoding="utf-8")
     again = Workspace(tmp_path / "a.stagemap")
     assert again.timings().equals(ws.timings()) and again.findings().equals(ws.findings())
 
