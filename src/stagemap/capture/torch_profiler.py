@@ -11,7 +11,8 @@ from stagemap.capture.job import Job
 
 TRACE = "trace.json.gz"
 
-_PRIVATE = re.compile(rb'"(host_name|traceName)"\s*:\s*"(?:[^"\\]|\\.)*"')
+_PRIVATE_KEY = rb'"(?:host_name|traceName)"\s*:\s*"(?:[^"\\]|\\.)*"'
+_PRIVATE = re.compile(rb",\s*%s|%s\s*," % (_PRIVATE_KEY, _PRIVATE_KEY))  # with the comma on either side
 _ENDS_BYTES = 1 << 16  # the keys beside the events lie this near to one end of the file
 
 
@@ -53,7 +54,7 @@ def record(run: Callable[[], object], job: Job) -> None:
     profiler.export_chrome_trace(str(path))
     text = path.read_bytes()
     ends = min(_ENDS_BYTES, len(text) // 2)
-    head, tail = (_PRIVATE.sub(rb'"\1": ""', part) for part in (text[:ends], text[-ends:]))
+    head, tail = (_PRIVATE.sub(b"", part) for part in (text[:ends], text[-ends:]))
     with gzip.open(job.folder / TRACE, "wb", compresslevel=2) as stream:
         stream.writelines((head, memoryview(text)[ends:-ends], tail))
 
