@@ -202,20 +202,20 @@ def test_the_summary_gives_the_latency(convnet, form):
     assert ws.summary()[["latency_ms", "device"]].iloc[0].tolist() == [mean, "CPU"]
 
 
-def test_a_requests_own_counters_are_a_profile(cases):
-    class ProfilingInfo(SimpleNamespace):  # synthetic, with the attributes of OpenVINO's class
+def test_a_requests_own_counters_are_a_profile(cases, convnet):
+    class ProfilingInfo(SimpleNamespace):  # a stand-in, with the attributes of OpenVINO's class
         pass
 
-    rows = [("node_linear", "FullyConnected", "brgemm_avx2_f32", 80), ("node_relu_2", "Relu", "undef", 0)]
+    rows = [line.split(";") for line in (convnet / REPORTS[0]).read_text().strip().splitlines()[1:-1]]
     infos = [
         ProfilingInfo(
-            node_name=name, node_type=kind, exec_type=kernel, real_time=timedelta(microseconds=time)
+            node_name=r[0], node_type=r[2], exec_type=r[3], real_time=timedelta(milliseconds=float(r[4]))
         )
-        for name, kind, kernel, time in rows
+        for r in rows
     ]
     ws = stagemap.Workspace([cases / "export/convnet/dynamo.onnx", infos])
-    assert sources_of(ws, "node_linear") == ["Gemm", "Relu"]
-    assert ws.timings()["time_ms"].sum() == pytest.approx(0.08)
+    assert sources_of(ws, "node_conv2d/WithoutBiases") == ["Conv", "Relu"]
+    assert ws.timings()["time_ms"].sum() == pytest.approx(sum(float(row[4]) for row in rows))
 
 
 def test_a_folder_of_reports_is_one_build(convnet):

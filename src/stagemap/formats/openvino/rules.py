@@ -173,7 +173,7 @@ def rest_of_pattern(state: State) -> Proposals:
     for j in b.flow.order:
         if b.flow.role[j] is not Role.COMPUTE or _follows_unlinked_work(state, j):
             continue
-        for i in list(_unlinked_upstream(state, b.partners[j])):
+        for i in _unlinked_upstream(state, b.partners[j]):
             has_room = ops.HEAVY.intersection(b.unclaimed[j]) or b.flow.nodes[j].op == "Subgraph"
             if a.flow.role[i] is Role.COMPUTE and (has_room or not a.flow.heavy[i]):
                 expected = a.flow.steps[i].computes[0] in b.unclaimed[j]
@@ -187,15 +187,16 @@ def _follows_unlinked_work(state: State, j: int) -> bool:
 
 
 def _unlinked_upstream(state: State, starts: list[int]) -> Iterator[int]:
-    """The source's unlinked nodes that lead to these, nearest first."""
+    """The source's unlinked nodes that lead to these, nearest first, up to an unlinked product."""
     a = state.a
     pending, seen = list(starts), set(starts)
     for node in pending:
         for i, _ in a.flow.feeds[node]:
             if i not in seen and not a.partners[i] and i < a.flow.count and len(seen) < _REACH + len(starts):
                 seen.add(i)
-                pending.append(i)
                 yield i
+                if a.partners[i] or not a.flow.heavy[i]:  # the caller may just have linked it
+                    pending.append(i)
 
 
 @rule(Needs.EDGES)
