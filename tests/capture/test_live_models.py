@@ -130,6 +130,7 @@ def test_a_decode_step_of_a_bfloat16_language_model_needs_no_glue():
 class Branching(nn.Module):
     def forward(self, x, others):
         self.last = x
+        x = x.index_select(0, others["position"].add_(20))  # as a static cache does, it soon runs off the end
         if x.sum() > 0:
             x = x.add_(1).exp()
         return x * others["gain"] + torch.rand(())
@@ -139,7 +140,9 @@ def test_a_branch_on_the_data_is_followed_and_told():
     model, x = Branching(), torch.ones(64, 64)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        ws = stagemap.profile(model, (x, {"gain": x}), runtimes=["eager"], **QUICK)
+        ws = stagemap.profile(
+            model, (x, {"gain": x, "position": torch.zeros(1).long()}), runtimes=["eager"], **QUICK
+        )
     said = "\n".join(str(warning.message) for warning in caught)
     assert "branches on the values of a tensor at" in said
     assert "draws random numbers" in said
@@ -162,15 +165,30 @@ def test_a_program_runs_from_its_file_once_it_is_trusted(cases, capsys):
     assert "conv1" in capsys.readouterr().out
 
 
-def test_a_live_program_takes_keyword_inputs_in_any_order():
+CUSTOM_OPERATOR = """
+import torch
+
+@torch.library.custom_op("ours::product", mutates_args=())
+def product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return a @ b
+
+product.register_fake(lambda a, b: a @ b)
+"""
+
+
+def test_a_live_program_with_keyword_inputs_and_a_custom_operator(tmp_path, monkeypatch):
+    (tmp_path / "our_operators.py").write_text(CUSTOM_OPERATOR)
+    monkeypatch.syspath_prepend(tmp_path)
+    import our_operators
+
     class Product(nn.Module):
         def forward(self, a, b):
-            return {"product": a @ b}
+            return {"product": our_operators.product(a, b)}
 
     a, b = torch.ones(8, 16), torch.ones(16, 4)
     program = torch.export.export(Product(), (), {"b": b, "a": a})
     ws = stagemap.profile(program, {"a": a, "b": b}, runtimes=["eager"], **QUICK)
-    assert list(ws.timings(by="op")["op"]) == ["matmul"]
+    assert list(ws.timings(by="op")["op"]) == ["product"]
     assert list(program.module()(b=b, a=a)) == ["product"]
     with pytest.raises(StagemapError, match="do not fit the program"):
         stagemap.profile(program, {"a": a}, runtimes=["eager"])

@@ -8,6 +8,7 @@ import stagemap
 from evaluation.archives import LOCAL_PATH
 from stagemap import examples
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 
@@ -56,8 +57,12 @@ def test_the_files_are_small_and_hold_no_absolute_path():
 def test_a_notebook_runs_as_shipped(path, tmp_path):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     pytest.importorskip("matplotlib")
-    if path.stem == "speed-up-a-model":
+    if path.stem in ("speed-up-a-model", "keep-layers-in-float"):
         pytest.importorskip("transformers")
+        try:
+            pytest.importorskip("huggingface_hub").hf_hub_download(MINILM, "config.json")
+        except OSError:
+            pytest.skip(f"needs {MINILM}, which cannot be downloaded")
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
