@@ -9,6 +9,7 @@ from quantising import coarsened, error, quantise
 from small_models import change_weight, convnet, model, node
 
 import stagemap
+from stagemap.formats.onnx.running import runtime
 
 pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings(
@@ -179,6 +180,48 @@ def test_a_recurrent_layer():
     for per_channel in (False, True):
         table = sensitivity(source, quantise(source, "dynamic", per_channel=per_channel), None)
         assert table.error.to_dict() == {"lstm": pytest.approx(table.attrs["error"], rel=0.3)}
+
+
+def fused_by_the_runtime(folder):
+    source, ort = perceptron(), runtime()
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(folder / "fused.onnx")
+    ort.InferenceSession(quantise(source, "dynamic").SerializeToString(), options)
+    return source, onnx.load(folder / "fused.onnx"), "DynamicQuantizeMatMul"
+
+
+def in_normal_floats(folder):
+    from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+
+    quantiser = MatMulBnb4Quantizer(perceptron(), MatMulBnb4Quantizer.NF4, block_size=16)
+    quantiser.process()
+    return perceptron(), quantiser.model.model, "MatMulBnb4"
+
+
+def with_attention(folder):
+    random = np.random.default_rng(4)
+    weights = {"w": random.normal(0, 0.3, (32, 96)).astype("f"), "b": np.zeros(96, "f")}
+    nodes = [node("Attention", "x w b", "y", "attention", domain="com.microsoft", num_heads=2)]
+    source = model(nodes, {"x": [1, 6, 32]}, "y", weights)
+    return source, quantise(source, "dynamic"), "QAttention"
+
+
+def with_concatenation(folder):
+    source = perceptron()
+    source.graph.node[4].CopyFrom(node("Concat", "h1 h2", "y", "concat", axis=1))
+    del source.graph.node[3]
+    return source, quantise(source, "operators", ROWS), "QLinearConcat"
+
+
+@pytest.mark.parametrize("make", [fused_by_the_runtime, in_normal_floats, with_attention, with_concatenation])
+def test_rarer_operators_are_explained(make, tmp_path):
+    source, quantised, op = make(tmp_path)
+    table = sensitivity(source, quantised, None)
+    names = {each.name for each in quantised.graph.node if each.op_type == op}
+    assert names
+    assert names <= set(table.target)
+    assert np.linalg.norm(table.error) == pytest.approx(table.attrs["error"], rel=0.4)
 
 
 @pytest.mark.parametrize("form", ["operators", "dynamic", "weights"])
