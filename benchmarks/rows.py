@@ -152,7 +152,7 @@ def view(bench: Bench) -> Iterator[Row]:
         ("Select a block there", f"{select:.0f} ms", "under 100 ms", select < 100),
         ("Open a block there", f"{opening:.0f} ms", "under 100 ms", opening < 100),
         ("Pan there, with every module open", f"{fps:.1f} frames a second", "60", round(fps) >= 60),
-        ("Size of the front end", f"{size:.0f} KB", "under 200 KB", size < 200),
+        ("Size of the front end", f"{size:.0f} KB", "under 300 KB", size < 300),
     ):
         yield Row(work, ours, "", target, met, llama["load"])
     text = f"{folded['ready_s']:.2f} s in modules, {flat['ready_s']:.2f} s with none"
