@@ -12,6 +12,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
@@ -121,8 +122,14 @@ def _time_by_module(files: Iterable[Path]) -> dict[str, float]:
     return dict(zip(table["module"], table["time_ms"].fillna(0), strict=True))
 
 
+@cache
+def _true_times(files: tuple[Path, ...]) -> dict[str, float]:
+    """Several runs have one reference."""
+    return _time_by_module(files)
+
+
 def score_time(case: TimeCase) -> Result:
-    truth, mistakes = _time_by_module(case.reference), []
+    truth, mistakes = _true_times(case.reference), []
     try:
         found = _time_by_module(case.files)
     except stagemap.StagemapError as error:

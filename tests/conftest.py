@@ -21,15 +21,25 @@ def cases():
 
 
 class Corpus(type(Path())):
-    """`corpus / name` skips for a missing file that the downloader cannot fetch."""
+    """Asking for a missing file that the downloader cannot fetch skips the test."""
 
     def __truediv__(self, name):
         path = super().__truediv__(name)
         if not path.exists():
-            for each in published.manifest():
-                if not each.path and path.match(each.file):
-                    pytest.skip(f"needs {each.file}, which was made from a published file or to fit one")
+            skip_if_not_published(path.match)
         return path
+
+    def rglob(self, pattern):
+        found = list(super().rglob(pattern))
+        if not found:
+            skip_if_not_published(lambda file: Path(file).match(pattern))
+        return found
+
+
+def skip_if_not_published(is_wanted):
+    for each in published.manifest():
+        if not each.path and is_wanted(each.file):
+            pytest.skip(f"needs {each.file}, which was made from a published file or to fit one")
 
 
 @pytest.fixture(scope="session")

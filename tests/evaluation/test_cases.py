@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,13 @@ def test_a_folder_comes_back_from_its_archive_unless_it_holds_a_local_path(tmp_p
     file.write_text('File "/home/someone/model.py"')
     with pytest.raises(ValueError, match="a path of this machine"):
         archives.pack(tmp_path / "in", "case")
+
+
+def test_nothing_points_to_a_folder_beside_the_clone():
+    if not (ROOT / ".git").exists():
+        pytest.skip("not a clone")
+    command = ["git", "grep", "-lIE", r"\.\./shared", "--", ".", ":!.ci/run"]
+    assert subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout == ""
 
 
 def test_synthetic_engines_say_so_and_have_what_classic_engines_have(cases):
