@@ -18,7 +18,6 @@ RULES = {
     "rescaling_kernel": 4.09,
     "reserve_rescaling": 5.75,
     "same_call": 5.51,
-    "same_module": 5.72,
     "search": 4.68,
     "shared_weights": 6.73,
     "unlisted_computation": 5.38,

@@ -40,7 +40,15 @@ class _Traits:
         if (a.format, a.level) != (b.format, b.level) or a.level == COMPILED:
             return False
         smaller = len(b.nodes) <= min(0.9 * len(a.nodes), len(a.nodes) - 3)
-        return smaller and len(self.identities & other.identities) >= _DERIVED * len(self.identities)
+        return smaller and self.kept_from(other) >= _DERIVED
+
+    def kept_from(self, other: _Traits) -> float:
+        """The share of its nodes that the other has too. A fused node keeps only its result's name."""
+        kept = len(self.identities & other.identities) / max(len(self.identities), 1)
+        if kept >= _DERIVED or self.graph.format != other.graph.format:
+            return kept
+        results = sum(any(name in other.graph.writers for name in node.outputs) for node in self.graph.nodes)
+        return max(kept, results / max(len(self.graph.nodes), 1) if kept else 0.0)
 
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
@@ -113,7 +121,7 @@ def _likelihood(parent: _Traits, child: _Traits) -> tuple[float, int, bool, int]
         # Kernels that name traced calls came straight from the framework.
         score += a.level == 0 and any(node.hints.call for node in b.nodes)
     else:
-        score = len(child.identities & parent.identities) / max(len(child.identities), 1)
+        score = child.kept_from(parent)
         if a.level == b.level and score < _DERIVED:
             score = -1.0  # two exports of one program, not one made from the other
     score += 0.25 * (parent.quantized == child.quantized and a.level < b.level and a.level > 0)

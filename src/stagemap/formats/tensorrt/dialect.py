@@ -58,7 +58,7 @@ DIALECT = Dialect(
     provenance="complete",
     order="depth-first",
     rules={
-        "seed": (rules.reserve_rescaling, rules.reserve_scales),
+        "seed": (rules.reserve_rescaling,),
         "search": (rules.unlisted_operators, rules.restore_order, rules.rescaling_kernel),
         "finish": (rules.inlined_tables, rules.padding_kernels),
     },

@@ -181,7 +181,8 @@ def _of_kernel(node: Node) -> Operators:
         return tuple(_WHOLE_WORDS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
     if node.op == "Layer" and re.match(r"__mye\d+_pooling", node.name):
         return ("MaxPool",)
-    return ("MatMul",) if re.match(r"__mye\d+\+__mye", node.name) and not node.outputs else ()
+    merged = re.match(r"__mye\d+\+__mye", node.name) and not node.outputs
+    return ("MatMul",) * (node.name.count("+") + 1) if merged else ()
 
 
 def _epilogue(node: Node) -> Operators:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from stagemap.ir.graph import element_count
 from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
 from stagemap.mapping.dataflow.primitives import UNLISTED, overlap
 from stagemap.mapping.dataflow.roles import Role
@@ -83,20 +82,6 @@ def unlisted_operators(state: State) -> Proposals:
         if a.partners[i]:
             a.unclaimed[i] = ()
     yield from search.propose(state)
-
-
-@rule(Needs.KERNELS)
-def reserve_scales(state: State) -> Proposals:
-    """A product applies a factor on a query or a key for free, so no other kernel may claim that."""
-    a, flow = state.a, state.a.flow
-    yield from ()
-    for i in a.unlinked(Role.COMPUTE):
-        if flow.steps[i].computes == ("mul",) and len(flow.feeds[i]) == len(flow.consumers[i]) == 1:
-            product = flow.consumers[i][0]
-            scalar = all(element_count(tensor.shape) in (1, None) for tensor in flow.weights[i])
-            plain = any(state.b.flow.category(j) == "matmul" for j in a.partners[product])
-            if scalar and plain and len(flow.feeds[product]) > 1:
-                a.unclaimed[i] = ()
 
 
 @rule(Needs.EDGES, Needs.KERNELS)

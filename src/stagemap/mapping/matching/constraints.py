@@ -67,13 +67,6 @@ def bias_far_from_its_product(pair: Pair) -> bool:
     return a.flow.category(i) in ops.HEAVY and not any(p in a.partners[i] for p in b.flow.up[j])
 
 
-def attention_into_a_projection(pair: Pair) -> bool:
-    """Attention never applies a weight or a bias to a single tensor."""
-    a, i, b, j, shared = pair[:5]
-    projects = b.flow.is_kernel(j) and len(b.flow.feeds[j]) == 1 and set(shared) in ({"matmul"}, {"add"})
-    return projects and a.flow.heavy[i] and a.flow.category(i) == "attention"
-
-
 def norm_begun_in_its_second_half(pair: Pair) -> bool:
     """A kernel that takes a root before any sum ends a norm. Its later sums must be offered to it last."""
     a, i, b, j, shared = pair[:5]
@@ -106,7 +99,6 @@ _SHARED: tuple[Constraint, ...] = (
     products_in_sequence,
     epilogues_of_different_layers,
     bias_far_from_its_product,
-    attention_into_a_projection,
     norm_begun_in_its_second_half,
     operand_of_a_norm_behind_it,
     not_an_epilogue,

@@ -50,6 +50,8 @@ class Features:
 
     def weight_sizes(self, i: int, j: int) -> int:
         """For two heavy nodes: 1 if their weights are as large, -1 if they cannot be the same, else 0."""
+        if "bias" in self.b.steps[j].computes and self.b.category(j) == "attention":
+            return 0  # it holds the weights of several projections as one
         x, y = self.a.weight_count(i), self.b.weight_count(j)
         if x is None or y is None:
             # A kernel, or a step of a schedule, need not list its weights.

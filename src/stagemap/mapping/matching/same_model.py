@@ -16,7 +16,7 @@ from stagemap.mapping.state import State
 
 Pairs = list[tuple[int, int]]
 
-_SOME, _HALF, _MOST, _NEARLY_ALL = 0.2, 0.5, 0.75, 0.9
+_HARDLY_ANY, _SOME, _HALF, _MOST, _NEARLY_ALL = 0.1, 0.2, 0.5, 0.75, 0.9
 _FEW = 3  # so few heavy nodes would fit inside any model
 
 
@@ -57,6 +57,9 @@ def is_same_model(state: State) -> bool:
         # A compiler that names the program's own calls may have taken any small part of it.
         part = b.compiled and any(node.hints.call for node in b.nodes)
         return more >= _MOST and (less >= _SOME or part)
+    # A schedule has no sizes to disagree, so any network with as many products would pass on those alone.
+    if b.graph.is_schedule and (names or 0) < _HARDLY_ANY and _light_work_differs(state):
+        return False
     if weights == 0 and scopes == 0:
         return less >= _NEARLY_ALL and _light_coverage(state) >= _NEARLY_ALL
     contained = more >= _NEARLY_ALL and less >= _HALF and scopes != 0 and min(map(len, work)) > _FEW
@@ -90,6 +93,13 @@ def _light_coverage(state: State) -> float:
         if side.flow.role[i] is Role.COMPUTE and not side.flow.heavy[i] and steps.computes != ("affine",)
     ]
     return sum(linked) / len(linked) if linked else 1.0
+
+
+def _light_work_differs(state: State) -> bool:
+    """Whether both graphs have a good part of their work left over. Fusion leaves some in only one."""
+    b = state.b
+    listed = sum(len(steps.computes) for steps in b.flow.steps)
+    return _light_coverage(state) < _MOST and sum(map(len, b.unclaimed)) > _HARDLY_ANY * listed
 
 
 def _sizes_agree(state: State, i: int, j: int) -> bool:

@@ -11,6 +11,7 @@ from stagemap.mapping.state import State
 
 _DOUBTFUL = 0.3  # the share of named heavy nodes whose sizes may disagree before no name is believed
 _FEWEST_COMMON = 0.2  # names that two builds must both give, for each heavy layer; fewer are chance
+_FEWEST_NAMED = 4  # heavy layers, for their unknown names to be worth a warning
 _MOST_SHARERS = 8  # layers that may cite one name before it says nothing about which goes with which
 
 Pairs = list[tuple[int, int]]
@@ -41,6 +42,14 @@ def cited_names(state: State) -> Proposals:
             f"{a.graph.file.name}, so it was made from another file. The rest is matched by structure. "
             "For exact links, pass the very file that the compiler read."
         )
+    elif not cited and 0 < a.graph.level < b.graph.level:
+        named = {j for j, node in enumerate(b.nodes) if b.heavy[j] and node.hints.mentions}
+        if 2 * (known := len(named & {j for _, j in spelt})) < len(named) >= _FEWEST_NAMED:
+            state.warnings.append(
+                f"Only {known} of {len(named)} convolutions and products in {b.graph.file.name} are named "
+                f"after nodes of {a.graph.file.name}, so it was made from another file, and is matched by "
+                "structure. For surer links, pass the very file that the compiler read."
+            )
     if not _believable(state, recorded + spelt) or 2 * found < len(cited):
         yield from (Refusal(i, j, "the names are those of another model") for i, j in recorded + spelt)
         return
