@@ -164,6 +164,11 @@ class Graph:
         """Whether the file gives the nodes as they ran, but not what each reads: layer names, or a trace."""
         return not self.edges and not any(name in self.readers for name in self.inputs)
 
+    @property
+    def is_unordered(self) -> bool:
+        """Whether a schedule's rows were sorted, such as by time, so that their order tells nothing."""
+        return bool(self.facts.get("unordered"))
+
     @cached_property
     def times(self) -> dict[int, float]:
         """Mean milliseconds of each timed node."""

@@ -57,7 +57,8 @@ class Needs(Enum):
     """What a rule requires of the two graphs. The value completes "The rule needs ..."."""
 
     EDGES = "edges in both graphs"
-    SCHEDULE = "a target that has an order and no edges"
+    SCHEDULE = "a target without edges"
+    ORDER = "rows in the order in which they ran"
     SHAPES = "shapes in both graphs"
     WEIGHTS = "weights in both graphs"
     KERNELS = "a compiled target, and a source that is not compiled"

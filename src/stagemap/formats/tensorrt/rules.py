@@ -112,7 +112,7 @@ def restore_order(state: State) -> Proposals:
             yield from a.pair(i, [moved], "structure")
 
 
-@rule(Needs.KERNELS)
+@rule(Needs.KERNELS, Needs.ORDER)
 def padding_kernels(state: State) -> Proposals:
     """Padding a product's operands, and cutting its result back to size, is part of that product.
 

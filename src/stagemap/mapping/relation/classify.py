@@ -87,7 +87,7 @@ def _served_layers(graph: Graph, inserted: dict[int, str], linked: dict[int, lis
             producers.setdefault(reader, []).append(writer)
         if reader not in linked:
             consumers.setdefault(writer, []).append(reader)
-    for earlier in range(len(graph.nodes) - 1) if graph.is_schedule else ():
+    for earlier in range(len(graph.nodes) - 1) if graph.is_schedule and not graph.is_unordered else ():
         producers[earlier + 1], consumers[earlier] = [earlier], [earlier + 1]
     layer_of = {i: i for i in sorted(linked)}
     for neighbours in (named, producers, consumers):

@@ -58,7 +58,7 @@ def opaque_region(state: State) -> Proposals:
             yield from a.pair(i, [j], "region")
 
 
-@rule()
+@rule(Needs.ORDER)
 def region_between_links(state: State) -> Proposals:
     """Give a region the unlinked nodes that lie between the counterparts of its neighbours.
 

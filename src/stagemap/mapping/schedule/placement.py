@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import Dataflow
 from stagemap.mapping.dataflow.primitives import UNLISTED
 from stagemap.mapping.dataflow.roles import Role
@@ -20,6 +19,8 @@ def unlisted_computation(state: State) -> Proposals:
     MatMul -> Add -> Gelu -> MatMul   ->   "first product", "second product"      both go to the first
     """
     a, target = state.a, state.b.flow
+    if target.graph.is_unordered and next(state.b.unlinked(Role.COMPUTE), None) is not None:
+        return  # any of the steps that name nothing may hold these nodes
     due = _due(a)
     for i in a.unlinked(Role.COMPUTE):
         if a.flow.heavy[i] or any(a.flow.heavy[p] and not a.partners[p] for p in a.flow.up[i]):
@@ -33,7 +34,7 @@ def unlisted_computation(state: State) -> Proposals:
                 yield a.excuse(i, "written in place")
         elif a.flow.scales_operand(i) and used in a.partners[a.flow.down[i][0]]:
             yield from a.pair(i, [used or 0], "folded")
-        elif made is not None and pointwise and _takes_epilogue(target, made):
+        elif made is not None and pointwise and _takes_epilogue(a, made):
             yield from a.pair(i, [made], "order", epilogue=True)
         elif hosts := [j for j in _between(made, used) if _is_open(target, j)]:
             yield from a.pair(i, hosts[:1], "order", unlisted=True, rivals=len(hosts) - 1)
@@ -59,7 +60,7 @@ def unlisted_movement(state: State) -> Proposals:
             yield from a.pair(i, readers if not a.partners[i] or target.compiled else (), "quantized")
         elif flow.role[i] in (Role.QUANTIZE, Role.VIEW) and not a.partners[i]:
             made, used = _made(a, _before_views(a, i) if flow.role[i] is Role.QUANTIZE else i), due[i]
-            if made is None and used is None:
+            if (made is None and used is None) or (target.graph.is_unordered and not _follows_links(a, i)):
                 continue
             if after == ("cast",) and not target.compiled:
                 yield a.excuse(i, "cast")
@@ -75,6 +76,11 @@ def _made(side: Side, i: int) -> int | None:
     """The last step that made an operand."""
     steps = side.counterparts(side.linked_before(i))
     return max((j for j in steps if j < side.other.flow.count), default=None)
+
+
+def _follows_links(side: Side, i: int) -> bool:
+    """Whether the nodes that make its operands are linked."""
+    return all(side.partners[n] or n >= side.flow.count for n in side.flow.up[i])
 
 
 def _before_views(side: Side, i: int) -> int:
@@ -109,8 +115,11 @@ def _is_open(target: Dataflow, j: int | None) -> bool:
     return j is not None and j < target.count and UNLISTED in target.steps[j].computes
 
 
-def _takes_epilogue(target: Dataflow, j: int) -> bool:
-    return target.category(j) in ops.HEAVY or _is_open(target, j)
+def _takes_epilogue(side: Side, j: int) -> bool:
+    target = side.other.flow
+    # A step may be named after a product without its name telling any operator.
+    product = target.category(j) != "attention" and any(side.flow.heavy[i] for i in side.other.partners[j])
+    return product or _is_open(target, j)
 
 
 def _goes_onward(side: Side, i: int, made: int, used: int | None) -> bool:

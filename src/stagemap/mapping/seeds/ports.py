@@ -24,6 +24,6 @@ def ports(state: State) -> Proposals:
         free = [j for j in ports_b if not state.b.partners[j]]
         for i in ports_a:
             if free and not state.a.partners[i]:
-                j = max(free[:16], key=lambda j: state.features.same_shape(a.shape[i], b.shape[j]))
+                j = max(free[:16], key=lambda j: max(state.features.shapes(a.shape[i], b.shape[j]), 0.5))
                 free.remove(j)
                 yield Candidate(i, j, "structure", "matched")
