@@ -137,7 +137,7 @@ def stacked_rnn(size: int) -> onnx.ModelProto:
 
 # What is timed, with {} for the size, and the smaller of the two sizes.
 SHAPES: dict[str, tuple[Callable[[int, Path], Work], str, int]] = {
-    "stages": (stages, "The page of a model and {} timed builds", 2),
+    "stages": (stages, "The page of a model and {} timed builds", 3),
     "merged_mask": (merged_mask, "The page of {} blocks whose masks were merged", 30),
     "shared_weight": (shared_weight, "Map {} steps that share a weight", 200),
     "repeated_names": (repeated_names, "The page of {} nodes of one name, in two engines", 60),

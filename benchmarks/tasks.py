@@ -66,7 +66,7 @@ def shape(name: str, size: str) -> Work:
     folder = tempfile.TemporaryDirectory()
     atexit.register(folder.cleanup)
     build = shapes.SHAPES[name][0]
-    build(2, Path(folder.name))()  # so that no lazy import is timed
+    build(1, Path(folder.name))()  # so that no lazy import is timed
     return build(int(size), Path(folder.name))
 
 
