@@ -105,3 +105,13 @@ def test_the_breadcrumb_stands_above_the_boxes(show, tmp_path):
 def test_no_label_is_cut_while_there_is_room(resnet):
     written = resnet.written(lambda: resnet.press("Escape"))
     assert {"max_pool2d", "batch_norm"} <= set(written) and [text for text in written if "…" in text] == []
+
+
+def test_several_runtimes_open_on_their_slow_part_under_the_chart_of_all(show):
+    workspace = stagemap.example("runtimes")
+    app = show(workspace, width=1300, height=720)
+    slowest = workspace.compare_all(depth=1).module[0]
+    for stage in ("pytorch", "eager", "onnxruntime", "openvino"):
+        assert app.boxes(stage)[slowest]["y"] >= app.pane(stage).bounding_box()["y"]
+    expect(app.root.get_by_role("tabpanel")).to_contain_text(words("eager", "latency", "OpenVINO", slowest))
+    expect(app.legend).to_contain_text("Not drawn: ONNX")

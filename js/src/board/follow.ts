@@ -1,4 +1,5 @@
 /** Where the cameras go when the selection, the folding or the panes' size changes. */
+import { READING_ZOOM } from "../model/opening";
 import { boundsOf, type Rect } from "../model/scene";
 import type { Group } from "../model/tree";
 import type { Change, Store } from "../state/store";
@@ -8,6 +9,7 @@ import {
   across,
   CLEARANCE,
   centred,
+  firstSlowPart,
   home,
   isInView,
   litArea,
@@ -17,6 +19,10 @@ import {
   tidied,
 } from "./framing";
 import type { Pane } from "./pane";
+import type { Camera } from "./viewport";
+
+/** The median, or the lower of the two in the middle. */
+const middleOf = (values: number[]) => values.toSorted((a, b) => a - b)[(values.length - 1) >> 1];
 
 export class Follower {
   /** The zoom last chosen for the panes' size. */
@@ -54,7 +60,9 @@ export class Follower {
   fitRoom(fresh: Pane[], resized: Pane[]): void {
     const { cameras } = this;
     if (!fresh.length && !resized.length) return;
-    const k = Math.min(...cameras.panes.map(naturalZoom));
+    // One wide pane among many is better cut off than the text of all made small.
+    const zooms = cameras.panes.map(naturalZoom);
+    const k = Math.max(Math.min(...zooms), Math.min(READING_ZOOM, middleOf(zooms)));
     const old = cameras.panes.find((pane) => !fresh.includes(pane));
     // A pane that the user has not zoomed makes use of its new room, as in full screen.
     const unzoomed = resized.filter(({ camera }) => camera.k === this.natural && camera.k !== k);
@@ -69,9 +77,19 @@ export class Follower {
     else {
       for (const pane of cameras.level ? [this.leader() ?? fresh[0]] : fresh) {
         const area = this.areaToShow(pane, k);
-        cameras.jump(pane, area ? showing(pane, area, k) : home(pane, k));
+        cameras.jump(pane, area ? showing(pane, area, k) : this.opening(pane, k));
       }
     }
+  }
+
+  /** The graph's top. Builds are compared for their slow parts, so there it is the first of those. */
+  private opening(pane: Pane, k: number): Camera {
+    const { panes, level } = this.cameras;
+    const builds = panes.filter(({ diagram }) => diagram.stage.profile);
+    const top = level && builds.length > 1 ? middleOf(builds.map(firstSlowPart)) * k : 0;
+    return Number.isFinite(top) && top > pane.frame.height / 2
+      ? centred(pane, CLEARANCE / 2 - top, k)
+      : home(pane, k);
   }
 
   /** After folding: a module that was clicked stays at its height, and its twins come level with it. */

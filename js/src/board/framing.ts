@@ -1,5 +1,5 @@
 /** Cameras that show something of a pane's scene. Nothing here moves one. */
-import { clamp, least } from "../model/collections";
+import { clamp, least, sum } from "../model/collections";
 import { READING_ZOOM } from "../model/opening";
 import { boundsOf, type Item, isOpen, type Rect, wireBounds } from "../model/scene";
 import type { Pane } from "./pane";
@@ -9,6 +9,9 @@ import { type Camera, MARGIN } from "./viewport";
 const TIGHT_ZOOM = 0.64;
 /** What is brought into view keeps this far from the pane's top and bottom. */
 export const CLEARANCE = 26;
+const SLOW_SHARE = 0.15;
+/** A slow box is shown with its module's header if that is no further above it than this. */
+const NEAR_HEADER = 160;
 
 /** The zoom at which the graph's top fits across. */
 export function naturalZoom(pane: Pane): number {
@@ -90,6 +93,23 @@ export function litArea(pane: Pane, k: number): Rect | undefined {
   const { y: top } = boundsOf(items.filter((item) => Math.abs(item.y - main.y) < room / 2));
   const near = boundsOf(items.filter(({ y }) => y >= top && y < top + room));
   return { ...near, height: Math.min(near.height, room) };
+}
+
+/** The top of the first box with a good part of the pane's time, or of the innermost module around it. */
+export function firstSlowPart({ scene, diagram: { stage, tree } }: Pane): number {
+  const enough = SLOW_SHARE * (stage.profile?.totalMs ?? 0);
+  const nodesOf = (item: Item) =>
+    item.kind === "group" ? item.group.members : item.kind === "node" ? [item.vertex] : [];
+  const slow = scene.items.filter((item) => sum(nodesOf(item), (node) => stage.timeOf(node) ?? 0) > enough);
+  const holders = new Set(
+    slow.map((item) => (item.kind === "group" ? item.group.parent : tree.parentOf[item.vertex])),
+  );
+  const first = least(
+    slow.filter((item) => item.kind !== "group" || !holders.has(item.group)),
+    ({ y }) => y,
+  );
+  const around = first?.kind === "node" ? scene.itemOf(tree.parentOf[first.vertex]) : undefined;
+  return first ? Math.max(around?.y ?? first.y, first.y - NEAR_HEADER) : Infinity;
 }
 
 /** The bounds of all in a band, then without the wires, then without the open groups too. */

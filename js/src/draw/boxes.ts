@@ -184,7 +184,8 @@ function drawWords(item: Item, { pen, theme, looks }: Brush, { x, y, width, heig
     1,
   );
   pen.write(label.title, BOLD, theme.text, left, y + 16, right - left - used - (used ? 5 : 0));
-  const badge = pen.write(remark, SMALL, quiet, right, y + 29.5, width / 2, 1);
+  const kept = Math.min(width / 2, textWidth(label.subtitle, SMALL));
+  const badge = pen.write(remark, SMALL, quiet, right, y + 29.5, width - 2 * INSET - kept + 2, 1);
   pen.write(label.subtitle, SMALL, quiet, x + INSET, y + 29.5, width - 2 * INSET - badge + (badge ? -4 : 4));
 }
 

@@ -126,7 +126,8 @@ export class Flow {
     const isWeight = (id: number) => data.tensors.role[id] === "weight" || this.isConstant(writers[id][0]);
     if (!data.nodes.inputs[node].some(isWeight)) return undefined;
     for (const tensor of this.stage.inputsOf(node)) {
-      if (tensor.id === undefined || !isWeight(tensor.id) || /int64|bool/.test(tensor.dtype ?? "")) continue;
+      if (tensor.id === undefined || !isWeight(tensor.id) || /int64|int32|bool/.test(tensor.dtype ?? ""))
+        continue;
       if ((tensor.shape?.length ?? 0) > (best?.shape?.length ?? 0) && !tensor.value) best = tensor;
     }
     return best;

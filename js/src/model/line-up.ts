@@ -77,7 +77,8 @@ function pairsBetween(model: Model, reference: Placed, { diagram, scene }: Place
       const drawn = links.counterparts(node).filter((other) => theirs.flow.draws(other));
       for (const other of drawn.slice(0, MOST_COUNTERPARTS)) {
         const box = reference.scene.itemOf(other);
-        const weight = stage.isHeavy(node) && theirs.stage.isHeavy(other) ? HEAVY_WORK : 1;
+        const atHome = stage.moduleOf(node) === theirs.stage.moduleOf(other);
+        const weight = stage.isHeavy(node) && theirs.stage.isHeavy(other) ? HEAVY_WORK : atHome ? 2 : 1;
         weights.set(box, Math.max(weight, weights.get(box) ?? 0));
       }
     }

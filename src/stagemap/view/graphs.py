@@ -13,8 +13,9 @@ from stagemap.ir.graph import Frame, Graph, Tensor
 from stagemap.ir.measurement import measurement
 from stagemap.ir.origins import Origin
 from stagemap.ir.roles import Dependence, dependences
-from stagemap.view.titles import COMPILED, titles
+from stagemap.view.titles import titles
 from stagemap.workspace.lineage import Lineage
+from stagemap.workspace.parents import COMPILED
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -34,7 +34,7 @@ def listing_data(
         for place, frame in frames.items():
             code.setdefault(place, frame)
             (own if place == _place(best) else calls)[place].append(stack)
-    whole = {_place(frame): frame for frame in _whole_functions(lineage)}
+    whole = {_place(frame): frame for frame in _whole_functions(lineage) if not stacks.is_framework(frame)}
 
     def total(some: list[Stack]) -> list[float]:
         return [sum(spent[stack][column] for stack in some) for column in range(len(shares))]

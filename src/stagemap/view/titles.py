@@ -12,8 +12,8 @@ from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.workspace.lineage import Lineage
+from stagemap.workspace.parents import COMPILED
 
-COMPILED = 3  # Graph.level
 _MOST_PARTS = 3
 # A title that must leave operators out keeps those that are likely to cost most.
 _HEAVY, _COSTLY, _LIGHT, _IDLE = 3, 2, 1, 0
@@ -58,7 +58,8 @@ def titles(lineage: Lineage, stage: str) -> list[str]:
         accounts = [steps for steps in (*accounts, _cited_steps(graph, node)) if _work_in(steps)]
         if not accounts:
             continue
-        if _is_vague(found[i]) or not node.does or len(_work_in(accounts[0])) > len(node.does):
+        says_little = _is_vague(found[i]) or not (node.does or ops.known(node.op))
+        if says_little or len(_work_in(accounts[0])) > len(node.operators):
             options = [title_of(_summary(steps, origin.module)) for steps in accounts]
             found[i] = next((title for title in options if not _is_vague(title)), options[0])
     return found

@@ -3,7 +3,8 @@ import { Fragment } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { fillOf, type Theme } from "../../draw/theme";
 import { withOverhead } from "../../model/account";
-import { least, sum } from "../../model/collections";
+import { clamp, least, sum } from "../../model/collections";
+import { PLAIN, textWidth } from "../../model/fonts";
 import { formatPercent, formatTime } from "../../model/format";
 import { type NodeRef, refs } from "../../model/model";
 import { shadeOf } from "../../model/palette";
@@ -13,6 +14,8 @@ import { Python } from "./python";
 
 const EMPTY =
   "No source lines are here. A .pt2 file and an ONNX file exported with dynamo=True record them, and source_lines=False leaves them out.";
+
+const columnWidth = (title: string) => ({ width: `${clamp(textWidth(title, PLAIN) + 4, 56, 100)}px` });
 
 /** The nodes behind a line, in the first stage that has any. */
 function nodesOf({ model, timed }: Store, line: SourceLine): NodeRef[] {
@@ -141,7 +144,12 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
             <thead>
               <tr>
                 {profiles.map(({ stage }) => (
-                  <th key={stage} class="number cut" title={model.stages[stage].title}>
+                  <th
+                    key={stage}
+                    class="number cut"
+                    title={model.stages[stage].title}
+                    style={columnWidth(model.stages[stage].title)}
+                  >
                     {model.stages[stage].title}
                   </th>
                 ))}
