@@ -3,7 +3,7 @@ import { overheadOf } from "../model/account";
 import { cached, sum } from "../model/collections";
 import type { Coloring, Paint } from "../model/colors";
 import type { Diagram } from "../model/diagram";
-import { formatTime } from "../model/format";
+import { formatTime, LEAST_MS } from "../model/format";
 import { repeatText, WITH_OVERHEAD } from "../model/labels";
 import type { Item } from "../model/scene";
 import type { Group } from "../model/tree";
@@ -17,9 +17,6 @@ export interface Look extends Paint {
   /** Whether the node's link to its source is doubtful. */
   doubtful: boolean;
 }
-
-/** Less would be written as zero. */
-const LEAST_ESTIMATE_MS = 5e-6;
 
 export class Looks {
   private readonly known = new Map<Group | number, Look>();
@@ -55,6 +52,6 @@ export class Looks {
     const times = stage.shownTimes(this.timed);
     if (!times || nodes.every((node) => times[node] === undefined)) return "";
     const ms = sum(nodes, (node) => times[node] ?? 0);
-    return stage.profile ? formatTime(ms) : ms < LEAST_ESTIMATE_MS ? "" : `≈${formatTime(ms)}`;
+    return stage.profile ? formatTime(ms) : ms < LEAST_MS ? "" : formatTime(ms, true);
   }
 }

@@ -7,7 +7,7 @@ import type { WidgetModel } from "./widget";
 /** Jupyter's server drops the connection on a message of more than 10 MiB. */
 const CHUNK_BYTES = 2 << 20;
 const PULSE_MS = 2000;
-export const GONE = "The kernel behind this view has stopped or restarted. Run the cell again.";
+const GONE = "The kernel behind this view has stopped or restarted. Run the cell again.";
 
 interface Reply {
   id: string;

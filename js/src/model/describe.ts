@@ -31,9 +31,8 @@ export function describeAbsence([kind, reason]: Verdict, other: Stage, otherIsLa
     : `Inserted after ${other.title}: ${reason}.`;
 }
 
-/** "62%", rounded down: no link is certain, and no doubtful one may read as 90%. */
-export const formatProbability = (probability: number) =>
-  `${Math.min(99, Math.floor(100 * probability + 1e-6))}%`;
+/** "62%", rounded down, so that no doubtful link reads as 90%. */
+export const formatProbability = (probability: number) => `${Math.floor(100 * probability + 1e-6)}%`;
 
 export function describeLatency({ ms, spreadMs, profiled }: Latency): string {
   const spread = spreadMs === null ? "" : ` ± ${formatTime(spreadMs)}`;

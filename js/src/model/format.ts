@@ -1,13 +1,15 @@
 import type { Dim } from "../payload";
 
-export function formatTime(ms: number): string {
-  const size = Math.abs(ms);
-  if (size === 0) return "0 µs";
-  return size < 1 ? `${digits(ms * 1000)} µs` : `${digits(ms)} ms`;
+/** Less would be written as zero. */
+export const LEAST_MS = 5e-6;
+
+export function formatTime(ms: number, estimated = false): string {
+  if (ms < LEAST_MS) return ms > 0 ? "<0.01 µs" : "0 µs";
+  return (estimated ? "≈" : "") + (ms < 1 ? `${digits(ms * 1000)} µs` : `${digits(ms)} ms`);
 }
 
 export function formatDelta(ms: number): string {
-  return `${ms > 0 ? "+" : ms < 0 ? "−" : ""}${formatTime(Math.abs(ms))}`;
+  return Math.abs(ms) < LEAST_MS ? formatTime(0) : (ms > 0 ? "+" : "−") + formatTime(Math.abs(ms));
 }
 
 function digits(value: number): string {

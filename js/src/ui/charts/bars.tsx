@@ -12,8 +12,6 @@ import type { Store } from "../../state/store";
 import { useFirst } from "../controls";
 
 const FIRST_ROWS = 24;
-/** The longest bar leaves this much of the row to its figure. */
-const FULL_PERCENT = 82;
 
 /** One spot for each build that has time there. Rows are ranked by their shares, as in `compare_all`. */
 function rowsOf(model: Model, by: Grouping): (Spot | undefined)[][] {
@@ -39,7 +37,8 @@ function Bar({
   reach: number;
   hollow?: boolean;
 }) {
-  const percent = (own: number) => `${reach ? (FULL_PERCENT * own) / reach : 0}%`;
+  // The longest bar leaves the width `--figure` free for the number behind it.
+  const percent = (own: number) => `calc((100% - var(--figure, 0px)) * ${reach ? own / reach : 0})`;
   const [low, high] = [Math.max(0, ms - (noiseMs ?? 0)), Math.min(reach, ms + (noiseMs ?? 0))];
   return (
     <>
@@ -85,8 +84,7 @@ export function Bars({ store, by }: { store: Store; by: Grouping }) {
         onClick={pick}
       >
         <Bar ms={spot.ms} noiseMs={spot.noiseMs} reach={reach} />
-        {isEstimate(profiles[i], spot) && "≈"}
-        {formatTime(spot.ms)}
+        {formatTime(spot.ms, isEstimate(profiles[i], spot))}
       </button>
     );
   };

@@ -25,10 +25,7 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
   return (
     <div class="cost">
       <p>
-        <b>
-          {estimated && "≈"}
-          {formatTime(ms)}
-        </b>{" "}
+        <b>{formatTime(ms, estimated)}</b>{" "}
         <span class="muted">
           {formatPercent(ms, profile.totalMs)} of {build.title}
           {!estimated &&
@@ -39,7 +36,7 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
       </p>
       {estimated && (
         <p class="why">
-          {overhead.length ? `≈${formatTime(ms - overheadMs)} is its` : "Its"} estimated share of {whole}
+          {overhead.length ? `${formatTime(ms - overheadMs, true)} is its` : "Its"} estimated share of {whole}
         </p>
       )}
       {overhead.length > 0 && layers.length > 0 && (

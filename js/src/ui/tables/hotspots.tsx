@@ -82,8 +82,7 @@ export function Hotspots({ store }: { store: Store }) {
         </div>
       </td>
       <td class="number" title={describeSpot(spot)}>
-        {timed && isEstimate(timed, spot) && "≈"}
-        {formatTime(spot.ms)}
+        {formatTime(spot.ms, timed && isEstimate(timed, spot))}
       </td>
       <td class="number short muted">{formatPercent(spot.ms, total)}</td>
     </>

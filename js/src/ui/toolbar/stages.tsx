@@ -53,18 +53,20 @@ function Row({ session, store, stage }: Props & { stage: Stage }) {
     .map((other): [string, string] => [other.name, other.name]);
   return (
     <tr>
-      <td class="named">
-        <label class="check">
-          <input
-            type="checkbox"
-            aria-label={name}
-            checked={isShown}
-            disabled={shownStages.length === (isShown ? 1 : MAX_PANES)}
-            onChange={toggle}
-          />
-          {!editor && name}
-        </label>
-        {editor && <Name editor={editor} name={name} />}
+      <td>
+        <div class="named">
+          <label class="check">
+            <input
+              type="checkbox"
+              aria-label={name}
+              checked={isShown}
+              disabled={shownStages.length === (isShown ? 1 : MAX_PANES)}
+              onChange={toggle}
+            />
+            {!editor && name}
+          </label>
+          {editor && <Name editor={editor} name={name} />}
+        </div>
       </td>
       <td class="muted cut" title={stage.data.file}>
         {stage.data.file}
