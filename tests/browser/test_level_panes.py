@@ -61,7 +61,8 @@ def test_a_doubtful_link_is_marked_and_details_give_its_probability(show, timed)
 
     assert band(FIRST)[0] < 230
     expect(app.details).to_contain_text("probability 99%")
-    assert band(SECOND) == WHITE  # only its outline is drawn
+    red, _, blue = band(SECOND)
+    assert red > blue + 20
     expect(app.details).to_contain_text(words("Conv", "62% likely", "probability 62%"))
 
 

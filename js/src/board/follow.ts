@@ -117,11 +117,16 @@ export class Follower {
       const area =
         (last && clicked.scene.itemOf(clicked.diagram.drawn([last.node])[0])) || litArea(clicked, k);
       if (!area) return;
-      const seen = clicked.inPane(area);
-      const stays = isInView(clicked, { ...area, height: Math.min(area.height, 20) });
+      // Level panes cannot move alone, so the clicked one also makes room for a node's counterparts.
+      const wanted = (cameras.level && store.selection.single && this.areaToShow(clicked, k)) || area;
+      const seen = clicked.inPane(wanted);
+      const stays = isInView(
+        clicked,
+        wanted === area ? { ...area, height: Math.min(area.height, 20) } : wanted,
+      );
       cameras.glide(
         clicked,
-        stays ? clicked.destination : showing(clicked, area, k, seen.y + seen.height / 2),
+        stays ? clicked.destination : showing(clicked, wanted, k, seen.y + seen.height / 2),
       );
       const arrived = clicked.inPane(area, clicked.destination);
       eyeY = arrived.y + arrived.height / 2;

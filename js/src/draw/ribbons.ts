@@ -14,6 +14,8 @@ interface Ribbon {
 }
 
 const MAX_RIBBONS = 200;
+const MOST_OUTLINED = 6;
+const AMBER = "#d9a400";
 /** A faint band joins boxes no further apart than this, or shared masks would cross the whole picture. */
 const FAINT_REACH = 260;
 
@@ -59,7 +61,9 @@ export class Ribbons {
     const { left, right } = this;
     const from = (items: Item[], pane: Pane, other: Pane) =>
       items.flatMap((item) => {
-        const all = item.kind === "node" ? [...this.partnersOf(item, pane, other)] : [];
+        const { x, width } = other.visibleArea();
+        const partners = item.kind === "node" ? [...this.partnersOf(item, pane, other)] : [];
+        const all = partners.filter(([box]) => box.x < x + width && box.x + box.width > x);
         return all.length < 2
           ? []
           : all.map(([partner, probability]) => ({ item, partner, doubtful: probability < SURE }));
@@ -91,20 +95,21 @@ export class Ribbons {
     });
   }
 
-  /** A sure link is a filled band, and a doubtful one only its dashed outline. */
+  /** A doubtful link is amber. The selection's few also get a dashed outline, which does not rest on colour. */
   private fill(context: CanvasRenderingContext2D, ribbons: Ribbon[], color: string, alpha: string): void {
-    // A single path, so that the fill is as light where bands overlap as elsewhere.
+    const doubted = ribbons.filter(({ doubtful }) => doubtful);
+    // A single path for each kind, so that the fill is as light where bands overlap as elsewhere.
     this.trace(
       context,
       ribbons.filter(({ doubtful }) => !doubtful),
     );
     context.fillStyle = color + alpha;
     context.fill();
-    this.trace(
-      context,
-      ribbons.filter(({ doubtful }) => doubtful),
-    );
-    context.strokeStyle = `${color}aa`;
+    this.trace(context, doubted);
+    context.fillStyle = AMBER + alpha;
+    context.fill();
+    if (ribbons !== this.lit || doubted.length > MOST_OUTLINED) return;
+    context.strokeStyle = AMBER;
     context.lineWidth = 1;
     context.setLineDash([3, 3]);
     context.stroke();
