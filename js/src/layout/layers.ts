@@ -18,7 +18,7 @@ export interface Edge {
 export interface Vertex {
   width: number;
   height: number;
-  /** False for a point on a lane, where a long edge passes a layer. */
+  /** False for a dummy vertex, which keeps room for a long edge in a layer. A chain of them is a lane. */
   real: boolean;
   rank: number;
   position: number;

@@ -20,7 +20,7 @@ interface Bond {
   distance: number;
 }
 
-/** Sets each vertex's x: columns are packed against the spine, then drawn towards their neighbours. */
+/** Sets each vertex's x: columns are packed around the main path, then pulled towards their neighbours. */
 export function placeVertices(layers: Vertex[][]): void {
   const spine = findSpine(layers);
   const [columns, grid] = buildColumns(layers, spine);

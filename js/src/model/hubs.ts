@@ -2,12 +2,12 @@
 import { distinct, sum } from "./collections";
 import type { Arrow, Flow } from "./flow";
 
-/** A tensor read at this many depths, this far apart, is a hub: a mask, a rotary table. */
+/** A hub is a tensor such as a mask, whose readers lie on this many rows and this many rows apart. */
 const HUB_DEPTHS = 6;
 const HUB_SPAN = 40;
-/** The readers this near the first keep their edges, which hold the hub in its place. */
+/** Readers within this many rows of the first keep their edges, so that the hub is drawn beside them. */
 const HUB_REACH = 4;
-/** Layers that edges may pass in all, per vertex, before the longest of them become stubs too. */
+/** Edges may pass this many rows in all, for each vertex. Beyond that, the longest become stubs too. */
 const LANE_BUDGET = 8;
 const MIN_LANE_BUDGET = 60_000;
 
@@ -15,7 +15,7 @@ export function findHubArrows({ size, order, incoming, outgoing }: Flow): Set<Ar
   const depth = new Int32Array(size);
   for (const vertex of order)
     for (const { to } of outgoing[vertex]) depth[to] = Math.max(depth[to], depth[vertex] + 1);
-  // Readers go by their distance from the end: each block's copy of a mask is as near the start as any.
+  // A reader's row is counted from the end. From the start, every reader of an input would be on row 1.
   const height = new Int32Array(size);
   for (const vertex of order.toReversed()) {
     for (const { from } of incoming[vertex]) height[from] = Math.max(height[from], height[vertex] + 1);

@@ -52,10 +52,11 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
     closed = closed.flatMap((group) => (group === next ? inOrder(next) : group));
   }
 
-  // Then the first block of the usual size, level by level. A norm's insides would only push the rest away.
-  const telling = (group: Group) => !group.part && group.vertices.some((node) => flow.stage.isHeavy(node));
+  // Then open the first large block, level by level. Modules without a convolution or a product stay closed.
+  const worthOpening = (group: Group) =>
+    !group.part && group.vertices.some((node) => flow.stage.isHeavy(node));
   const usual = closed.length ? largest(closed).vertices.length / 3 : 0;
-  const queue = closed.filter((group) => group.vertices.length >= usual && telling(group)).slice(0, 1);
+  const queue = closed.filter((group) => group.vertices.length >= usual && worthOpening(group)).slice(0, 1);
   for (let i = 0; i < Math.min(queue.length, MAX_TRIES); i++) {
     const group = queue[i];
     open.add(group.key);
@@ -67,7 +68,7 @@ export function openingSet(diagrams: Diagram[], room: number): Set<string> {
     if (fits)
       queue.push(
         ...inOrder(group)
-          .filter(telling)
+          .filter(worthOpening)
           .slice(0, listOfBlocks ? 1 : undefined),
       );
     else open.delete(group.key);

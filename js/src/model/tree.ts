@@ -37,7 +37,7 @@ const MAX_DEPTH = 24;
 const MAX_LOOSE_NODES = 3;
 /** A module with this much of the model is a wrapper: a box around it would say nothing. */
 const WRAPPER_SHARE = 0.85;
-/** With this many operations of its own in one place, a wrapper would hide its modules among them. */
+/** A wrapper's own operations get a box if this many stand together: they would hide its modules. */
 const MIN_OWN_NODES = 8;
 const SUBGRAPH = " subgraph";
 const OWN = "other ops";

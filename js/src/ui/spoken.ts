@@ -15,7 +15,7 @@ export function describeBoxes(pane: Pane): void {
     const parent = item.kind === "group" ? item.group.parent : diagram.tree.parentOf[item.vertex];
     box.id = `box-${diagram.stage.index}-${i}`;
     box.role = "treeitem";
-    box.title = nameOf(pane, item); // as a label, a node named "search" would rival the search box
+    box.title = nameOf(pane, item); // not aria-label, or a node named "search" would be found as the search box
     box.ariaLevel = `${ancestorsOf(parent).length + 1}`;
     box.ariaSelected = `${highlight.selected.has(item)}`;
     box.ariaCurrent = `${highlight.lit.has(item)}`;

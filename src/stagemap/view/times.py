@@ -65,7 +65,7 @@ def _shares(graph: Graph, parts: list[list[attribution.Part]]) -> Json:
         for part in parts[layer]:
             if part.source is not None:
                 ms[part.source] += layer_ms * part.share
-                if part.overhead:
+                if part.overhead and layer_ms:
                     overhead[part.source].append(layer)
     return {"ms": ms, "overhead": overhead}
 

@@ -36,10 +36,10 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
       </p>
       {estimated && (
         <p class="why">
-          {overhead.length ? `${formatTime(ms - overheadMs, true)} is its` : "Its"} estimated share of {whole}
+          {overheadMs ? `${formatTime(ms - overheadMs, true)} is its` : "Its"} estimated share of {whole}
         </p>
       )}
-      {overhead.length > 0 && layers.length > 0 && (
+      {overheadMs > 0 && layers.length > 0 && (
         <p class="why">
           {formatTime(overheadMs)} is overhead:{" "}
           <button type="button" class="link" onClick={() => store.select(refs(build, overhead))}>

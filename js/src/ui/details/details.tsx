@@ -12,10 +12,10 @@ import { Overview } from "./overview";
 import { Summary } from "./summary";
 import { Boundary } from "./tensors";
 
-function titleOf({ module, group, single, subject }: Selection): string {
+function titleOf({ module, group, single, refs }: Selection): string {
   if (module) return module;
   if (group) return `${group.key}, ${group.part ? `part ${group.part.join(" of ")}` : "in part"}`;
-  return single ? single.stage.titleOf(single.node) : `${counted(subject.length, "node")} selected`;
+  return single ? single.stage.titleOf(single.node) : `${counted(refs.length, "node")} selected`;
 }
 
 export function Details({ store, session }: { store: Store; session: Session }) {

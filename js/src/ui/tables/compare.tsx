@@ -44,7 +44,7 @@ export function Compare({ store }: { store: Store }) {
 
   const side = ({ nodes, precision, ms }: Side) => (
     <td class="number side cut">
-      <span class="muted">{nodes.length ? precision?.split(", ").map(shortType).join(", ") : "none"}</span>
+      <span class="muted">{nodes.length ? precision?.split(", ").map(shortType).join(", ") : "none"}</span>{" "}
       {ms !== null && <span>{formatTime(ms)}</span>}
     </td>
   );
