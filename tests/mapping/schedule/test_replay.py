@@ -1,0 +1,75 @@
+"""A target that has an order and no edges."""
+
+import pytest
+from sketches import Mapped, layer_names, model
+
+
+@pytest.mark.parametrize("name", ["MatMul_1", "dense"])
+def test_each_step_takes_work_whose_operands_are_ready(name):
+    source = f"""
+        fc1 = MatMul(x, w1, name="{name}"); act1 = Tanh(fc1); skip1 = Add(act1, x)
+        fc2 = MatMul(skip1, w2); act2 = Tanh(fc2); skip2 = Add(act2, skip1)
+    """
+    names = f"{name}_myl0_0", "__myl_TanhAdd_myl0_1", "__myl_Fc_myl0_2", "__myl_TanhAdd_myl0_3"
+    m = Mapped(model(source), layer_names(*names))
+    assert m.groups == dict(zip(names, ["fc1", "act1 skip1", "fc2", "act2 skip2"], strict=True))
+    assert m.rule("fc2", names[2]) == m.rule("skip2", names[3]) == "replay"
+
+
+def test_steps_of_a_side_stream_keep_to_their_branch():
+    source = """
+        a1 = MatMul(x, w1, name="MatMul_1"); a2 = Tanh(a1); a3 = MatMul(a2, w2); a4 = Exp(a3)
+        b1 = MatMul(x, w3, name="MatMul_3"); b2 = Erf(b1); b3 = MatMul(b2, w4); b4 = Sin(b3)
+        y = Add(a4, b4)
+    """
+    steps = {
+        "MatMul_1_myl0_0": "a1",
+        "MatMul_3_myl0_1": "b1",
+        "__myl_Erf_myl0_2": "b2",
+        "__myl_Fc_myl0_3": "b3",
+        "__myl_Tanh_myl0_4": "a2",
+        "__myl_Sin_myl0_5": "b4",
+        "__myl_Fc_myl0_6": "a3",
+        "__myl_ExpAdd_myl0_7": "a4 y",
+    }
+    assert Mapped(model(source), layer_names(*steps)).groups == steps
+
+
+def test_merged_products_are_siblings():
+    source = """
+        a = Tanh(x); q = MatMul(a, w1); k = MatMul(a, w2); both = Mul(q, k)
+        y = MatMul(both, w3, name="MatMul_3")
+    """
+    steps = {
+        "__myl_Tanh_myl0_0": "a",
+        "__mye1+__mye2_myl0_1": "q k",
+        "__myl_Mul_myl0_2": "both",
+        "MatMul_3_myl0_3": "y",
+    }
+    assert Mapped(model(source), layer_names(*steps)).groups == steps
+
+
+def test_light_work_that_no_step_lists_is_an_epilogue():
+    source = model("fc1 = MatMul(x, w1); bias = Add(fc1, b); act = Relu(bias); fc2 = MatMul(act, w2)")
+    m = Mapped(source, layer_names("fc1_myl0_0", "fc2_myl0_1"))
+    assert m.groups == {"fc1_myl0_0": "fc1 bias act", "fc2_myl0_1": "fc2"}
+    assert m.link("act", "fc1_myl0_0").confidence == "inferred"
+    assert m.rule("act", "fc1_myl0_0") == "unlisted_computation"
+
+
+def test_quantisers_that_no_step_lists_lie_on_either_side_of_the_integer_tensor():
+    source = model("c1 = Conv(x, w); q = QuantizeLinear(c1); dq = DequantizeLinear(q); c2 = Conv(dq, v)")
+    m = Mapped(source, layer_names("c1", "c2"))
+    assert m.groups == {"c1": "c1 q", "c2": "dq c2"}
+    assert m.rule("q", "c1") == m.rule("dq", "c2") == "unlisted_movement"
+
+
+def test_three_merged_products_are_a_query_a_key_and_a_value():
+    source = """
+        a = Tanh(x); q = MatMul(a, w1); k = MatMul(a, w2); v = MatMul(a, w3)
+        turned = Transpose(k); scores = MatMul(q, turned); shares = Softmax(scores); mixed = MatMul(shares, v)
+        y = MatMul(mixed, w4, name="/out/MatMul")
+    """
+    names = "__myl_Tanh_myl0_0", "__mye1+__mye2+__mye3_myl0_1", "_gemm_mha_v2_myl0_2", "/out/MatMul_myl0_3"
+    m = Mapped(model(source), layer_names(*names))
+    assert m.groups == dict(zip(names, ["a", "q k v", "turned scores shares mixed", "y"], strict=True))
