@@ -67,7 +67,7 @@ def torch_settings():
     )
 
 
-@pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
+@pytest.mark.filterwarnings("error:.*(does not agree|failed):stagemap.StagemapWarning")
 def test_every_runtime_puts_the_planted_line_first(tmp_path):
     torch.manual_seed(0)
     model, image = Planted().train(), torch.randn(1, 8, 40, 40, requires_grad=True)

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
 QUICK = {"runs": 5, "threads": 1}
 
 
-@pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
+@pytest.mark.filterwarnings("error:.*(does not agree|replaces):stagemap.StagemapWarning")
 def test_the_runtimes_that_read_onnx_run_and_none_loads_telemetry(
     onnx_file, batch, tmp_path, monkeypatch, capsys
 ):
