@@ -117,9 +117,7 @@ def with_function():
     ("call", "confidence"),
     [
         ("{} (Block)", "recorded"),
-        pytest.param(
-            "Local Function: Block", "matched", marks=pytest.mark.xfail(reason="a call is taken for a table")
-        ),
+        ("Local Function: Block", "matched"),
     ],
 )
 def test_citations_of_nodes_inside_a_function(call, confidence):

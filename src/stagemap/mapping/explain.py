@@ -16,12 +16,12 @@ def explain(source: Graph, target: Graph, i: int, j: int, dialects: Dialects) ->
     state = runner.state
     if not related:
         return "Not linked: too little has aligned for the graphs to be stages of one model."
+    refusals = [f"{name} refused: {reason}." for name, reason in runner.refusals.get((i, j), {}).items()]
     if made := state.links.get((i, j)):
         chance = next(probability(made, found) for x, y, _, found in described(state) if (x, y) == (i, j))
         start = "Linked" if chance >= FLOOR else "Not linked, as it is too unlikely. It was proposed"
-        return f"{start} {_how(made)}, with a probability of {chance:.2f}."
-    lines = ["Not linked."]
-    lines += [f"{name} refused: {reason}." for name, reason in runner.refusals.get((i, j), {}).items()]
+        return "\n".join([f"{start} {_how(made)}, with a probability of {chance:.2f}.", *refusals])
+    lines = ["Not linked.", *refusals]
     if (i, j) not in runner.refusals and isinstance(verdict := score(state, i, j), Refusal):
         lines.append(f"No rule proposed it, and the search would now refuse: {verdict.reason}.")
     for side, node in ((state.a, i), (state.b, j)):
