@@ -26,7 +26,7 @@ def test_the_default_has_the_three_stages():
 
 def test_the_capture_shows_one_slow_line_on_every_runtime():
     ws = stagemap.example("runtimes")
-    lines = ws.compare_all(by="location").set_index("location")
+    lines = ws.compare_all(by="location", stat="median").set_index("location")
     assert list(lines) == ["eager", "inductor", "onnxruntime", "openvino"]
     (slowest,) = set(lines.idxmax())
     code = (examples.folder("runtimes") / "model.py").read_text().splitlines()
