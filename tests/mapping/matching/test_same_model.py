@@ -22,6 +22,13 @@ def test_another_models_engine_of_one_region(layers):
     assert UNRELATED in m.warnings
 
 
+@pytest.mark.parametrize("other", ["resnet18", "convnet"])
+def test_a_real_engine_of_one_region_is_not_taken_for_a_similar_networks(cases, other):
+    m = Mapped(cases / "export" / other / "dynamo.onnx", cases / "tensorrt-rtx/resnet/build.names-only.log")
+    assert m.groups == {}
+    assert UNRELATED in m.warnings
+
+
 def test_its_own_engine_of_one_region():
     m = Mapped(NET, layer_names("{ForeignNode[a...c]}"))
     assert m.groups == {"{ForeignNode[a...c]}": "a b c"}

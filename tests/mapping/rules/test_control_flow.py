@@ -5,7 +5,7 @@ import random
 import pytest
 import small_models
 from onnx import TensorProto
-from sketches import Mapped, model, runtime_profile
+from sketches import Mapped, engine, model, runtime_profile
 
 from stagemap import Workspace
 
@@ -42,11 +42,11 @@ def test_the_time_of_a_choice_does_not_go_to_the_branch_that_never_ran():
     assert times.to_dict() == pytest.approx({"taken": 0.4, "(root)": 0.1})
 
 
-def decoder(prefix, module="/layer"):
+def decoder(prefix):
     return f"""
-        {prefix}q = MatMul(x, wq, name="{prefix}{module}/q/MatMul")
-        {prefix}t = Tanh({prefix}q, name="{prefix}{module}/Tanh")
-        {prefix}o = MatMul({prefix}t, wo, name="{prefix}{module}/o/MatMul")
+        {prefix}q = MatMul(x, wq, name="{prefix}/layer/q/MatMul")
+        {prefix}t = Tanh({prefix}q, name="{prefix}/layer/Tanh")
+        {prefix}o = MatMul({prefix}t, wo, name="{prefix}/layer/o/MatMul")
     """
 
 
@@ -58,34 +58,49 @@ def test_both_branches_of_a_merged_decoder_go_to_the_one_program():
     }
 
 
-def unrolled(steps, named, seed=None):
-    lines, state = [], "x"
+@pytest.mark.xfail(reason="the other branch is linked too")
+def test_an_engine_of_one_branch_gets_no_product_of_the_other():
+    merged = choice("y = If(flag)", decoder("prefill_"), decoder("decode_"))
+    layers = """
+        Q = gemm(x, cites="decode_/layer/q/MatMul")
+        T = __myl_Tanh(Q, cites="decode_/layer/Tanh")
+        O = gemm(T, cites="decode_/layer/o/MatMul")
+    """
+    m = Mapped(merged, engine(layers))
+    assert m.groups == {"Q": "decode_q", "T": "decode_t", "O": "decode_o"}
+    assert not m.warnings
+
+
+def unrolled(steps):
+    lines, state = [], "row0"
     for t in range(steps):
         lines += [
-            f"h{t} = MatMul({state}, hh)",
             f"row{t} = Gather(x, [{t}])",
+            f"h{t} = MatMul({state}, hh)",
             f"i{t} = MatMul(row{t}, ih)",
             f"s{t} = Add(h{t}, i{t})",
-            f"a{t} = Tanh(s{t})",
+            f"b{t} = Add(s{t}, bias)",
+            f"a{t} = Tanh(b{t})",
         ]
         state = f"a{t}"
-    proto = model("\n".join(lines), x=(steps, 8))
-    if not named:
-        for node in proto.graph.node:
-            node.name = ""
-            node.output[0] = node.output[0].upper()
-            node.input[:] = [
-                name.upper() if name[-1].isdigit() and "_" not in name else name for name in node.input
-            ]
-        proto.graph.output[0].name = state.upper()
-    if seed is not None:
-        nodes = random.Random(seed).sample(list(proto.graph.node), len(lines))
-        del proto.graph.node[:]
-        proto.graph.node.extend(nodes)
+    return model("\n".join(lines), x=(steps, 8))
+
+
+def anonymous(proto):
+    """The nodes shuffled, without names, and with a number before each result's name."""
+    nodes = random.Random(0).sample(list(proto.graph.node), len(proto.graph.node))
+    renamed = {node.output[0]: f"n{position}_{node.output[0]}" for position, node in enumerate(nodes)}
+    for node in nodes:
+        node.name, node.output[0] = "", renamed[node.output[0]]
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+    proto.graph.output[0].name = renamed[proto.graph.output[0].name]
+    del proto.graph.node[:]
+    proto.graph.node.extend(nodes)
     return proto
 
 
-@pytest.mark.parametrize(("steps", "seed"), [(20, None), (20, 0)])
-def test_an_unrolled_loop_does_not_slip_by_a_step(steps, seed):
-    m = Mapped(unrolled(steps, named=True), unrolled(steps, named=False, seed=seed))
-    assert m.groups == {name.upper(): name for name in m.table.source}
+def test_an_unrolled_loop_does_not_slip_by_a_step():
+    """All steps share their weights and read the one input, which is a hub at this many."""
+    m = Mapped(unrolled(30), anonymous(unrolled(30)))
+    assert m.unknown == set()
+    assert m.groups == {name: name.partition("_")[2] for name in m.table.target}
