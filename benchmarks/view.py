@@ -80,7 +80,8 @@ def interact(page: Page, block: str) -> dict[str, float]:
     rest(page)
     pane = page.get_by_role("tree").first
     box = pane.get_by_role("treeitem", name=block, exact=True)
-    page.mouse.click(4, 90)
+    page.mouse.click(2, 100)  # on the background, which clears the selection
+    rest(page)
     select, opening = click(page, box, 60), click(page, box, 10)
     page.get_by_role("button", name="Show").click()
     expand = click(page, page.get_by_role("button", name="Expand all"), 10)
