@@ -155,3 +155,27 @@ def test_the_parent_of_a_file_from_the_transformer_optimiser_is_the_export(cases
     ws = Workspace({"program": folder / "model.pt2", "fused": fused, "export": folder / "legacy.onnx"})
     assert ws.parents == {"program": None, "export": "program", "fused": "export"}
     assert "SkipLayerNormalization" in set(ws["fused"].nodes.op)
+
+
+@pytest.mark.parametrize("optimised", [["ort.onnx"], []])
+def test_a_batch_norm_that_runs_as_a_convolution_keeps_its_module(cases, optimised):
+    folder = cases / "wide" / "densenet"
+    ws = Workspace([folder / name for name in ("dynamo.onnx", *optimised, "ort_profile.json")])
+    links = ws.mapping()
+    held = links[links.target.str.contains("_bn_nchwc", na=False)]
+    assert set(held.source_op) == {"BatchNormalization", "Relu"}
+    assert "(unattributed)" not in set(ws.timings().module)
+
+
+def test_a_profile_of_convolutions_named_after_tensors_is_not_doubted(cases, recwarn):
+    folder = cases / "export" / "resnet18"
+    Workspace([folder / "dynamo.onnx", folder / "ort_profile.json"])
+    assert [str(each.message) for each in recwarn if "another file" in str(each.message)] == []
+
+
+@pytest.mark.parametrize("architecture", ["opt", "albert"])
+def test_scopes_that_skip_a_module_or_number_its_calls_are_set_right_by_weights(cases, architecture):
+    folder = cases / "wide" / architecture
+    alone = Workspace([folder / "legacy.onnx"])["onnx"].nodes.query("op == 'MatMul'")
+    true = Workspace([folder / "model.pt2"])["pytorch"].nodes
+    assert set(alone.module) <= set(true.module)

@@ -32,6 +32,8 @@ def align_copies(
     parts = [(a, b, align(a.graph, b.graph)) for a in ours for b in theirs]
     # A compiler may keep one branch only, and a branch may be another network.
     parts = [part for part in parts if part[2].links] or parts[:1]
+    if len(ours) > 1:  # where the target cites the branch that it was made of, the other is not in it
+        parts = [p for p in parts if any(link.confidence == "recorded" for link in p[2].links)] or parts
     whole, links = Alignment(), {}
     for a, b, part in parts:
         for link in part.links:

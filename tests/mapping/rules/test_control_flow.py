@@ -58,7 +58,6 @@ def test_both_branches_of_a_merged_decoder_go_to_the_one_program():
     }
 
 
-@pytest.mark.xfail(reason="the other branch is linked too")
 def test_an_engine_of_one_branch_gets_no_product_of_the_other():
     merged = choice("y = If(flag)", decoder("prefill_"), decoder("decode_"))
     layers = """

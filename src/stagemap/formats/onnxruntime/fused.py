@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from stagemap.formats.onnx.origins import NCHWC
@@ -32,7 +33,10 @@ def operators(node: Node, domain: str, operands: Sequence[str]) -> tuple[str, ..
     named = node.attributes.get("activation")
     activation = (named,) if named and isinstance(named, str) else ()
     if node.op in ("FusedConv", "NhwcFusedConv") or (node.op, domain) == ("Conv", NCHWC):
-        return ("Conv", *given(3, "Add"), *activation)
+        # To stay in the blocked layout, a BatchNorm or a scale is run as a depthwise convolution.
+        stands_for = re.search(r"_(bn|mul)_nchwc(_token_\d+)?$", node.name)
+        main = {"bn": "BatchNormalization", "mul": "Mul"}[stands_for[1]] if stands_for else "Conv"
+        return (main, *given(3, "Add"), *activation)
     if node.op.startswith("Reorder") and node.attributes.get("channels_last"):
         return ("Transpose",)  # it has absorbed the model's own
     if node.op == "FusedGemm":

@@ -119,7 +119,8 @@ def _takes_epilogue(side: Side, j: int) -> bool:
     target = side.other.flow
     # A step may be named after a product without its name telling any operator.
     product = target.category(j) != "attention" and any(side.flow.heavy[i] for i in side.other.partners[j])
-    return product or _is_open(target, j)
+    scale = target.is_kernel(j) and "affine" in target.steps[j].computes
+    return product or scale or _is_open(target, j)
 
 
 def _goes_onward(side: Side, i: int, made: int, used: int | None) -> bool:

@@ -43,7 +43,10 @@ def cited_names(state: State) -> Proposals:
             "For exact links, pass the very file that the compiler read."
         )
     elif not cited and 0 < a.graph.level < b.graph.level:
-        named = {j for j, node in enumerate(b.nodes) if b.heavy[j] and node.hints.mentions}
+        heavy = ((j, node.hints) for j, node in enumerate(b.nodes) if b.heavy[j])
+        named = {
+            j for j, hints in heavy if hints.mentions and a.graph.tensors.keys().isdisjoint(hints.yields)
+        }
         if 2 * (known := len(named & {j for _, j in spelt})) < len(named) >= _FEWEST_NAMED:
             state.warnings.append(
                 f"Only {known} of {len(named)} convolutions and products in {b.graph.file.name} are named "
