@@ -101,7 +101,7 @@ def test_time_by_class_and_by_precision(precisions):
 
 def test_files_without_modules_suggest_another_grouping(tmp_path):
     ws = Workspace([made.engine(tmp_path, [made.conv("node_conv2d", "x", "y")])])
-    for by in ("module", "role", "class"):
+    for by in ("module", "role", "class", "location"):
         with pytest.warns(StagemapWarning, match="by='node'"):
             ws.timings(by=by)
 

@@ -86,6 +86,8 @@ def warn_of_one_row(lineage: Lineage, on: str, by: str) -> None:
         lacking = "a module"
     elif by == "class" and not any(origin.module_class for origin in origins):
         lacking = "a module's class"
+    elif by == "location" and not any(origin.stack for origin in origins):
+        lacking = "a source line"
     else:
         return
     warn(

@@ -80,6 +80,10 @@ class Format:
         """Warnings about a stage of this dialect, given once it is known that no other file completes it."""
         return iter(())
 
+    def without_source_lines(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """A stage's facts, less those of this tool's own that tell the author's files and lines."""
+        return facts
+
     def replay(self, graph: Graph, profile: Profile) -> Graph:
         """This tool's graph as the profile ran it, where only a run tells what the nodes are."""
         return graph

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from stagemap.formats.registry import format_of
 from stagemap.workspace.lineage import Lineage
 
 Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
@@ -31,7 +32,9 @@ class Document:
             name: replace(
                 graph,
                 nodes=[replace(node, stack=()) for node in graph.nodes],
-                facts={key: value for key, value in graph.facts.items() if key != "sources"},
+                facts=format_of(graph).without_source_lines(
+                    {key: value for key, value in graph.facts.items() if key != "sources"}
+                ),
             )
             for name, graph in old.graphs.items()
         }

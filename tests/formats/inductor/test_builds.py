@@ -203,7 +203,9 @@ def test_a_bundle_keeps_times_and_breaks_and_can_drop_the_code(home, tmp_path):
     assert again.timings(by="node").equals(ws.timings(by="node"))
     assert "graph_break" in set(again.findings()["rule"])
     with zipfile.ZipFile(tmp_path / "a.stagemap") as bundle:
-        assert not any(re.search(rb"self\.first|secret|cache/", bundle.read(m)) for m in bundle.namelist())
+        assert not any(
+            re.search(rb"self\.first|secret|cache/|\.py:", bundle.read(m)) for m in bundle.namelist()
+        )
 
 
 def split_log(log):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from stagemap.formats.eager.format import is_trace
 from stagemap.formats.files import Content
 from stagemap.formats.format import Format, Match
-from stagemap.formats.inductor.keys import PROVENANCE, RECOMPILED, TRACED
+from stagemap.formats.inductor.keys import BREAKS, PROVENANCE, RECOMPILED, TRACED, Traced
 from stagemap.formats.reading import NotOursError, Reading
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
@@ -80,6 +81,14 @@ class Inductor(Format):
                 f"{name} has several compilations of one function, and only the last is shown. "
                 "Add a torch.profiler trace, which tells which of them ran."
             )
+
+    def without_source_lines(self, facts: dict[str, Any]) -> dict[str, Any]:
+        kept = dict(facts)
+        if TRACED in facts:
+            kept[TRACED] = [Traced.from_json(call)._replace(lines=()) for call in facts[TRACED]]
+        if BREAKS in facts:
+            kept[BREAKS] = [found | {"location": None, "inside": None} for found in facts[BREAKS]]
+        return kept
 
     def replay(self, graph: Graph, profile: Profile) -> Graph:
         if not is_trace(profile):
