@@ -115,6 +115,7 @@ def report(name: str, folder: Path, *, cost_only: bool) -> None:
     )
     for row in rows[:LEFT_OUT]:
         print(f"- {row['module']} ({row['op']}): {row['error']:.4f}, {row['cause']}; remedy: {row['remedy']}")
+        print(f"  exclude: {', '.join(row['exclude'])}")
     if cost_only:
         return
 
@@ -132,22 +133,27 @@ def report(name: str, folder: Path, *, cost_only: bool) -> None:
     layers = [node for node in stagemap.load(case.source).nodes.node if node in quantised]
     draws = [np.random.default_rng(seed).choice(layers, LEFT_OUT, replace=False) for seed in range(DRAWS)]
     at_random = [judged(map(str, draw)) for draw in draws]
+    exclude = {row["node"]: row["exclude"] for row in rows}
+    top_six, first_six = [row["node"] for row in rows[:LEFT_OUT]], layers[:LEFT_OUT]
     results = {
         "Nothing": judged(),
-        "The top six of `sensitivity`": judged(row["node"] for row in rows[:LEFT_OUT]),
-        "The first six": judged(layers[:LEFT_OUT]),
+        "The top six of `sensitivity`": judged(top_six),
+        "The first six": judged(first_six),
+        "The top six, with their `exclude`": judged(name for node in top_six for name in exclude[node]),
+        "The first six, with their `exclude`": judged(name for node in first_six for name in exclude[node]),
         f"Six at random, mean of {DRAWS} draws": tuple(np.mean(at_random, axis=0)),
         "Six at random, the best draw": min(at_random),
         "The six where the cosine drops most": judged(largest_cosine_drops(case, layers)),
         "Nothing, with `per_channel=True`": judged(per_channel=True),
     }
-    print("\n| Left in float | Error | Recovered | Same top-1 | Recovered in a default session |")
-    print("|---" * 5 + "|")
+    print("\n| Left in float | Error | Recovered | Same top-1 | Error in a default session | Recovered |")
+    print("|---" * 6 + "|")
     before, _, before_by_default = results["Nothing"]
     for title, (error, agreeing, by_default) in results.items():
         top = f"{agreeing:.0f}" if case.model == "resnet-50" else ""
         recovered = f"{1 - error / before:.0%}", f"{1 - by_default / before_by_default:.0%}"
-        print(f"| {title} | {error:.4f} | {recovered[0]} | {top} | {recovered[1]} |", flush=True)
+        cells = title, f"{error:.4f}", recovered[0], top, f"{by_default:.4f}", recovered[1]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

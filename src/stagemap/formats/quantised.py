@@ -48,6 +48,8 @@ class Operation:
     shared: set[int] = field(default_factory=set)  # operands that other nodes then read rounded too
     results: dict[int, Rounding] = field(default_factory=dict)
     neighbours: list[int] = field(default_factory=list)  # nodes that would keep these roundings in place
+    # Nodes to exclude with it, or the runtime quantises its weights after all as it loads the model.
+    companions: list[int] = field(default_factory=list)
     # What the quantiser appended to the float node's name, before it looked for it among those to exclude.
     renamed: str = ""
     nested: bool = False  # inside a branch, a loop or a function, where it cannot be run on its own

@@ -110,8 +110,8 @@ class AccuracyMethods(WorkspaceBase):
             - `remedy`, `remedy_gain`: another way to quantise it, and the part of its error that this removes
             - `exclude`: all the names that `nodes_to_exclude` needs to remove the cause
 
-            Open a Q/DQ model with excluded nodes with `disabled_optimizers=["WeightBiasQuantization"]`, or
-            ONNX Runtime may quantise their weights after all.
+            With `node` alone, ONNX Runtime may quantise an excluded convolution's weights after all, as it
+            loads the model. Use `exclude`, or open it with `disabled_optimizers=["WeightBiasQuantization"]`.
 
         Example:
             >>> table = ws.sensitivity("onnx", "qdq", inputs=samples)

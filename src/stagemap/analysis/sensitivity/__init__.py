@@ -94,8 +94,9 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
 def _to_exclude(
     operation: Operation, harm: Harm, sources: dict[int, int | None], a: Graph, b: Graph
 ) -> list[str]:
-    """An activation stays quantised while any node that it borders is, so those must be left out too."""
-    nodes = [operation.node, *(operation.neighbours if harm.cause == "activations" else ())]
+    """The node, with those that would keep its activations quantised or have its weights quantised again."""
+    neighbours = operation.neighbours if harm.cause == "activations" else ()
+    nodes = dict.fromkeys([operation.node, *neighbours, *operation.companions])
     names = [a.nodes[source].name for node in nodes if (source := sources.get(node)) is not None]
     if names and operation.renamed and b.nodes[operation.node].name.startswith(names[0] + operation.renamed):
         names.append(names[0] + operation.renamed)

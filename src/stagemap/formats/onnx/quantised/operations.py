@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stagemap.formats.onnx.quantised import forms, weights
+from stagemap.formats.onnx.quantised import forms, requantising, weights
 from stagemap.formats.onnx.quantised.program import Model
 from stagemap.formats.onnx.quantised.roundings import Roundings
 from stagemap.formats.quantised import Operation, Rounding
@@ -42,9 +42,13 @@ def operations(model: Model) -> list[Operation]:
     for layer in layers:
         for rounding in {*layer.operation.operands.values(), *layer.operation.results.values()}:
             borders[rounding].append(layer)
+    quantised = {layer.operation.node for layer in layers if layer.quantised}
+    products = {layer.operation.node for layer in layers if layer.operation.op in forms.PRODUCTS}
     found = []
     for layer in layers:
         operation = layer.operation
+        if operation.op in requantising.REQUANTISED and 0 in operation.operands and operation.results:
+            operation.companions = requantising.companions(model, operation.node, quantised, products)
         for side in (operation.operands, operation.results):
             for position, rounding in list(side.items()):
                 if layer.claim < max(other.claim for other in borders[rounding]):
