@@ -68,6 +68,30 @@ def test_load_gives_one_stage_or_says_what_gives_two():
         stagemap.load(two_blocks(), profile=profile_rows())
 
 
+def test_load_times_a_model_with_rows_that_mostly_name_its_nodes():
+    extra = "Reformatting CopyNode for Input Tensor 0 to /net/a/conv/Conv"
+    profile = profile_rows({extra: 0.05, **NODE_TIMES})
+    assert len(Workspace([two_blocks(), profile])) == 2
+    with pytest.warns(StagemapWarning, match="Only 4 of 5 rows"):
+        stage = stagemap.load(two_blocks(), profile=profile)
+    assert stage.format == "onnx"
+    assert stage.profile.query("matched").set_index("node").time_ms.to_dict() == NODE_TIMES
+
+
+def test_each_of_several_named_profiles_of_one_graph_is_a_stage():
+    before, after = (pd.Series(NODE_TIMES, name="time_ms") * factor for factor in (1, 2))
+    ws = Workspace({"onnx": two_blocks(), "before": before, "after": after})
+    assert [stage.name for stage in ws] == ["onnx", "before", "after"]
+    assert ws.compare("before", "after").delta_ms.sum() == pytest.approx(0.65)
+    assert times(Workspace({"onnx": two_blocks(), "profile": before})["onnx"]) == NODE_TIMES
+
+
+def test_asking_for_the_models_timings_names_the_stage_that_its_profile_became():
+    ws = Workspace([two_blocks(), profile_rows()])
+    with pytest.warns(StagemapWarning, match="timed stage that was made from it: 'tensorrt'"):
+        assert ws.timings("onnx").empty
+
+
 def test_a_schedule_survives_a_bundle(tmp_path):
     ws = Workspace([two_blocks(), profile_rows()])
     ws.save(tmp_path / "run.stagemap")

@@ -52,8 +52,8 @@ def timings(
         rows = _hotspots(build, by, on, depth, stat)
         for part in build.stages:
             if lineage.graphs[part].profile is None:
-                graph = lineage.graphs[part]
-                warn(f"Stage {part!r} ({graph.file.name}) has no timings. {how_to_profile(graph)}")
+                file = lineage.graphs[part].file
+                warn(f"Stage {part!r} ({file.name}) has no timings. {where_to_get_timings(lineage, part)}")
         if rows:
             attribution.warn_of_one_row(lineage, on, by)
             warn_of_doubts(lineage, build.stages, stat)
@@ -128,6 +128,14 @@ def source_times(lineage: Lineage, stage: str, on: str) -> dict[int, float]:
     """The milliseconds of `stage` that fall to each node of `on`."""
     rows = hotspots(lineage, stage, "node", on)
     return {row.sources[0]: row.time_ms for row in rows if row.sources}
+
+
+def where_to_get_timings(lineage: Lineage, stage: str) -> str:
+    """For a stage without timings. The profile that was given with it may have become a stage of its own."""
+    timed = [name for name in lineage.names if lineage.graphs[name].profile]
+    builds_of_it = " or ".join(repr(name) for name in timed if stage in lineage.ancestors(name))
+    hint = f"Did you mean the timed stage that was made from it: {builds_of_it}? " if builds_of_it else ""
+    return hint + how_to_profile(lineage.graphs[stage])
 
 
 def how_to_profile(graph: Graph | None) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from stagemap.errors import StagemapError
 from stagemap.formats import placing
 from stagemap.formats.entries import Entry
+from stagemap.formats.profiles.fit import fit_of
 from stagemap.formats.reading import Reading, Upload
 from stagemap.formats.recognise import read_one
 from stagemap.ir.graph import Graph
@@ -42,8 +43,11 @@ def entries_of(source: object, profile: object = None) -> list[Entry]:
 
 def only_graph(entries: list[Entry]) -> Graph:
     """The one stage that a source or a pair makes."""
-    placing.stages_of(entries)
     first, last = entries[0], entries[-1]
+    if last is not first and first.reading.graph and not last.reading.graph and last.timings.rows:
+        # There is no room for a second stage, so rows that mostly name the model's nodes time those.
+        last.must_join = fit_of(first.graph, last.timings).is_mostly
+    placing.stages_of(entries)
     if last is not first and last.is_stage:
         raise StagemapError(
             f"{last.file.name} times the layers that a runtime made of {first.file.name}, and not its own "

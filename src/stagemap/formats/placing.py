@@ -8,6 +8,7 @@ is asked about, and never guessed: times on the wrong build look just as right.
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -69,6 +70,8 @@ class _Placing:
         self._stages = [entry for entry in entries if entry.is_stage]
         waiting = [e for e in entries if e.reading.graph is None and not e.went_to and e.timings.rows]
         self._fits = {entry: self._fits_of(entry) for entry in waiting}
+        named = (self._best(entry) for entry in waiting if entry.name and not entry.given_with)
+        self._named_for = Counter(best[0] for best in named if len(best) == 1)
 
     def run(self) -> None:
         # A profile that is in doubt waits, because placing the others may leave it one stage.
@@ -159,7 +162,8 @@ class _Placing:
 
     def _give(self, entry: Entry, stage: Entry) -> None:
         profile, old = _warned_timings(entry), stage.graph.profile
-        if old and entry.name and not entry.given_with:  # a name of its own asks for a stage of its own
+        # Where profiles compete for a stage, a name of its own asks for a stage of its own.
+        if (old or self._named_for[stage] > 1) and entry.name and not entry.given_with:
             entry.reading = Reading(fit.joined(replace(stage.graph, profile=None), profile))
             entry.is_loaded = True
             return
