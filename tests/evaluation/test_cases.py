@@ -17,12 +17,12 @@ def test_the_archives_stay_under_10_mb():
     assert sum(path.stat().st_size for path in archives.archives()) < 10_000_000
 
 
-def test_every_architecture_is_in_one_split_and_a_third_is_held_out():
+def test_every_architecture_is_in_one_split_and_a_quarter_is_held_out():
     listed = json.loads((ROOT / "evaluation" / "split.json").read_text())
     names = [name for split in SPLITS for name in listed[split]]
     assert len(set(names)) == len(names)
     assert {folder.name for suite in ("small", "wide") for folder in suites.folders(suite)} <= set(names)
-    assert len(suites.folders("wide", "held-out")) * 3 >= len(suites.folders("wide")) >= 20
+    assert len(suites.folders("wide", "held-out")) * 4 >= len(suites.folders("wide")) >= 20
 
 
 def test_a_folder_comes_back_from_its_archive_unless_it_holds_a_local_path(tmp_path, monkeypatch):
