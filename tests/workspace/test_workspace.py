@@ -43,6 +43,13 @@ def test_files_given_engine_first_still_map(ws):
     assert backwards.mapping("pytorch", "tensorrt").equals(ws.mapping())
 
 
+def test_what_one_runtime_rewrote_is_no_parent_of_anothers_build():
+    ws = stagemap.example("runtimes")
+    ws.remove("onnx")
+    assert ws.parents["openvino"] == ws.parents["onnxruntime"] == "pytorch"
+    assert ws.summary().set_index("stage").mapped["openvino"] > 0.9
+
+
 def test_parents_can_be_chosen_but_not_in_a_circle(ws):
     assert Workspace([PT2, ONNX, LOG], parents={"tensorrt": "pytorch"}).parents["tensorrt"] == "pytorch"
     with pytest.raises(StagemapError, match="made from itself"):

@@ -8,6 +8,7 @@ from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 
+_RUNTIMES_OWN = 2  # Graph.level of a model that a runtime rewrote for itself
 COMPILED = 3  # Graph.level of a compiler's output
 _DERIVED = 0.5  # the share of names that one stage must keep to be taken for an edit of another
 
@@ -41,6 +42,10 @@ class _Traits:
             return False
         smaller = len(b.nodes) <= min(0.9 * len(a.nodes), len(a.nodes) - 3)
         return smaller and self.kept_from(other) >= _DERIVED
+
+    def may_feed(self, other: _Traits) -> bool:
+        """Whether the other's tool could have read this. What a runtime rewrote, no other tool reads."""
+        return self.graph.level < _RUNTIMES_OWN or self.graph.dialect == other.graph.dialect
 
     def kept_from(self, other: _Traits) -> float:
         """The share of its nodes that the other has too. A fused node keeps only its result's name."""
@@ -86,6 +91,8 @@ def likely_parents(graphs: dict[str, Graph], fixed: dict[str, str | None]) -> di
         choices = [other for other in others if stages[other].order < child.order and _rooted(parents, other)]
         if not choices and has_root:
             choices = [other for other in others if _rooted(parents, other)]
+        if any(stages[other].graph.level < _RUNTIMES_OWN for other in choices):
+            choices = [other for other in choices if stages[other].may_feed(child)]
         read = dialect_of(child.graph).compiles
         choices = [other for other in choices if stages[other].graph.format in read] or choices
         sources = [other for other in choices if stages[other].graph.level < COMPILED]
