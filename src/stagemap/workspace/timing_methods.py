@@ -18,7 +18,8 @@ class TimingMethods(WorkspaceBase):
         Returns:
             `stage`, `format`, `parent`, `nodes`, `mapped` (the share of nodes that are linked or explained),
             `time_ms` (the sum of its layers' times), `file`, `latency_ms` (one inference, end to end) and
-            `device`. What no file tells is missing.
+            `device`. What no file tells is missing. A latency that only a profile gives includes the
+            profiler's overhead.
 
         Example:
             >>> ws.summary()[["stage", "time_ms", "latency_ms"]]
