@@ -9,6 +9,7 @@ from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.seeds.lookup import Names, plain
 from stagemap.mapping.state import State
 
+_COMPILED = 3  # Graph.level
 _DOUBTFUL = 0.3  # the share of named heavy nodes whose sizes may disagree before no name is believed
 _FEWEST_COMMON = 0.2  # names that two builds must both give, for each heavy layer; fewer are chance
 _FEWEST_NAMED = 4  # heavy layers, for their unknown names to be worth a warning
@@ -42,7 +43,7 @@ def cited_names(state: State) -> Proposals:
             f"{a.graph.file.name}, so it was made from another file. The rest is matched by structure. "
             "For exact links, pass the very file that the compiler read."
         )
-    elif not cited and 0 < a.graph.level < b.graph.level:
+    elif not cited and 0 < a.graph.level < b.graph.level == _COMPILED:  # an optimiser makes up names freely
         heavy = ((j, node.hints) for j, node in enumerate(b.nodes) if b.heavy[j])
         named = {
             j for j, hints in heavy if hints.mentions and a.graph.tensors.keys().isdisjoint(hints.yields)
