@@ -23,6 +23,8 @@ assert "data-stagemap-ready" in view._esm or "stagemapReady" in view._esm
 assert view.mapping().target.notna().any()
 assert stagemap.example("precisions").timings().time_ms.sum() > 0
 view.save("run.stagemap")
+assert len(stagemap.example("runtimes").compare_all(by="location").columns) == 5
+shutil.copy(pathlib.Path(stagemap.__file__).parent / "examples/data/precisions/model.onnx", "model.onnx")
 """
 
 
@@ -32,7 +34,7 @@ def run(*command, **options):
     return done.stdout
 
 
-def install_and_use(requirement, folder):
+def install_and_use(address, folder):
     run(sys.executable, "-m", "venv", folder / "venv")
     tools = folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
     (folder / "bin").mkdir()
@@ -40,11 +42,12 @@ def install_and_use(requirement, folder):
         (folder / "bin" / Path(git).name).symlink_to(git)
     inherited = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     here = {"cwd": folder, "env": inherited | {"PATH": os.pathsep.join([str(tools), str(folder / "bin")])}}
-    run(tools / "python", "-m", "pip", "install", "--no-compile", requirement, **here)
+    run(tools / "python", "-m", "pip", "install", "--no-compile", address, "onnxruntime", **here)
     run(tools / "python", "-c", USE, **here)
     run(tools / "stagemap", "view", "run.stagemap", "-o", "page.html", **here)
     assert "tensorrt" in run(tools / "stagemap", "summary", "run.stagemap", **here)
     assert (folder / "page.html").stat().st_size > 50_000
+    assert "onnxruntime" in run(tools / "stagemap", "profile", "model.onnx", **here)
 
 
 def test_wheel(tmp_path):
@@ -54,7 +57,7 @@ def test_wheel(tmp_path):
         assert "stagemap/py.typed" in packed.namelist()
         assert any(name.endswith("/LICENSE") for name in packed.namelist())
         assert not [name for name in source.getnames() if "node_modules" in name or ".venv" in name]
-    install_and_use(wheel, tmp_path)
+    install_and_use(wheel.as_uri(), tmp_path)
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
