@@ -100,12 +100,16 @@ export function firstSlowPart({ scene, diagram: { stage, tree } }: Pane): number
   const enough = SLOW_SHARE * (stage.profile?.totalMs ?? 0);
   const nodesOf = (item: Item) =>
     item.kind === "group" ? item.group.members : item.kind === "node" ? [item.vertex] : [];
-  const slow = scene.items.filter((item) => sum(nodesOf(item), (node) => stage.timeOf(node) ?? 0) > enough);
+  const timeOf = (item: Item) => sum(nodesOf(item), (node) => stage.timeOf(node) ?? 0);
+  const slow = scene.items.filter((item) => timeOf(item) > enough);
   const holders = new Set(
     slow.map((item) => (item.kind === "group" ? item.group.parent : tree.parentOf[item.vertex])),
   );
+  const innermost = slow.filter((item) => item.kind !== "group" || !holders.has(item.group));
+  // A part that only just counts as slow must not hide a far slower one below it.
+  const nearSlowest = Math.max(0, ...innermost.map(timeOf)) / 2;
   const first = least(
-    slow.filter((item) => item.kind !== "group" || !holders.has(item.group)),
+    innermost.filter((item) => timeOf(item) >= nearSlowest),
     ({ y }) => y,
   );
   const around = first?.kind === "node" ? scene.itemOf(tree.parentOf[first.vertex]) : undefined;
