@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -40,6 +41,12 @@ def guard(name: str) -> Iterator[None]:
         yield
     except (StagemapError, StagemapWarning):
         raise
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # or the error would keep all that was read alive
+        raise StagemapError(
+            f"There is not enough memory to read {name}. Free some, or use a machine with more; "
+            "or export a part of the model, or fewer runs."
+        ) from error
     except Exception as error:
         raise StagemapError(
             f"{name} is damaged, cut off, or in a form that stagemap does not know "
