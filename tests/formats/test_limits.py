@@ -7,12 +7,14 @@ import os
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
+from engine_texts import times
 from onnx import helper, numpy_helper
 from synthetic_layers import model, node
 
 import stagemap
-from stagemap import StagemapError, Workspace
+from stagemap import StagemapError, StagemapWarning, Workspace
 from stagemap.formats import limits
 
 MANY_OBJECTS = "[" + "{}," * 8_000_000 + "{}]"
@@ -123,3 +125,63 @@ def test_the_draft_of_a_killed_process_is_removed_and_that_of_a_running_one_is_n
         os.utime(draft, (0, 0))
     Workspace([model([node("Relu", "r", ["x"], "y")])]).save(tmp_path / "run.stagemap")
     assert {path.name for path in tmp_path.iterdir()} == {"run.stagemap", fresh.name, other.name}
+
+
+# Synthetic tables that are as large as their rows plus their columns.
+KEYS = [f"k{i}" for i in range(1000)]
+
+
+def aligned(titles, row, remarks):
+    header, rule, first = (
+        " ".join(cell.ljust(16) for cell in line) for line in (titles, ["-" * 16] * len(titles), row)
+    )
+    return "\n".join([header, rule, first.rstrip(), *["x"] * remarks])
+
+
+def separated(mark):
+    header, row = mark.join(["name", "time_ms", *KEYS]), f"a{mark}1" + mark * len(KEYS)
+    return "\n".join([header, row, *["x"] * 1999])
+
+
+@pytest.mark.parametrize(
+    ("table", "cells"),
+    [
+        *((separated(mark), "3,001") for mark in ",;\t|"),
+        (aligned(["Range", "Total Proj Time", *KEYS], ["a PushPop ", "1"], 1999), "2,001"),
+        ([{"name": "a", "time_ms": 1, key: 1} for key in KEYS * 2], "6,000"),
+        ({"name": dict.fromkeys(range(2000), "a"), "time_ms": {0: 1}} | {key: {} for key in KEYS}, "2,001"),
+        (
+            pd.DataFrame(
+                {"name": "a", "time_ms": 1} | dict.fromkeys(KEYS, pd.arrays.SparseArray([np.nan] * 2000))
+            ),
+            "4,000",
+        ),
+    ],
+    ids=["commas", "semicolons", "tabs", "bars", "aligned", "records", "by label", "sparse frame"],
+)
+def test_a_table_of_nearly_nothing_but_gaps_is_not_filled_up(table, cells):
+    with pytest.raises(StagemapError, match=f"2,000 rows and 1,002 columns, but only {cells} cells"):
+        stagemap.load(table)
+
+
+def test_columns_without_a_title_are_not_filled_up():
+    table = "name,time_ms" + "," * 3998 + "\na,1\nb,2\n" + "x\n" * 2000
+    with pytest.warns(StagemapWarning, match="no time in 2000 of its rows, such as 'x'"):
+        assert times(stagemap.load(table)) == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize("orient", ["records", "columns"])
+def test_the_time_may_be_in_any_column_of_a_wide_table(orient):
+    frame = pd.DataFrame({"name": ["a", "b"], "total_ms": 9, **dict.fromkeys(KEYS, 0), "mean_ms": [1, 2]})
+    assert times(stagemap.load(frame.to_json(orient=orient))) == {"a": 1, "b": 2}
+
+
+def test_running_out_of_memory_is_not_called_damage():
+    class Huge(io.RawIOBase):
+        name = "times.csv"
+
+        def read(self):
+            raise MemoryError
+
+    with pytest.raises(StagemapError, match=r"^There is not enough memory to read times\.csv\. Free some"):
+        stagemap.load(Huge())

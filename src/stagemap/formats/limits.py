@@ -13,6 +13,8 @@ MAX_LINES = 5_000_000  # of a log or a table
 MAX_NESTING = 100  # levels of subgraphs, JSON containers or brackets
 MAX_NODES = 500_000  # in one graph
 MAX_ROWS = 2_000_000  # in one profile, which may have a row for each node in each run
+MAX_CELLS_PER_GIVEN = 10  # in a table whose short rows are filled up, for each cell that the source gives
+MAX_SPARE_CELLS = 1_000_000  # beyond those, so that a small table may have any shape
 MAX_INLINED_NODES = 100_000  # that calls of functions add to those written in the file
 MAX_INLINED_BYTES = 1 << 26  # of those nodes' names and attributes
 MAX_SHARED_EDGES = 200_000  # through tensors that several nodes write, where they grow quadratically
@@ -92,6 +94,16 @@ def check_nodes(count: int, name: str) -> None:
 def check_rows(count: int, name: str) -> None:
     if count > MAX_ROWS:
         raise StagemapError(f"{name} has more rows than the limit of {MAX_ROWS:,}. Profile fewer runs.")
+
+
+def check_table(rows: int, columns: int, given: int, name: str) -> None:
+    """Refuse to fill up a table that would far outgrow the `given` cells that its source holds."""
+    check_rows(rows, name)
+    if rows * columns > (most := MAX_CELLS_PER_GIVEN * given + MAX_SPARE_CELLS):
+        raise StagemapError(
+            f"{name} has {rows:,} rows and {columns:,} columns, but only {given:,} cells. Filled up, it "
+            f"would be past the limit of {most:,}. Keep only the rows and columns with names and times."
+        )
 
 
 def check_inlining(nodes: int, size: int, name: str) -> None:

@@ -13,7 +13,6 @@ from stagemap.ir.file import File
 from stagemap.ir.measurement import latency_facts
 from stagemap.ir.profile import Profile, Timing
 
-_MOST_COLUMNS = 64  # rows with keys of their own would make a table of quadratic size
 _RUN_COUNTS = ("count", "iterations", "runs")
 _PRINTED = re.compile(r"^(.+): (\d+(?:\.\d+)?(?:e[-+]\d\d)?) ?ms[ \t]*$", re.M)
 
@@ -23,7 +22,7 @@ def read(document: Any, file: File, *, beside_layers: bool) -> Profile | None:
     if isinstance(document, dict) and "latencies_ms" in document and not beside_layers:
         return _benchmark(document, file)
     if isinstance(document, dict) and tables.has_names_and_times(list(document)) and not beside_layers:
-        if columns := _columns(document):
+        if columns := _columns(document, file.name):
             return tables.read_columns(columns, file)
         document = [document]
     if isinstance(document, list) and document and all(map(_is_pair, document)):
@@ -68,14 +67,14 @@ def _benchmark(document: dict[str, Any], file: File) -> Profile:
     return Profile([], file, facts=facts | latency_facts(known))
 
 
-def _columns(document: dict[Any, Any]) -> tables.Columns | None:
+def _columns(document: dict[Any, Any], name: str) -> tables.Columns | None:
     """A table by columns: lists, or objects by row label as `DataFrame.to_json` writes them."""
     if all(isinstance(values, list) for values in document.values()):
         return {str(title): values for title, values in document.items()}
     if all(isinstance(values, dict) for values in document.values()):
         labels = list(next(iter(document.values())))
-        titles = list(document)[:_MOST_COLUMNS]
-        return {str(title): [document[title].get(label) for label in labels] for title in titles}
+        limits.check_table(len(labels), len(document), sum(map(len, document.values())), name)
+        return {str(title): [values.get(label) for label in labels] for title, values in document.items()}
     return None
 
 
@@ -102,7 +101,7 @@ def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bo
     runs = next((int(count) for count in counts if count.isdecimal() and int(count)), None)
     rows = [record for record in records if record.keys() != {"count"}]
     titles = list(dict.fromkeys(key for row in rows for key in row))
-    titles = titles[:_MOST_COLUMNS]
+    limits.check_table(len(rows), len(titles), sum(map(len, rows)), file.name)
     return tables.read_columns({str(title): [row.get(title) for row in rows] for title in titles}, file, runs)
 
 

@@ -57,9 +57,11 @@ def read_frame(frame: Any, file: File) -> Profile:
     if frame.ndim == 1:
         title = str(frame.name) if _time_rank(frame.name) else "time"
         return read_columns({"name": list(frame.index), title: list(frame)}, file)
-    columns = _by_title(
-        [str(title) for title in frame.columns], [list(values) for _, values in frame.items()], file.name
-    )
+    arrays = [values.array for _, values in frame.items()]
+    given = sum(getattr(array, "npoints", len(array)) for array in arrays)  # a sparse one stores only those
+    limits.check_table(len(frame), len(arrays), given, file.name)
+    places = _places([str(title) for title in frame.columns], file.name)
+    columns = {title: list(frame.iloc[:, i]) for title, i in places.items()}
     if _name_title(columns) is None and any(isinstance(label, str) for label in frame.index):
         columns["name"] = list(frame.index)
     return read_columns(columns, file)
@@ -140,27 +142,30 @@ def _is_header(titles: list[str], below: list[list[str]]) -> bool:
 
 def _columns(titles: list[str], body: str, delimiter: str, name: str) -> Columns:
     rows = []
+    titled = max(i for i, title in enumerate(titles, 1) if title)
     for row in _rows(body, delimiter):
         filled = [cell for cell in row if cell]
         if row[: len(titles)] == titles or (row[0].startswith("#") and len(filled) == 1):
             continue  # the header of a file that was appended, or a comment
-        if len(row) == 1:
-            row += [""] * (len(titles) - 1)  # a remark or a row that is cut off: either way it has no time
-        if any(row[len(titles) :]) or len(row) < len("\0".join(titles).rstrip("\0").split("\0")):
+        # A single cell is a remark or a row that is cut off: either way it has no time.
+        if any(row[len(titles) :]) or 1 < len(row) < titled:
             raise StagemapError(
                 f"{name}: the row of {row[0][:60]!r} has {len(row)} cells under {len(titles)} titles. "
                 f"Quote names and numbers that hold {delimiter!r}, and check that the file is not cut off."
             )
-        rows.append(row + [""] * (len(titles) - len(row)))
-    return _by_title(titles, [[row[i] for row in rows] for i in range(len(titles))], name)
+        rows.append(row)
+    places = _places(titles, name)
+    limits.check_table(len(rows), len(places), sum(map(len, rows)), name)
+    return {title: [row[i] if i < len(row) else "" for row in rows] for title, i in places.items()}
 
 
-def _by_title(titles: list[str], values: list[list[Any]], name: str) -> Columns:
-    columns: Columns = {}
-    for title, column in zip(titles, values, strict=True):
-        if columns.setdefault(title, column) is not column and has_names_and_times([title, "name"]):
+def _places(titles: list[str], name: str) -> dict[str, int]:
+    """The position of the first column with each title."""
+    places: dict[str, int] = {}
+    for i, title in enumerate(titles):
+        if places.setdefault(title, i) != i and has_names_and_times([title, "name"]):
             raise StagemapError(f"{name} has two columns called {title!r}. Remove or rename one.")
-    return columns
+    return places
 
 
 def _is_text(values: list[Any]) -> bool:
