@@ -1,6 +1,7 @@
 """An engine's latency, and the rows that do not time their own layer. All but the corpus is synthetic."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from engine_texts import ENGINE, TIMES, layer_list, logged, nvtx_projection, profile_rows, times, trtexec_log
@@ -106,6 +107,40 @@ def test_nsight_s_aligned_report_with_a_name_cut_short():
     report = "\n".join([" ** NVTX GPU Projection Summary (nvtx_gpu_proj_sum):", "", *lines, ""])
     stage = stagemap.load((engine_of(["a long name", "b  c"]), report))
     assert times(stage) == pytest.approx({"a long name": 0.3, "b  c": 0.7})
+
+
+@pytest.mark.parametrize(
+    ("cut", "layers", "found"),
+    [
+        (":ab…", ["b", "abc", "aa", "ac"], "abc"),
+        (":ab…", ["ab"], "ab"),
+        (":zz…", ["zz\N{ROCKET}", "za"], "zz\N{ROCKET}"),
+        ("onnx::a…", ["onnx::ab", "onnx::b"], "onnx::ab"),
+        (":::…", [":::a"], ":::a"),  # with and without the domain, it is the same layer
+        (":ab…", ["ab…", "abc"], "ab…"),
+        (":ab…", ["ab", "abc"], None),
+        (":ab…", ["abc", "abc"], None),
+        ("d:a…", ["d:ab", "ab"], None),
+        (":zz…", ["za"], None),
+        ("…", [], None),
+    ],
+)
+def test_a_cut_name_times_the_one_layer_that_begins_so(cut, layers, found):
+    report = nvtx_projection([(":whole", 2.0, 20, 0, 0), (cut, 1.0, 20, 0, 0)])
+    with nullcontext() if found else pytest.warns(StagemapWarning, match="Only 1 of 2 rows"):
+        stage = stagemap.load((engine_of(["whole", *layers]), report))
+    assert times(stage) == {"whole": 2.0, found or cut: 1.0}
+    assert list(stage.profile.matched) == [True, found is not None]
+
+
+def test_thousands_of_cut_names_of_which_half_share_their_start():
+    own, alike = {f"/block{i}/Conv": 1.0 + i for i in range(2000)}, [f"/long/{i}" for i in range(2000)]
+    rows = [(f":{name[:-2]}…", ms, 20, 0, 0) for name, ms in own.items()] + [
+        (":/long/…", 0.5, 20, 0, 0)
+    ] * 2000
+    with pytest.warns(StagemapWarning, match="Only 2000 of 4000 rows"):
+        stage = stagemap.load((engine_of([*own, *alike]), nvtx_projection(rows)))
+    assert times(stage) == pytest.approx(own | {":/long/…": 0.5})
 
 
 @pytest.mark.parametrize("outside", [1, 5])

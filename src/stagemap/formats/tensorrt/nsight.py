@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import re
 import statistics
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from stagemap.errors import StagemapError
+from stagemap.formats import limits
 from stagemap.formats.profiles import cells
 from stagemap.formats.tensorrt.flags import NSYS_STATS
 from stagemap.formats.tensorrt.grammar import region_of
@@ -36,21 +38,21 @@ def recognise(columns: Columns) -> bool:
     return bool(is_summary or _title(columns, "projected duration"))
 
 
-def aligned_columns(text: str) -> Columns | None:
+def aligned_columns(text: str, name: str = "The report") -> Columns | None:
     """The report that `nsys stats` prints by default, in which a rule of dashes shows each column's place."""
     if " PushPop " not in text:
         return None
     for rule in _RULE.finditer(text):
         starts = [dashes.start() for dashes in re.finditer("-+", rule[0])]
         header = text[text.rfind("\n", 0, rule.start() - 1) + 1 : rule.start()]
+        spans = {header[span].strip(): span for span in map(slice, starts, [*starts[1:], None])}
+        if not _title(spans, "total proj time", "projected duration", "kern inst"):
+            continue
         end = text.find("\n\n", rule.end())
         lines = text[rule.end() : end if end >= 0 else None].strip("\n").split("\n")
-        columns = {
-            header[start:stop].strip(): [_ungrouped(line[start:stop].strip()) for line in lines]
-            for start, stop in zip(starts, [*starts[1:], None], strict=True)
-        }
-        if _title(columns, "total proj time", "projected duration", "kern inst"):
-            return columns
+        given = sum(bisect_left(starts, len(line)) for line in lines)
+        limits.check_table(len(lines), len(spans), given, name)
+        return {title: [_ungrouped(line[span].strip()) for line in lines] for title, span in spans.items()}
     return None
 
 
@@ -79,14 +81,19 @@ def read(columns: Columns, file: File) -> Profile:
 
 def speller(graph: Graph) -> Callable[[str], list[str]]:
     """A range's name may have its domain and a colon before it, and an aligned report cuts a long one."""
+    names = sorted(node.name for node in graph.nodes)
+
+    def beginning_with(start: str) -> list[str]:
+        first = bisect_left(names, start)
+        # Such names stand together, and two are enough to show that a cut name is ambiguous.
+        return [name for name in names[first : first + 2] if name.startswith(start)]
 
     def spell(name: str) -> list[str]:
         spellings = [name, name.partition(":")[2]]
         if not name.endswith("…"):
             return spellings
-        starts = tuple(each[:-1] for each in spellings if each[:-1])
-        fitting = [node.name for node in graph.nodes if node.name.startswith(starts)]
-        return fitting if len(fitting) == 1 else spellings
+        fitting = {whole for each in spellings if each[:-1] for whole in beginning_with(each[:-1])}
+        return list(fitting) if len(fitting) == 1 else spellings
 
     return spell
 
@@ -165,7 +172,7 @@ class _Table:
         return self.counts(key, cells.MILLISECONDS["ns"])  # older releases state no unit
 
 
-def _title(columns: Columns, *keys: str) -> str | None:
+def _title(columns: Iterable[str], *keys: str) -> str | None:
     """The first of these columns that is there, whatever its unit."""
     bare = {"".join(w for w in cells.words(title) if w not in cells.MILLISECONDS): title for title in columns}
     return next((bare[joined] for key in keys if (joined := key.replace(" ", "")) in bare), None)
