@@ -34,7 +34,7 @@ def quantise(model, form, samples=(), **options):
         return quantiser.model.model
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "quantised.onnx"
-        # Unsigned weights, because signed ones saturate the integer kernels of some CPUs.
+        # Unsigned weights, so that `outputs`, a plain session, does not saturate on some CPUs.
         unsigned = quantization.QuantType.QUInt8
         if form == "dynamic":
             quantization.quantize_dynamic(model, path, weight_type=unsigned, **options)

@@ -35,6 +35,8 @@ class Running:
     start: Callable[[], object] = lambda: None  # called before the package is imported
     # Why this model must not be run, given whether the user trusts it: a sentence without its subject.
     obstacle: Callable[[Handle, bool], str | None] = lambda handle, trust: None
+    # How the user's own run of it here may differ from ours, also without its subject.
+    caveat: Callable[[Graph], str | None] = lambda graph: None
     load: Callable[[Graph, bytes], Runner] | None = None  # takes the content of the graph's file
     # For a tool whose values are saved elsewhere: how its runs' names begin, and the command to save them.
     saved_as: tuple[str, ...] = ()

@@ -39,6 +39,8 @@ def check(stage: str, graph: Graph, trust: bool, *, or_else: str = "") -> None:
             f"{subject} needs {tool.package} to run, which is the extra stagemap[{tool.package}]: "
             f"pip install {tool.package}"
         ) from error
+    if caveat := tool.caveat(graph):
+        warn(f"{subject} {caveat}")
 
 
 def content(graph: Graph) -> bytes:

@@ -26,11 +26,14 @@ def folder_of(graph: Graph) -> str:
     return os.path.dirname(os.path.abspath(graph.file.path)) if graph.file.path else ""
 
 
-def session(model: Any, folder: str, *, optimise: bool = False, threads: int = 0) -> Any:
-    """Without `optimise`, the model runs node by node as it is written."""
+def session(model: Any, graph: Graph, *, optimise: bool = False, threads: int = 0) -> Any:
+    """Of the model that `graph` describes, or of a part. Without `optimise`, it runs node by node."""
     import onnx
 
-    ort = runtime()
+    from stagemap.formats.onnx.as_written import as_written, has_fp16
+
+    ort, folder, model = runtime(), folder_of(graph), as_written(model, graph)
+    optimise = optimise and not has_fp16(graph)  # the optimiser would remove the rounding
     options, levels = ort.SessionOptions(), ort.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimise else levels.ORT_DISABLE_ALL
     options.log_severity_level = 4
@@ -38,6 +41,8 @@ def session(model: Any, folder: str, *, optimise: bool = False, threads: int = 0
     options.enable_cpu_mem_arena = False  # each session would keep the most that it ever needed
     # Several sessions take turns, and one that waits busily would slow down the next.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Fusing Q/DQ nodes would bring in integer kernels that can saturate.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     if folder and tuple(map(int, ort.__version__.split(".")[:2])) < (1, 21):
         onnx.load_external_data_for_model(model, folder)
     elif folder:  # this also works past protobuf's limit of 2 GB
@@ -54,6 +59,12 @@ def _obstacle(handle: Handle, trust: bool) -> str | None:
     )
 
 
+def _caveat(graph: Graph) -> str | None:
+    from stagemap.formats.onnx.quantised.saturation import caveat
+
+    return caveat(graph)
+
+
 def _load(graph: Graph, data: bytes) -> Runner:
     import onnx
 
@@ -62,7 +73,7 @@ def _load(graph: Graph, data: bytes) -> Runner:
     for name in dict.fromkeys(name for node in model.graph.node for name in node.output):
         if name and name not in present and _reaches_numpy(graph.tensors[name].dtype):
             model.graph.output.add().name = name
-    loaded = session(model, folder_of(graph))
+    loaded = session(model, graph)
     names = [output.name for output in loaded.get_outputs()]
 
     def run(inputs: Run) -> Values:
@@ -76,4 +87,4 @@ def _reaches_numpy(dtype: str | None) -> bool:
     return dtype is None or (itemsize(dtype) is not None and dtype != "bfloat16")
 
 
-RUNNING = Running(package="onnxruntime", start=runtime, obstacle=_obstacle, load=_load)
+RUNNING = Running(package="onnxruntime", start=runtime, obstacle=_obstacle, caveat=_caveat, load=_load)

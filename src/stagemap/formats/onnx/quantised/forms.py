@@ -60,6 +60,12 @@ def form_of(proto: Proto) -> Form | None:
     return _FORMS.get(proto.op_type)
 
 
+def integer_product(op: str) -> Form | None:
+    """The form of an operator that multiplies and sums integers."""
+    form = _FORMS.get(op)
+    return form if form and form.op in PRODUCTS else None
+
+
 def input_at(proto: Proto, position: int | None) -> str:
     return "" if position is None or position >= len(proto.input) else str(proto.input[position])
 

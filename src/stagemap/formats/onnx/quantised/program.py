@@ -106,7 +106,7 @@ class Model:
         return lambda run, operands: function(tensors(run, operands))
 
     def whole(self, threads: int) -> Callable[[Run], Run]:
-        loaded, names = session(self._model, self._folder, threads=threads), list(self.graph.outputs)
+        loaded, names = session(self._model, self.graph, threads=threads), list(self.graph.outputs)
         return lambda inputs: dict(zip(names, loaded.run(names, inputs), strict=True))
 
     def function(
@@ -144,7 +144,7 @@ class Model:
                 graph.node.append(proto := self.protos[self.writer[name]])
                 known.update(proto.output)
                 needed += _reads(proto)
-        loaded = session(model, self._folder, optimise=shapes is not None, threads=threads)
+        loaded = session(model, self.graph, optimise=shapes is not None, threads=threads)
         taken, given = list(inputs), list(results)
         return lambda run: dict(zip(given, loaded.run(given, {n: run[n] for n in taken}), strict=True))
 
