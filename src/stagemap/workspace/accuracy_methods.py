@@ -62,7 +62,8 @@ class AccuracyMethods(WorkspaceBase):
             - `source`, `target`: the nodes of `a` and `b`; `source_tensor`, `tensor`: their results
             - `module`, `location`: where in the source
             - `max_abs`, `max_rel`, `cosine`, `snr_db`: how far apart the two are
-            - `ok`: within the tolerance of the float type, or 15 dB after a quantiser
+            - `ok`: within the tolerance of the float type, or 15 dB after a quantiser. A tensor that is NaN
+              in both stages is not ok, and has NA errors.
             - `fp16`: "overflow", "underflow" or "mask" if FP16 cannot hold `a`'s tensor
 
         Example:

@@ -79,7 +79,9 @@ def test_the_result_is_a_colouring_and_goes_into_the_bundle(workspace, tmp_path)
     [
         ([1, 2], [1, np.nan], False),
         ([1, 2], [1, np.inf], False),
-        ([1, np.nan], [1, np.nan], True),
+        ([1, np.nan], [1, np.nan], False),
+        ([1, np.inf], [1, np.inf], False),
+        ([1, -np.inf], [1, -np.inf], True),
         ([0, 0], [0, 0], True),
         ([0, 0], [0, 1e-3], False),
         ([1, -np.inf], [1, np.finfo(np.float32).min], True),

@@ -108,7 +108,7 @@ def _limits(own: Sequence[Graph], named: Sequence[Graph]) -> Limits:
 
 def _worse(one: Pair, other: Pair) -> Pair:
     """One tensor's pairs in two samples as one."""
-    pair = max(one, other, key=lambda pair: pair.error.max_rel or 0.0)
+    pair = max(one, other, key=lambda pair: (not pair.error.ok, pair.error.max_rel or 0.0))
     return pair._replace(error=measure.worst(one.error, other.error))
 
 

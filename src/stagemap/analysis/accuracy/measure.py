@@ -72,7 +72,8 @@ def is_narrow(dtype: str | None) -> bool:
 def worst(one: Error, other: Error) -> Error:
     """Each measure from whichever of two samples is worse in it."""
     if one.max_abs is None or other.max_abs is None:
-        return INCOMPARABLE
+        measured = other if one.max_abs is None else one
+        return INCOMPARABLE if measured.ok else measured
     return Error(
         max(one.max_abs, other.max_abs),
         max(one.max_rel or 0.0, other.max_rel or 0.0),
@@ -87,7 +88,10 @@ def _least(one: float | None, other: float | None) -> float | None:
 
 
 def measure(reference: Array, value: Array, limit: Limit) -> Error:
-    """`max_rel` is relative to the reference's largest magnitude, since single elements may be zero."""
+    """`max_rel` is relative to the reference's largest magnitude, since single elements may be zero.
+
+    Elements that are masked, NaN or infinite on both sides are left out.
+    """
     if reference.dtype.kind == "c" or value.dtype.kind == "c":
         reference, value = (np.stack([array.real, array.imag]) for array in (reference, value))
     x, y = reference.astype(np.float64).ravel(), value.astype(np.float64).ravel()

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from stagemap.analysis.accuracy.broken import broken_tensors
 from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, is_narrow, measure
 from stagemap.analysis.diff.ends import pair_ends
 from stagemap.formats.running import Array, Values
@@ -47,7 +48,7 @@ def compare_tensors(
         b, y, relation.by_target, {i: _linked(a, rows, 0) for i, rows in relation.by_target.items()}
     )
     ends = {name: source for source, name in pair_ends(a, a.outputs, b, b.outputs).items()}
-    pairs = []
+    pairs, broken = [], broken_tensors(b, y)
     for target, node in enumerate(b.nodes):
         for name in node.outputs:
             if (value := second.value(name)) is None:
@@ -56,8 +57,14 @@ def compare_tensors(
             if end in a.writers and (reference := first.value(end)) is not None:
                 limit = limits(end, name)
                 error = measure(reference, value, limit) if reference.size == value.size else INCOMPARABLE
-                pairs.append(Pair(a.writers[end][-1], end, target, name, error, firm=True, certain=True))
-            elif pair := _best_pair(first, second, target, name, value, limits):
+                pair: Pair | None = Pair(
+                    a.writers[end][-1], end, target, name, error, firm=True, certain=True
+                )
+            else:
+                pair = _best_pair(first, second, target, name, value, limits)
+            if pair and pair.error.ok and name in broken:  # so it is NaN or infinite on both sides
+                pair = pair._replace(error=INCOMPARABLE, certain=True)
+            if pair:
                 pairs.append(pair)
     return _without_false_alarms(b, pairs)
 

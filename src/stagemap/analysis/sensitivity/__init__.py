@@ -145,6 +145,12 @@ def _measure(
                 f"{program.graph.file.name} and {quantised.graph.file.name} have no output in common. "
                 "Give a model and its quantised form."
             )
+        if broken := experiment.unmeasurable():
+            raise StagemapError(
+                f"The float model {program.graph.file.name} itself gives NaN or infinity as its output "
+                f"{broken[1]!r} for sample {broken[0] + 1} of {len(fed)}, so no harm can be measured there. "
+                "Pass inputs= on which it works. accuracy() shows where the NaN starts."
+            )
         with runners.failures_explained(quantised.graph):
             outputs = pool.map(quantised.whole(experiment.bench.threads), (sample[1] for sample in fed))
             runs = [{name: run[ends[name]] for name in experiment.names} for run in outputs]
@@ -203,6 +209,5 @@ def _warn_if_unexplained(joint: float, actual: float, quantised: Program) -> Non
         warn(
             f"The table does not explain {quantised.graph.file.name}: all its rows together give a relative "
             f"error of {joint:.3g}, and the model itself {actual:.3g}. It may differ from the float model by "
-            "more than rounding (other weights, SmoothQuant), or its integer kernels may saturate on this "
-            "CPU (reduce_range=True). accuracy() shows where the two part."
+            "more than rounding (other weights, SmoothQuant). accuracy() shows where the two part."
         )

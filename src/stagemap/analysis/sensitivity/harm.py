@@ -42,6 +42,18 @@ class Experiment:
         self.names = [name for name in outputs if name in runs[0]]  # a constant output cannot be harmed
         self._reference = self._in_order(runs)
 
+    def unmeasurable(self) -> tuple[int, str] | None:
+        """The first sample and output in which the float model leaves nothing to compare with."""
+        for sample, outputs in enumerate(self._reference):
+            for name, output in zip(self.names, outputs, strict=True):
+                if metrics.is_void(output) or (
+                    self._metric
+                    and metrics.has_nan(output)
+                    and metrics.by_user(self._metric, outputs, outputs) == math.inf
+                ):
+                    return sample, name
+        return None
+
     def score(self, runs: Sequence[Run]) -> float:
         """The mean error of a run of every sample, by the user's metric if there is one."""
         if self._metric is None:

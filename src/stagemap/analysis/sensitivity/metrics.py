@@ -37,10 +37,25 @@ def by_user(metric: Metric, reference: Sequence[Any], outputs: Sequence[Any]) ->
     return math.inf if math.isnan(value) else value
 
 
+def has_nan(output: Any) -> bool:
+    return _is_float(output) and bool(np.isnan(output).any())
+
+
+def is_void(output: Any) -> bool:
+    """Whether it holds no number, and is not just a mask of minus infinity."""
+    return _is_float(output) and not (np.isfinite(output).any() or np.isneginf(output).all())
+
+
+def _is_float(output: Any) -> bool:
+    return isinstance(output, np.ndarray) and output.dtype.kind == "f"
+
+
 def _distance(reference: Any, output: Any) -> float:
     """For floats, the norm of the difference over the reference's. For others, the share that differs."""
     if isinstance(reference, list):  # a sequence, or scores by label
-        return relative_error(reference, output) if reference and len(reference) == len(output) else 0.0
+        if len(reference) != len(output):
+            return 1.0
+        return relative_error(reference, output) if reference else 0.0
     if isinstance(reference, dict):
         return _distance(np.array([*reference.values()]), np.array([*output.values()]))
     if reference.shape != output.shape:  # other detections, say
@@ -50,8 +65,8 @@ def _distance(reference: Any, output: Any) -> float:
     x: Array = reference.astype(np.float64).ravel()
     y: Array = output.astype(np.float64).ravel()
     if not np.isfinite(x).all():  # masked logits are minus infinity on both sides
-        agreed = (np.isinf(x) & (x == y)) | (np.isnan(x) & np.isnan(y))
-        x, y = x[~agreed], y[~agreed]
+        left_out = (np.isinf(x) & (x == y)) | np.isnan(x)
+        x, y = x[~left_out], y[~left_out]
     with np.errstate(all="ignore"):
         gap = float(np.linalg.norm(x - y))
         ratio = gap and gap / float(np.linalg.norm(x) or np.linalg.norm(y))
