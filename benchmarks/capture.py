@@ -2,7 +2,7 @@
 
     python benchmarks/capture.py [MODEL ...] [--keep FOLDER]
 
-It downloads the models (460 MB), and needs transformers, stagemap[profile] and a C++ compiler.
+It downloads the models (460 MB), and needs transformers, stagemap[profile,onnxruntime] and a C++ compiler.
 """
 
 from __future__ import annotations

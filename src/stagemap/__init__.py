@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stagemap.workspace.stage import Stage
     from stagemap.workspace.workspace import Workspace, load, open
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Stage",
     "StageView",

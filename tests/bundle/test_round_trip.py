@@ -115,17 +115,18 @@ def test_source_lines_can_be_left_out(tmp_path):
     pd.testing.assert_frame_equal(again.timings(), ws.timings())
 
 
-@pytest.mark.parametrize("failing", ["zipfile.ZipFile.writestr", "os.fsync", "os.replace"])
+@pytest.mark.parametrize("failing", ["os.fsync", "os.replace"])
 def test_a_failed_save_leaves_the_old_file_whole(failing, tmp_path, monkeypatch):
     def full_disk(*args, **kwargs):
         raise OSError(28, "No space left on device")
 
     ws, path = stagemap.example(), tmp_path / "run.stagemap"
-    path.write_bytes(b"the old bundle")
+    ws.save(path)
+    old, ws.notes = path.read_bytes(), "new"
     monkeypatch.setattr(failing, full_disk)
     with pytest.raises(StagemapError, match=r"run\.stagemap: No space left"):
         ws.save(path)
-    assert path.read_bytes() == b"the old bundle"
+    assert path.read_bytes() == old
     assert list(tmp_path.iterdir()) == [path]
 
 

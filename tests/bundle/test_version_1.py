@@ -1,13 +1,19 @@
-"""Bundles of format version 1 open for good. Never write these files anew: add others beside them.
+"""Bundles and capture folders of version 1 open for good. Never write these anew: add others beside them.
 
-They hold two of the bundled examples. Each .txt has the tables of the workspace before it was saved.
+The bundles hold two of the bundled examples. The capture is of a small model of ours on each CPU runtime,
+with one build whose ReLU was swapped for Tanh and one that failed; the folders in its log are cut out.
+Each .txt has the tables as the release that wrote the file gave them.
 """
 
+import math
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import stagemap
+from stagemap.cli import main
 
 HERE = Path(__file__).parent
 
@@ -48,3 +54,42 @@ def test_its_hints_map_it_anew():
     again = stagemap.Workspace([ws["onnx"], ws["fp32"]]).mapping()
     assert again[again.source_op == "Conv"].confidence.eq("recorded").all()
     assert again.source_op.eq("Conv").any()
+
+
+@pytest.fixture
+def capture(tmp_path):
+    shutil.unpack_archive(HERE / "version1-capture.zip", tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_a_capture_opens_whole(capture):
+    with pytest.warns(stagemap.StagemapWarning, match="gpu failed|tanh does not agree") as told:
+        ws = stagemap.Workspace(capture)
+    assert len(told) == 2
+    tables = {"summary": ws.summary()[["stage", "format", "parent", "nodes", "device"]]}
+    for name in ws.parents:
+        tables[f"{name} nodes"] = ws[name].nodes[["node", "op"]]
+        tables[f"{name} profile"] = ws[name].profile[["node", "median_ms"]].round(6)
+    tables["origins"] = ws[0].nodes[["node", "module", "location"]]
+    parts = (f"# {title}\n" + each.to_csv(index=False, lineterminator="\n") for title, each in tables.items())
+    text = "\n".join([f"# notes\n{ws.notes}\n", *parts])
+    assert text.splitlines() == (HERE / "version1-capture.txt").read_text(encoding="utf-8").splitlines()
+    summary = ws.summary().set_index("stage")
+    assert summary.latency_ms["eager"] == pytest.approx(0.0727, abs=1e-4)
+    assert summary.output_error["tanh"] == pytest.approx(0.172) and math.isnan(summary.output_error["eager"])
+
+
+def test_the_gate_knows_what_went_wrong_in_a_capture(capture, capsys):
+    assert main(["compare", str(capture), str(capture), "--fail-above", "5000%"]) == 2
+    verdicts = [line for line in capsys.readouterr().err.splitlines() if "not judged" in line]
+    assert len(verdicts) == 2
+    assert "The outputs of 'tanh_2' are wrong" in verdicts[0] and "'gpu' failed in run" in verdicts[1]
+
+
+@pytest.mark.skipif(not find_spec("onnxruntime"), reason="needs onnxruntime")
+def test_a_new_capture_replaces_its_files_and_no_others(capture):
+    (capture / "eager/notes.txt").write_text("mine")
+    stagemap.profile(capture / "model.onnx", runtimes="onnxruntime", folder=capture, runs=3, progress=False)
+    left = {path.relative_to(capture).as_posix() for path in capture.rglob("*") if path.is_file()}
+    assert {name for name in left if not name.startswith("onnx")} == {"capture.json", "eager/notes.txt"}
+    assert list(stagemap.Workspace(capture).parents) == ["onnx", "onnxruntime"]

@@ -149,3 +149,27 @@ def test_a_bad_manifest_is_refused(onnx_file, tmp_path, manifest, message):
     (tmp_path / "run/capture.json").write_text(manifest)
     with pytest.raises(StagemapError, match=message):
         stagemap.Workspace(tmp_path / "run")
+
+
+def test_the_runtimes_that_are_left_out_are_told_with_how_to_get_them(onnx_file, batch, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr(shutil, "which", lambda _: None)
+    assert list(stagemap.profile(onnx_file, batch, **QUICK).parents) == ["onnx", "openvino"]
+    assert capsys.readouterr().err.splitlines()[:2] == [
+        "Left out: onnxruntime needs the package onnxruntime: "
+        "pip install onnxruntime, or in its place onnxruntime-gpu for CUDA.",
+        "Left out: tensorrt needs trtexec on the PATH. Install TensorRT, and add its bin folder to the PATH.",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::stagemap.StagemapWarning")
+def test_a_build_that_computes_something_else_does_not_pass_the_gate(onnx_file, batch, tmp_path, capsys):
+    other = onnx_file.with_name("other.onnx")
+    other.write_bytes(onnx_file.read_bytes().replace(b"Relu", b"Tanh"))
+    for side, model in (("main", onnx_file), ("pr", other)):
+        runtimes = {"cpu": {"runtime": "onnxruntime", "model": model}}
+        ws = stagemap.profile(onnx_file, batch, runtimes=runtimes, **QUICK)
+        assert (ws.summary().output_error.iloc[-1] > 0.5) == (side == "pr")
+        ws.save(tmp_path / side)
+    assert main(["compare", str(tmp_path / "main"), str(tmp_path / "pr"), "--fail-above", "100000%"]) == 2
+    assert "not judged: The outputs of 'cpu_2' are wrong" in capsys.readouterr().err

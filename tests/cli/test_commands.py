@@ -117,7 +117,8 @@ def test_bundles_mix_with_files_and_with_each_other(run):
         for row in json.loads(run("summary a.stagemap a.stagemap --format json").out)
     }
     assert (len(stages), stages["int8_2"]) == (10, "qdq_2")
-    assert run("compare a.stagemap a.stagemap").out.startswith("a: int8   b: int8_2")
+    pairs = [line for line in run("compare a.stagemap a.stagemap").out.splitlines() if line.startswith("a: ")]
+    assert pairs == ["a: tensorrt   b: tensorrt_2", "a: int8   b: int8_2"]
 
 
 def test_parents_can_be_set_and_flags_stand_anywhere(run):

@@ -69,7 +69,7 @@ def test_without_a_threshold_nothing_fails(gate):
 
 @pytest.mark.parametrize(
     ("b_ms", "latency", "status"),
-    [(2.0, [1.0, 1.0, 1.0], 0), (1.0, [1.2, 1.2, 1.2], 1), (1.0, [0.8, 1.2, 1.6], 0)],
+    [(2.0, [1.0, 1.0, 1.0], 0), (1.0, [1.2, 1.2, 1.2], 1), (1.0, [0.8, 1.2, 1.6], 2)],
     ids=["only the layers", "only the latency", "within the noise"],
 )
 def test_the_latency_decides_where_it_is_known(gate, b_ms, latency, status):
@@ -103,9 +103,9 @@ def test_each_build_is_judged_against_its_namesake(gate):
     status, out, err = gate(
         (MAIN, {"builds": ("fp16", "int8", "old")}), (MAIN, {"builds": ("int8", "fp16")}), *GATE
     )
-    assert status == 0
+    assert status == 2
     assert "`fp16` to `fp16_2`" in out and "`int8` to `int8_2`" in out
-    assert "not judged: `old`" in out and "'old'" in err
+    assert "'old' is not in pr.stagemap" in out and "not judged: 'old'" in err
 
 
 def test_a_gate_without_times_is_an_error_and_no_pass(tmp_path, capsys):

@@ -18,7 +18,7 @@ ORDER = """
 """.split()  # noqa: SIM905
 BELOW = {
     "view": ("__init__", "page", "payload", "graphs", "state", "titles", "relations", "times", "listing"),
-    "workspace": ("__init__", "parents", "parts", "lineage", "stage", "document", "output"),
+    "workspace": ("__init__", "parents", "parts", "lineage", "stage", "document", "sharing"),
 }
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 

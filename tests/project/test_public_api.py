@@ -1,6 +1,6 @@
-"""The public surface is what public_api*.txt list. Lines may be added there, but not changed or removed.
+"""The public surface is what public_api.txt lists, and the manual shows every name in it.
 
-When a function gains parameters or a flag gains choices, add the longer line and leave the old one.
+A line that changes or goes may break a user's program, and then needs its upgrade step in CHANGELOG.md.
 """
 
 import inspect
@@ -14,7 +14,9 @@ import stagemap
 from stagemap import Stage, StageView, Workspace
 from stagemap.cli.arguments import parsers
 
-PINNED = sorted(Path(__file__).parent.glob("public_api*.txt"))
+ROOT = Path(__file__).parents[2]
+PINNED = Path(__file__).with_name("public_api.txt").read_text(encoding="utf-8").splitlines()
+RUN = ("column accuracy.", "column fp16_risks.", "column sensitivity.")  # these need ONNX Runtime
 KINDS = {"f": "float", "i": "int", "b": "bool", "O": "text or object"}
 
 
@@ -76,43 +78,28 @@ def flags():
                 yield f"{parser.prog} {flag}{choices}"
 
 
-def pinned(*, accuracy):
-    lines = [line for path in PINNED for line in path.read_text(encoding="utf-8").splitlines()]
-    return sorted(line for line in lines if line.startswith("column accuracy.") == accuracy)
-
-
-def grew_from(old, new):
-    """Whether `new` is the line `old` with further optional parameters or choices at its end."""
-    if choices := re.fullmatch(r"(.*)( \(default \w+\))", old):
-        return new.startswith(f"{choices[1]}|") and new.endswith(choices[2])
-    start = old[:-1] if old.endswith("()") else f"{old[:-1]}, "
-    added = new.removeprefix(start)[:-1].split(", ")
-    return old.endswith(")") and new.startswith(start) and all(re.match(r"\*|\w+=", each) for each in added)
-
-
 def test_names_columns_and_flags():
-    found, lines = {*python_names(), *table_columns(), *flags()}, set(pinned(accuracy=False))
-    assert sorted(found - lines) == [], "not pinned yet"
-    assert sorted(old for old in lines - found if not any(grew_from(old, new) for new in found)) == []
+    found = sorted({*python_names(), *table_columns(), *flags()})
+    assert found == sorted(line for line in PINNED if not line.startswith(RUN))
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "kept"),
-    [
-        ("f(a, *, b=1)", "f(a, *, b=1, c=2)", True),
-        ("f()", "f(*, c=2)", True),
-        ("f(a)", "f(a, c)", False),
-        ("f(a, *, b=1)", "f(a, *, b=12)", False),
-        ("x --by a|b (default a)", "x --by a|b|c (default a)", True),
-        ("x --by a|b (default a)", "x --by a|b|c (default c)", False),
-        ("x --by a|b (default a)", "x --by a|c (default a)", False),
-    ],
-)
-def test_a_pinned_line_may_only_grow(old, new, kept):
-    assert grew_from(old, new) == kept
-
-
-def test_accuracy_columns():
+def test_columns_of_the_tables_that_run_a_model():
     pytest.importorskip("onnxruntime")
-    table = stagemap.example("precisions").accuracy("onnx", "qdq")
-    assert sorted(columns({"accuracy": table})) == pinned(accuracy=True)
+    ws = stagemap.example("precisions")
+    tables = {name: getattr(ws, name)("onnx", "qdq") for name in ("accuracy", "sensitivity")}
+    found = columns(tables | {"fp16_risks": ws.fp16_risks("onnx")})
+    assert sorted(found) == sorted(line for line in PINNED if line.startswith(RUN))
+
+
+def test_the_manual_shows_every_name():
+    pages = (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+    shown = set(
+        re.findall(r"--?[a-z][\w-]*|\w+", "".join(page.read_text(encoding="utf-8") for page in pages))
+    )
+
+    def names(line):
+        if flag := re.search(r" (--?[a-z][\w-]*)", line):
+            return [] if flag[1] == "--output" else [flag[1]]  # it is shown as -o
+        return [re.search(r"\.(\w+)", line)[1], *re.findall(r"(\w+)=", line)]
+
+    assert [(line, name) for line in PINNED for name in names(line) if name not in shown] == []

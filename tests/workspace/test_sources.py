@@ -2,9 +2,7 @@
 
 import json
 import os
-import shutil
 
-import onnx
 import pytest
 from engine_texts import (
     ENGINE,
@@ -199,38 +197,3 @@ def test_a_parsers_error_leads_to_the_source_line(cited):
         f"{row.node!r} (Conv) of model.onnx, in module {row.module}. It comes from {row.location}: "
         in str(caught.value)
     )
-
-
-@pytest.mark.parametrize("write_to", ["save", "to_html"])
-def test_no_input_is_overwritten_by_any_name_or_at_any_time(tmp_path, write_to):
-    onnx.save(
-        onnx.load(ONNX), tmp_path / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0
-    )
-    fill(
-        tmp_path, {"layers.json": ENGINE, "old.json": profile_rows(), "run.log": trtexec_log(profile_table())}
-    )
-    shutil.copy(PT2, tmp_path / "removed.pt2")
-    os.link(tmp_path / "m.onnx", tmp_path / "hard")
-    (tmp_path / "soft").symlink_to("layers.json")
-    with pytest.warns(StagemapWarning):
-        ws = Workspace(
-            [tmp_path / n for n in ("removed.pt2", "m.onnx", "layers.json", "old.json", "run.log")]
-        )
-    ws.remove("pytorch")
-    ws.set_profile("tensorrt", None)
-    for each in (ws, Workspace(ws), Workspace([ws["onnx"]])):
-        for path in tmp_path.iterdir():
-            before = path.read_bytes()
-            with pytest.raises(StagemapError, match="not overwritten"):
-                getattr(each, write_to)(path)
-            assert path.read_bytes() == before
-
-
-def test_only_a_bundle_replaces_the_bundle_that_it_came_from(tmp_path):
-    Workspace([ENGINE]).save(path := tmp_path / "run.stagemap")
-    for ws in (stagemap.open(path), Workspace(path)):
-        with pytest.raises(StagemapError, match="not overwritten"):
-            ws.to_html(path)
-        ws.notes += "x"
-        ws.save(path)
-    assert stagemap.open(path).notes == "x"

@@ -204,17 +204,6 @@ def test_a_copy_is_whole_and_on_its_own(clone):
     view.close()
 
 
-@pytest.mark.parametrize("kind", [Workspace, StageView])
-@pytest.mark.parametrize("write", ["save", "to_html"])
-def test_a_source_file_is_never_overwritten(tmp_path, kind, write):
-    pair = engine(tmp_path, fused_blocks())
-    for path in pair:
-        before = path.read_bytes()
-        with pytest.raises(StagemapError, match="not overwritten"):
-            getattr(kind([pair]), write)(path)
-        assert path.read_bytes() == before
-
-
 def test_a_table_of_times_annotates_despite_rows_that_are_no_node(tmp_path):
     times = pd.DataFrame({"name": [fused_blocks()[0]["Name"], None], "time_ms": [1.0, 2.0]})
     with pytest.warns(StagemapWarning, match="Only 1 of 2"):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from stagemap.errors import StagemapError
 
@@ -17,35 +14,32 @@ _DRAFTS = f".stagemap-{'[0-9a-f]' * 16}.tmp"
 _STALE_SECONDS = 600  # far longer than writing a draft takes
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` once the block has ended without an error.
-
-    It is filled in memory, so that a process that is killed meanwhile leaves nothing on disk.
-    """
-    content = io.BytesIO()
+def replace_whole(path: str | os.PathLike[str], content: bytes) -> None:
     target = Path(os.path.expanduser(path))
     try:
-        yield content
         if target.exists() and not target.is_file():  # renaming over /dev/stdout would destroy it
-            target.write_bytes(content.getbuffer())
+            target.write_bytes(content)
         else:
             _replace(Path(os.path.realpath(target)), content)  # a link keeps pointing at the new content
     except OSError as error:
-        raise StagemapError(
-            f"Cannot write {os.fspath(path)}: {error.strerror or error}. "
-            "Give the name of a file in a folder that exists, is writable and has room."
-        ) from error
+        raise cannot_write(path, error) from error
 
 
-def _replace(target: Path, content: io.BytesIO) -> None:
+def cannot_write(path: str | os.PathLike[str], error: OSError) -> StagemapError:
+    return StagemapError(
+        f"Cannot write {os.fspath(path)}: {error.strerror or error}. "
+        "Give the name of a file in a folder that exists, is writable and has room."
+    )
+
+
+def _replace(target: Path, content: bytes) -> None:
     _remove_stale_drafts(target.parent)
     draft = target.with_name(f".stagemap-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(content.getbuffer())
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

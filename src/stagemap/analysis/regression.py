@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagemap.analysis import attribution, builds, compare, findings, noise, totals
+from stagemap.analysis import attribution, builds, compare, findings, gate, noise, totals
 from stagemap.analysis.builds import Build
 from stagemap.ir import stacks
 from stagemap.ir.graph import UNATTRIBUTED, Node
@@ -38,6 +38,7 @@ class Regression:
             self._builds = _apart(lineage, old, new), _apart(lineage, new, old)
         self._sides = list(zip(self._builds, (old.source, new.source), strict=True))
         self.totals = totals.totals(*self._builds, stat)
+        self.median_totals = totals.totals(*self._builds, "median")
         self.doubts = totals.doubts(*self._builds, stat)
         if abs((drift := noise.drift_between(*self._builds)) - 1) > _NOTABLE_DRIFT:
             self.doubts.append(
@@ -45,14 +46,8 @@ class Regression:
                 "a setting of the runtime, and not to one part of the model."
             )
 
-    def exceeds(self, percent: float) -> bool:
-        """Whether the new build is slower by more than this and than the noise. Latency decides, if known."""
-        change = self.totals.best
-        return (
-            change is not None
-            and change.verdict == "slower"
-            and change.delta_ms > change.a_ms * percent / 100
-        )
+    def judged(self, limit: float) -> gate.Judgement:
+        return gate.judge(*self._builds, limit)
 
     def changes(self, by: str, depth: int | None = None) -> list[compare.Change]:
         attribution.check_grouping(by, depth)
@@ -65,13 +60,6 @@ class Regression:
     def table(self, by: str, depth: int | None = None) -> pd.DataFrame:
         """`changes`, with the columns of `Workspace.compare`."""
         return compare.as_table(self.changes(by, depth), *self._builds, by)
-
-    def hidden_percent(self, percent: float) -> float | None:
-        """The slowdown that the noise could hide, if that is more than `percent`."""
-        change = self.totals.best
-        if change is None or change.verdict != "same" or change.noise_ms <= change.a_ms * percent / 100:
-            return None
-        return 100 * change.noise_ms / change.a_ms if change.a_ms else None
 
     def code(self) -> dict[str, str]:
         """The text of each line in `changes("location")`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
+from stagemap.analysis import outputs
 from stagemap.analysis.link_tables import mapped_share
 from stagemap.ir.measurement import measurement
 
@@ -21,6 +22,8 @@ _COLUMNS = {
     "file": "text",
     "latency_ms": "float",
     "device": "text",
+    "latency_mean_ms": "float",
+    "output_error": "float",
 }
 
 
@@ -30,5 +33,7 @@ def summary(lineage: Lineage) -> pd.DataFrame:
         graph, run = lineage.graphs[name], measurement(lineage.graphs[name])
         time = graph.profile.total_ms if graph.profile else None
         about = name, graph.format, lineage.parents[name], len(graph.nodes), mapped_share(lineage, name)
-        rows.append((*about, time, graph.file.name, run.latency_ms, run.device))
+        rows.append(
+            (*about, time, graph.file.name, run.typical_ms, run.device, run.latency_ms, outputs.error(graph))
+        )
     return table(_COLUMNS, rows)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution, builds, noise
+from stagemap.analysis import attribution, builds, noise, outputs
 from stagemap.analysis.builds import Build
 from stagemap.errors import StagemapError, warn
 from stagemap.formats import registry
@@ -152,6 +152,8 @@ def warn_of_doubts(lineage: Lineage, stages: Iterable[str], stat: Stat) -> None:
         rows = [*profile.rows, *profile.unmatched] if profile else []
         if stat == "median" and rows and all(row.median_ms is None for row in rows):
             warn(f"The profile of stage {stage!r} has no medians, so its means stand in for them.")
+        if wrong := outputs.wrong(lineage, stage):
+            warn(f"{wrong} So its times are not those of the model.")
         launches = sum(row.measures == "launch" for row in rows)
         if launches > len(rows) / 2:
             warn(

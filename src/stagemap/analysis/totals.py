@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stagemap.analysis import noise
+from stagemap.analysis import conditions, noise
 from stagemap.analysis.builds import Build
 from stagemap.ir.measurement import Measurement, measurement
 from stagemap.ir.profile import Stat
@@ -29,25 +29,22 @@ class Totals(NamedTuple):
 
 
 def totals(a: Build, b: Build, stat: Stat = "mean") -> Totals:
-    layers = noise.difference(_layers(a), _layers(b), stat) if a.is_timed and b.is_timed else None
+    """`stat` is that of the layers. Latencies are medians, so that one stall decides nothing."""
+    summed = noise.difference(layers(a), layers(b), stat) if a.is_timed and b.is_timed else None
     run_a, run_b = _run(a), _run(b)
     # A latency that includes the profiler's overhead is no match for one that does not.
     if run_a.latency is None or run_b.latency is None or run_a.latency_profiled != run_b.latency_profiled:
-        return Totals(layers, None)
+        return Totals(summed, None)
     sums = (noise.Sum.of([(latency, 1.0)]) for latency in (run_a.latency, run_b.latency))
-    return Totals(layers, noise.difference(next(sums), next(sums), stat))
+    return Totals(summed, noise.difference(next(sums), next(sums), "median"))
 
 
 def doubts(a: Build, b: Build, stat: Stat = "mean") -> list[str]:
     """What a reader of the per-layer comparison should know, in sentences."""
     run_a, run_b = _run(a), _run(b)
     name_a, name_b = a.stages[0], b.stages[0]
-    found = []
-    if run_a.tool == run_b.tool:  # two tools may have two names for one device
-        for what, x, y in (("devices", run_a.device, run_b.device), ("inputs", run_a.shapes, run_b.shapes)):
-            if x and y and x != y:
-                both = f"{x[:200]} and {y[:200]}"
-                found.append(f"{name_a!r} and {name_b!r} were timed on different {what}: {both}.")
+    # Two tools may have two names for one device.
+    found = conditions.unlike(a, b) if run_a.tool == run_b.tool else []
     layers, latency = totals(a, b, stat)
     if layers and latency and not run_a.latency_profiled and {layers.verdict, latency.verdict} != {"same"}:
         by_layers, by_latency = layers.b_ms * latency.a_ms, latency.b_ms * layers.a_ms
@@ -63,7 +60,7 @@ def _in_words(change: noise.Difference) -> str:
     return f"from {change.a_ms:.4g} to {change.b_ms:.4g} ms ({change.percent or 0:+.0f}%)"
 
 
-def _layers(build: Build) -> noise.Sum:
+def layers(build: Build) -> noise.Sum:
     return noise.Sum.of((row, 1.0) for row in (*build.timings.values(), *build.unmatched))
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
+from stagemap._helpers.output import Output, PathLike
 from stagemap.bundle import schema
 from stagemap.bundle.codecs import Malformed
 from stagemap.errors import StagemapError
@@ -18,20 +20,23 @@ from stagemap.formats import limits
 from stagemap.formats.reading import Upload
 
 MANIFEST = "stagemap.json"
+_MEMBER = re.compile(r"stagemap\.json|(stages|links)/(\d+\.json)?")
 _NAME_OFFSET = 30  # of the first member's name in a zip file
 # All that zipfile, zlib and json raise on bytes that are not what they claim to be.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
-PathLike = str | os.PathLike[str]
 Packed = PathLike | bytes | Upload
 
 
-def write(file: BinaryIO, members: Iterable[tuple[str, Any]]) -> None:
-    """Write named JSON values. Equal content gives equal bytes: no member carries a date."""
+def to_json(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"))
+
+
+def write(file: BinaryIO, members: Iterable[tuple[str, str]]) -> None:
+    """Write named JSON texts. Equal content gives equal bytes: no member carries a date."""
     size = parsed = 0
     with zipfile.ZipFile(file, "w") as archive:
-        for name, content in members:
-            text = json.dumps(content, allow_nan=False, separators=(",", ":"))
+        for name, text in members:
             size, parsed = size + len(text), parsed + limits.parsed_size(text)
             if size > limits.MAX_UNPACKED_BYTES or parsed > limits.MAX_PARSED_BYTES:
                 raise StagemapError(
@@ -56,6 +61,19 @@ def is_bundle(source: Packed) -> bool:
             return head[_NAME_OFFSET:] == MANIFEST.encode() or MANIFEST in zipfile.ZipFile(file).namelist()
     except _DAMAGE:
         return False
+
+
+def _is_only_a_bundle(file: BinaryIO) -> bool:
+    """Not a zip that someone has put a bundle's members and other files into."""
+    head = file.read(_NAME_OFFSET + len(MANIFEST))
+    try:
+        names = zipfile.ZipFile(file).namelist()
+    except _DAMAGE:
+        return head.startswith(b"PK") and head[_NAME_OFFSET:] == MANIFEST.encode()
+    return MANIFEST in names and all(map(_MEMBER.fullmatch, names))
+
+
+BUNDLE = Output("bundle", _is_only_a_bundle)
 
 
 def name_of(source: Packed) -> str:

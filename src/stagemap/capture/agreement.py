@@ -7,10 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Rounding moves a float32 model's outputs by about 0.001%, and float16 kernels by about 0.2%.
-TOLERANCE = 0.01
-# A model that itself computes in 16 bits is several percent away from its exact result.
-TOLERANCE_16_BITS = 0.1
+from stagemap.analysis.outputs import TOLERANCE
 
 
 class Expected(NamedTuple):
@@ -19,17 +16,17 @@ class Expected(NamedTuple):
     tolerance: float = TOLERANCE
 
 
-def disagreement(expected: Expected, outputs: list[NDArray[Any]]) -> str | None:
-    """What differs, as a sentence, or None if the outputs agree."""
+def checked(expected: Expected, outputs: list[NDArray[Any]]) -> tuple[float, str | None]:
+    """The largest error of any output and, if that is beyond the tolerance, a sentence on what differs."""
     wanted = list(expected.outputs.values())
     # An exporter may put the new values of buffers or inputs before or after the model's own outputs.
     starts = range(len(outputs) - len(wanted) + 1)
     if not starts:
-        return f"It has {len(outputs)} outputs, and {expected.whose} are {len(wanted)}."
+        return np.inf, f"It has {len(outputs)} outputs, and {expected.whose} are {len(wanted)}."
     errors = min(([*map(_error, wanted, outputs[start:])] for start in starts), key=sum)
     wrong = {name: e for name, e in zip(expected.outputs, errors, strict=True) if e > expected.tolerance}
     if not wrong:
-        return None
+        return max(errors, default=0.0), None
     worst = max(wrong, key=lambda name: wrong[name])
     how = (
         "in its shape or in values that are not finite"
@@ -37,7 +34,7 @@ def disagreement(expected: Expected, outputs: list[NDArray[Any]]) -> str | None:
         else f"by {wrong[worst]:.1%}"
     )
     others = f", the most of {len(wrong)} outputs that differ" if len(wrong) > 1 else ""
-    return f"Its output {worst!r} differs from {expected.whose} {how}{others}."
+    return wrong[worst], f"Its output {worst!r} differs from {expected.whose} {how}{others}."
 
 
 def _error(wanted: NDArray[Any], got: NDArray[Any]) -> float:

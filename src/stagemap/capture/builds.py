@@ -17,17 +17,21 @@ from stagemap.errors import StagemapError, suggestion
 
 class Runtime(NamedTuple):
     reads: str  # the stage that it runs: "pytorch" or "onnx"
-    package: str | None = None  # which it needs; also the name of stagemap's extra
+    package: str | None = None  # which it needs
+    how: str = ""  # to get it
     program: str | None = None  # which it needs on the PATH
 
 
 # Each has a runner of its name beside this file.
 RUNTIMES = {
-    "eager": Runtime("pytorch", package="torch"),
-    "inductor": Runtime("pytorch", package="torch"),
-    "onnxruntime": Runtime("onnx", package="onnxruntime"),
-    "openvino": Runtime("onnx", package="openvino"),
-    "tensorrt": Runtime("onnx", program="trtexec"),
+    "eager": Runtime("pytorch", "torch", "pip install torch"),
+    "inductor": Runtime("pytorch", "torch", "pip install torch"),
+    # Its packages write to one folder, so that installing a second one breaks the first.
+    "onnxruntime": Runtime(
+        "onnx", "onnxruntime", "pip install onnxruntime, or in its place onnxruntime-gpu for CUDA."
+    ),
+    "openvino": Runtime("onnx", "openvino", "pip install openvino"),
+    "tensorrt": Runtime("onnx", None, "Install TensorRT, and add its bin folder to the PATH.", "trtexec"),
 }
 
 _FOLDER_NAME = re.compile(r"\w([\w +=,@-]|\.(?=\w)){0,79}")
@@ -59,10 +63,9 @@ class Build:
 def chosen(runtimes: object, source: str) -> list[Build]:
     """The builds for a model whose own stage is `source`: "pytorch" or "onnx"."""
     if runtimes is None:
-        usable = [name for name, runtime in RUNTIMES.items() if source in ("pytorch", runtime.reads)]
-        if found := [Build(name, name) for name in usable if not _missing(name)]:
+        if found := [Build(name, name) for name in _usable(source) if not _missing(name)]:
             return found
-        raise StagemapError(f"No runtime is installed. {' '.join(_missing(name) or '' for name in usable)}")
+        raise StagemapError("\n".join(["No runtime is installed.", *left_out(source)]))
     builds = [_build(name, settings) for name, settings in _named(runtimes)]
     if not builds:
         raise StagemapError(f"runtimes is empty. Leave it out, or choose from {', '.join(RUNTIMES)}.")
@@ -81,6 +84,15 @@ def chosen(runtimes: object, source: str) -> list[Build]:
     return builds
 
 
+def left_out(source: str) -> list[str]:
+    """How to get each runtime that could run such a model, and is not installed."""
+    return [remedy for name in _usable(source) if (remedy := _missing(name))]
+
+
+def _usable(source: str) -> list[str]:
+    return [name for name, runtime in RUNTIMES.items() if source in ("pytorch", runtime.reads)]
+
+
 def missing_exporter() -> str | None:
     if _is_installed("onnxscript"):
         return None
@@ -95,11 +107,11 @@ def checked_count(name: str, value: object) -> int:
 
 def _missing(name: str) -> str | None:
     """What to install, if the runtime is not there."""
-    _, package, program = RUNTIMES[name]
+    _, package, how, program = RUNTIMES[name]
     if package and not _is_installed(package):
-        return f"{name} needs the package {package}, the extra stagemap[{package}]: pip install {package}"
+        return f"{name} needs the package {package}: {how}"
     if program and not shutil.which(program):
-        return f"{name} needs {program} on the PATH. Install TensorRT, and add its bin folder to the PATH."
+        return f"{name} needs {program} on the PATH. {how}"
     return None
 
 

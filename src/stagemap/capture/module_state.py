@@ -1,55 +1,209 @@
-"""Borrowing the user's model: whatever running or tracing it changes is put back."""
+"""Borrowing the user's model: whatever running or tracing it changes is put back.
+
+A forward may write to anything that it can reach, and tracing leaves fake tensors there. So all of that is
+noted beforehand. Only what has changed is written to afterwards.
+"""
 
 from __future__ import annotations
 
-import copy
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+import argparse
+import functools
+import operator
+import sys
+import sysconfig
+import types
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+
+import numpy as np
+
+Undo = Callable[[], None]
+
+_PLAIN = (types.NoneType, bool, int, float, complex, str, bytes)
+_ABSENT = object()
 
 
 @contextmanager
-def borrowed(model: Any) -> Iterator[None]:
-    """Inside, the model is in eval mode without gradients. Afterwards it and the random state are as before.
-
-    A forward may set attributes, add to lists and write to buffers. It is not expected to write to its
-    parameters, which are too large to copy.
-    """
+def borrowed(model: Any, inputs: Any) -> Iterator[None]:
+    """Inside, the model is in eval mode without gradients. Afterwards it and its inputs are as before."""
     import torch
 
-    attributes = [vars(module) for module in model.modules()]
-    held = [value for values in attributes for value in values.values()]
-    containers = [*attributes, *(value for value in held if type(value) in (dict, OrderedDict, list, set))]
-    contents = [copy.copy(container) for container in containers]
-    tensors = [*model.buffers(), *(value for value in held if type(value) is torch.Tensor)]
-    tensors = [tensor for tensor in tensors if not tensor.is_inference()]  # those cannot be written to here
     # Weights that were made in inference mode can be traced only there.
-    with torch.inference_mode(any(weight.is_inference() for weight in model.parameters())), torch.no_grad():
-        values = [(tensor._version, tensor.clone()) for tensor in tensors]
-        try:
-            with random_state_kept():
-                model.eval()
-                yield
-        finally:
-            for container, content in zip(containers, contents, strict=True):
-                _restore(container, content)
-            for tensor, (version, value) in zip(tensors, values, strict=True):
-                if tensor._version != version:
-                    tensor.resize_as_(value).copy_(value)
+    in_inference_mode = any(weight.is_inference() for weight in model.parameters())
+    with state_kept(model, inputs), torch.inference_mode(in_inference_mode), torch.no_grad():
+        model.eval()
+        yield
 
 
-def _restore(container: Any, content: Any) -> None:
-    if isinstance(container, list):
-        container[:] = content
-        return
-    for added in [key for key in container if key not in content]:
-        container.discard(added) if isinstance(container, set) else container.pop(added)
-    container.update(content)
-
-
-def random_state_kept() -> Any:
+@contextmanager
+def state_kept(*roots: Any) -> Iterator[None]:
+    """Afterwards these objects, all that they hold, and torch's random state are as before."""
     import torch
 
     # Naming a GPU that is not in use would start it.
-    return torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with ExitStack() as undoing, torch.random.fork_rng(gpus):
+        for undo in _noted(roots):
+            undoing.callback(undo)
+        yield
+
+
+def _noted(roots: Iterable[Any]) -> Iterator[Undo]:
+    import torch
+
+    seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
+    storages: set[tuple[Any, int]] = set()
+    waiting = list(roots)
+    while waiting:
+        item = waiting.pop()
+        if type(item) in weakref.ProxyTypes or isinstance(item, _PLAIN) or id(item) in seen:
+            continue
+        seen[id(item)] = item
+        if isinstance(item, torch.Tensor):
+            yield from _tensor(item, storages)
+        elif isinstance(item, torch.Generator):
+            yield functools.partial(item.set_state, item.get_state())
+        elif type(item) is np.ndarray and item.flags.writeable:
+            yield functools.partial(_restore_array, item, item.copy())
+        elif isinstance(item, dict):
+            yield functools.partial(_restore_dict, item, dict(_kind(item).items(item)))
+            waiting += dict.values(item)
+        elif isinstance(item, list | deque | set | bytearray):
+            yield functools.partial(_restore_items, item, list(item))
+            waiting += item
+        elif isinstance(item, tuple | frozenset):
+            waiting += item
+        elif isinstance(item, types.MethodType):
+            waiting += item.__self__, item.__func__
+        elif isinstance(item, functools.partial):
+            waiting += item.func, item.args, item.keywords
+        elif isinstance(item, types.CellType):
+            waiting.append(content := _attribute(item, "cell_contents"))
+            yield functools.partial(_restore_attribute, item, "cell_contents", content)
+        elif isinstance(item, types.FunctionType) and _is_the_users(item.__module__):
+            # A hook that collects activations keeps them in a variable around it.
+            waiting += (*(item.__closure__ or ()), item.__defaults__)
+            used = (item.__globals__.get(name) for name in item.__code__.co_names)
+            waiting += (value for value in used if isinstance(value, dict | list | deque | set))
+        elif isinstance(item, type) and _is_the_users(item.__module__):
+            waiting += (*item.__bases__, *(v for k, v in vars(item).items() if not k.startswith("__")))
+        if _holds_state(item):
+            waiting += getattr(item, "__dict__", None), type(item)
+            for name in _slots(type(item)):
+                waiting.append(value := _attribute(item, name))
+                yield functools.partial(_restore_attribute, item, name, value)
+
+
+def _holds_state(item: Any) -> bool:
+    """Not loggers, queues and files, which other threads use too, nor what a trainer keeps for training."""
+    import torch
+
+    if isinstance(item, types.SimpleNamespace | argparse.Namespace):
+        return True
+    training = torch.optim.Optimizer, torch.utils.data.Dataset, torch.utils.data.DataLoader
+    package = str(type(item).__module__).partition(".")[0]
+    return package not in sys.stdlib_module_names and not isinstance(
+        item, (type, types.ModuleType, *training)
+    )
+
+
+@functools.cache
+def _is_the_users(module: str) -> bool:
+    """Whether the code is not installed. A library's own caches are its business."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_installed = file.startswith(sysconfig.get_path("stdlib")) or "-packages" in file
+    return not is_installed and str(module).partition(".")[0] not in ("torch", *sys.stdlib_module_names)
+
+
+def _slots(kind: type) -> list[str]:
+    members = (vars(base) for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for each in members for name, v in each.items() if isinstance(v, types.MemberDescriptorType)]
+
+
+def _tensor(tensor: Any, storages: set[tuple[Any, int]]) -> Iterator[Undo]:
+    """Its memory is copied to the host. That adds nothing to the peak: each runtime loads a copy too."""
+    import torch
+
+    if tensor.layout != torch.strided or tensor.is_meta or hasattr(tensor, "__tensor_flatten__"):
+        return  # the last kind keeps its values in plain tensors among its attributes
+    with suppress(RuntimeError):  # it has no memory of its own
+        storage, data = tensor.untyped_storage(), tensor.data
+        if (place := (tensor.device, storage.data_ptr())) not in storages:
+            storages.add(place)
+            yield functools.partial(_restore_memory, storage, _bytes(storage).to("cpu", copy=True))
+        yield functools.partial(_restore_view, tensor, data, tensor.requires_grad)
+
+
+def _bytes(storage: Any) -> Any:
+    import torch
+
+    whole_words = storage.nbytes() % 8 == 0  # they compare several times faster
+    return torch.empty(0, dtype=torch.int64 if whole_words else torch.uint8, device=storage.device).set_(
+        storage
+    )
+
+
+def _restore_memory(storage: Any, saved: Any) -> None:
+    if storage.nbytes() != saved.untyped_storage().nbytes():
+        storage.resize_(saved.untyped_storage().nbytes())
+    if not _bytes(storage).cpu().equal(saved):
+        _bytes(storage).copy_(saved)
+
+
+def _restore_view(tensor: Any, data: Any, requires_grad: bool) -> None:
+    """After `weight.data = ...`, or a change of shape in place."""
+
+    def view(each: Any) -> tuple[Any, ...]:
+        return each.data_ptr(), each.dtype, each.shape, each.stride()
+
+    if view(tensor) != view(data):
+        tensor.data = data
+    if tensor.requires_grad != requires_grad:
+        tensor.requires_grad_(requires_grad)
+
+
+def _restore_array(array: Any, saved: Any) -> None:
+    if array.shape == saved.shape and array.tobytes() != saved.tobytes():
+        array[...] = saved
+
+
+def _kind(mapping: dict[Any, Any]) -> Any:
+    """The class whose methods to call: those of a subclass may do anything, or refuse a change."""
+    return OrderedDict if isinstance(mapping, OrderedDict) else dict
+
+
+def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
+    kind = _kind(mapping)
+    for added in [key for key in dict.keys(mapping) if key not in saved]:
+        kind.__delitem__(mapping, added)
+    is_reordered = _differ(list(kind.keys(mapping)), list(saved))
+    for key, value in saved.items():
+        if is_reordered and dict.__contains__(mapping, key):
+            kind.__delitem__(mapping, key)
+        if dict.get(mapping, key, _ABSENT) is not value:
+            kind.__setitem__(mapping, key, value)
+
+
+def _restore_items(container: Any, saved: list[Any]) -> None:
+    if _differ(list(container), saved):
+        container.clear()
+        container.update(saved) if isinstance(container, set) else container.extend(saved)
+
+
+def _differ(now: list[Any], saved: list[Any]) -> bool:
+    return len(now) != len(saved) or any(map(operator.is_not, now, saved))
+
+
+def _attribute(item: Any, name: str) -> Any:
+    try:
+        return object.__getattribute__(item, name)
+    except (AttributeError, ValueError):  # an empty slot or cell
+        return _ABSENT
+
+
+def _restore_attribute(item: Any, name: str, saved: Any) -> None:
+    if _attribute(item, name) is not saved:
+        object.__delattr__(item, name) if saved is _ABSENT else object.__setattr__(item, name, saved)

@@ -34,7 +34,7 @@ def checked(path: str | os.PathLike[str]) -> Graph:
 def copy(graph: Graph, folder: Path, *, link: bool) -> Path:
     """Put the model and the files of its weights into `folder`. `link` saves the copying, where it can."""
     source = Path(graph.file.path or "")
-    for name in (source.name, *_weight_files(source)):
+    for name in (source.name, *weight_files(source)):
         target, original = Path(os.path.normpath(folder / name)), os.path.realpath(source.parent / name)
         if not target.is_relative_to(folder):
             raise StagemapError(f"{source.name} has weights outside its folder, in {name!r}. Save it again.")
@@ -47,11 +47,15 @@ def copy(graph: Graph, folder: Path, *, link: bool) -> Path:
     return folder / source.name
 
 
-def _weight_files(path: Path) -> set[str]:
+def weight_files(path: Path) -> set[str]:
     import onnx
+    from google.protobuf.message import DecodeError
     from onnx.external_data_helper import _get_all_tensors
 
-    model = onnx.ModelProto.FromString(wire.without_weights(open_file(path).data, path.name))
+    try:
+        model = onnx.ModelProto.FromString(wire.without_weights(open_file(path).data, path.name))
+    except (DecodeError, IndexError, ValueError) as error:
+        raise StagemapError(f"{path.name} is no ONNX model. Pass an .onnx file.") from error
     entries = (entry for tensor in _get_all_tensors(model) for entry in tensor.external_data)
     return {entry.value for entry in entries if entry.key == "location"}
 

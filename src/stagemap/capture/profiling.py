@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +75,7 @@ def profile(
     trust
         Allow a .pt2 file to be unpickled, which executes any code that its author put in.
     progress
-        Say on stderr what is being done.
+        Say on stderr what is being done, and which runtimes are left out and how to get them.
 
     Returns
     -------
@@ -101,19 +103,25 @@ def profile(
         progress=progress,
         keep=folder is not None,
     )
-    temporary = None if folder is not None else _TemporaryFolder()
-    home = temporary.path if temporary else Path(os.path.abspath(os.path.expanduser(folder or ".")))
-    with (
-        folders.filling(home, Session.entries(chosen, source)) as draft,
-        tempfile.TemporaryDirectory(prefix="stagemap-", ignore_cleanup_errors=True) as scratch,
-    ):
-        session = Session(chosen, source, options, draft, Path(scratch))
-        if source == "pytorch":
-            session.take_torch_model(model, inputs, kwargs, dynamic_shapes)
-        else:
-            session.take_onnx_file(model, inputs)
-        session.run_builds()
-    workspace = Workspace(home)
+    if runtimes is None and progress:
+        for remedy in builds.left_out(source):
+            print(f"Left out: {remedy}", file=sys.stderr, flush=True)
+    with _failed_writes_explained(folder):
+        temporary = None if folder is not None else _TemporaryFolder()
+        home = folders.Folder(
+            temporary.path if temporary else Path(os.path.abspath(os.path.expanduser(folder or ".")))
+        )
+        with (
+            home.claimed(Session.entries(chosen, source)),
+            tempfile.TemporaryDirectory(prefix="stagemap-", ignore_cleanup_errors=True) as scratch,
+        ):
+            session = Session(chosen, source, options, home.draft, Path(scratch))
+            if source == "pytorch":
+                session.take_torch_model(model, inputs, kwargs, dynamic_shapes)
+            else:
+                session.take_onnx_file(model, inputs)
+            home.replace_with_draft(session.run_builds())
+            workspace = Workspace(home.path)
     for stage in workspace:
         handle = stage._graph.handle
         if isinstance(handle, Handle):
@@ -121,6 +129,19 @@ def profile(
             # Weights are read from the files on demand, so these stay while any stage does.
             weakref.finalize(handle, lambda _: None, temporary)
     return workspace
+
+
+@contextmanager
+def _failed_writes_explained(folder: str | os.PathLike[str] | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        places = f"{os.fspath(folder)} and in " if folder is not None else ""
+        raise StagemapError(
+            f"Cannot write {error.filename2 or error.filename or 'the capture'}: {error.strerror or error}. "
+            f"It needs to write a copy of the model for each runtime, in {places}the temporary folder, "
+            "which TMPDIR sets. Make room there, or give a writable folder on another disk."
+        ) from error
 
 
 class _TemporaryFolder:

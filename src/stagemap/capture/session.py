@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import statistics
@@ -131,7 +132,7 @@ class Session:
 
     # The builds
 
-    def run_builds(self) -> None:
+    def run_builds(self) -> Manifest:
         if "onnx" not in self._models and any(build.reads == "onnx" for build in self._builds):
             self._export_onnx()
         for build in self._builds:
@@ -145,7 +146,7 @@ class Session:
             raise StagemapError(
                 "\n".join(["No runtime could profile the model.", *manifest.failures.values()])
             )
-        captured.write(manifest, self._folder)
+        return manifest
 
     def _run_build(self, build: Build) -> None:
         (self._folder / build.name).mkdir()
@@ -174,10 +175,10 @@ class Session:
             version=result.version.rpartition(" ")[2],
             device=result.device or processor(job.threads),
             flags=flags,
-            warnings=[*result.warnings, *self._checked_outputs(build, result)],
+            warnings=result.warnings,
             seconds=child.seconds_by_step(job),
         )
-        self._add(entry)
+        self._check_outputs(self._add(entry), result)
 
     def _own_model(self, build: Build) -> Path:
         """The ONNX file that this build runs in place of the model's own. It is a stage too."""
@@ -196,17 +197,19 @@ class Session:
         self._add_model(Entry(build.parent, [self._relative(path)], "onnx"))
         return path
 
-    def _checked_outputs(self, build: Build, result: Result) -> list[str]:
+    def _check_outputs(self, entry: Entry, result: Result) -> None:
         if self._expected is None:
             if self._output_names:
-                self._expect(result, f"{build.name}'s")
-            return []
-        if not result.measured.outputs:
-            return [f"{build.name} gave no outputs, so they were not checked against {self._expected.whose}."]
-        if found := agreement.disagreement(self._expected, result.measured.outputs):
-            hint = "A lower precision explains a few percent. More suggests a wrong build."
-            return [f"{build.name} does not agree with the model. {found} {hint}"]
-        return []
+                self._expect(result, f"{entry.name}'s")
+        elif not result.measured.outputs:
+            whose = self._expected.whose
+            entry.warnings.append(f"{entry.name} gave no outputs, so they were not checked against {whose}.")
+        else:
+            error, found = agreement.checked(self._expected, result.measured.outputs)
+            entry.output_error = error if math.isfinite(error) else "inf"
+            if found:
+                hint = "A lower precision explains a few percent. More suggests a wrong build."
+                entry.warnings.append(f"{entry.name} does not agree with the model. {found} {hint}")
 
     def _expect(self, result: Result, whose: str) -> None:
         if len(result.measured.outputs) == len(self._output_names):
@@ -236,6 +239,5 @@ class Session:
         return path.relative_to(self._folder).as_posix()
 
 
-def _shapes_text(shapes: Mapping[str, tuple[int, ...]], most: int = 4) -> str:
-    texts = [f"{name}: {'x'.join(map(str, shape)) or 'scalar'}" for name, shape in shapes.items()]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    return ", ".join(f"{name}: {'x'.join(map(str, shape)) or 'scalar'}" for name, shape in shapes.items())

@@ -19,7 +19,7 @@ from stagemap.errors import StagemapError
 
 SETTINGS = ("flags",)  # trtexec's own, as a list or as one line
 
-_LAYERS, _PROFILE, _LOG = "layers.json", "profile.json", "trtexec.log"
+_LAYERS, _PROFILE, LOG_FILE = "layers.json", "profile.json", "trtexec.log"
 _VERSION = re.compile(r"\[TensorRT v(\d{4,6})\]")
 _GONE_IN_11 = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best", "--calib")
 
@@ -50,16 +50,17 @@ def capture(job: Job) -> Result:
     flags = [flag for flag in defaults if _name(flag) not in map(_name, given)] + given
 
     job.step("building and running the engine")
-    with open(job.folder / _LOG, "wb") as stream:
+    with open(job.folder / LOG_FILE, "wb") as stream:
         command = ["trtexec", *(f"{flag}={path}" for flag, path in files.items()), *flags]
         status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=stream, stderr=stream).returncode
-    log = (job.folder / _LOG).read_text(encoding="utf-8", errors="replace")
+    log = (job.folder / LOG_FILE).read_text(encoding="utf-8", errors="replace")
     if status or not all(files[flag].exists() for flag in ("--exportLayerInfo", "--exportProfile")):
         print(log)
         lines = re.findall(r"\[E\] (.*)", log)[:3] or log.strip().splitlines()[-2:]
-        raise StagemapError(
-            f"trtexec {how_it_ended(status) if status else 'wrote no profile'}. {' '.join(lines)}"
-        )
+        cause = " ".join(lines)
+        for value in (flag.partition("=")[2] for flag in given):  # the cause goes into pages and bundles
+            cause = cause.replace(value, "...") if len(value) > 3 else cause
+        raise StagemapError(f"trtexec {how_it_ended(status) if status else 'wrote no profile'}. {cause}")
 
     latencies = [run["latencyMs"] for run in _read(files["--exportTimes"])]
     latencies = latencies or [*map(float, re.findall(r"\] Latency: .*?mean = ([\d.]+) ms", log)[:1])]

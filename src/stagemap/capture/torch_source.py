@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stagemap import formats
+from stagemap.analysis.outputs import TOLERANCE_16_BITS
 from stagemap.capture import agreement, arrays, programs, source_text, structures
 from stagemap.capture.child import cause_of
 from stagemap.capture.export import Call, export
-from stagemap.capture.module_state import borrowed, random_state_kept
+from stagemap.capture.module_state import borrowed, state_kept
 from stagemap.errors import StagemapError, warn
 
 FILE = "model.pt2"
@@ -37,7 +38,7 @@ def prepare(
         model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
         _check_module(model, call)
         step("running the model")
-        with borrowed(model):
+        with borrowed(model, call):
             expected = _expected(model, call)
         step("exporting")
         program = export(model, call, dynamic_shapes)
@@ -49,9 +50,8 @@ def prepare(
         program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
         program = programs.flattened(program, _program_call(program, call))
         step("running the model")
-        with torch.no_grad(), random_state_kept():
-            # On another copy of the buffers, so that the runners start from the same state.
-            module = programs.flattened(program, program.example_inputs).module()
+        with torch.no_grad(), state_kept(program.state_dict, program.constants):
+            module = program.module()
             expected = _expected(module, program.example_inputs)
     step("saving")
     try:
@@ -64,7 +64,7 @@ def prepare(
     tensors = {name: value for name, value in named if torch.is_tensor(value)}
     everything = [*program.state_dict.values(), *tensors.values()]
     if expected and any(value.dtype in (torch.bfloat16, torch.float16) for value in everything):
-        expected = expected._replace(tolerance=agreement.TOLERANCE_16_BITS)
+        expected = expected._replace(tolerance=TOLERANCE_16_BITS)
     return TorchSource(
         program,
         expected,
@@ -133,6 +133,8 @@ def _load(path: str | os.PathLike[str]) -> Any:
 
     try:
         return torch.export.load(os.path.expanduser(path))
+    except MemoryError:
+        raise
     except Exception as error:
         raise StagemapError(
             f"torch {torch.__version__} cannot load {Path(path).name}. {cause_of(error)}\n"

@@ -28,8 +28,8 @@ A TensorRT engine's files come from:
   trtexec --onnx=model.onnx --profilingVerbosity=detailed --separateProfileRun \\
           --exportLayerInfo=layers.json --exportProfile=profile.json
 
-exit status: 0 done, 1 diff found a difference or compare a slowdown, 2 bad input,
-3 a bug in stagemap
+exit status: 0 done, 1 diff found a difference or compare a slowdown, 2 bad input
+or compare cannot judge, 3 a bug in stagemap
 Run "stagemap COMMAND --help" for a command's options."""
 
 
@@ -86,7 +86,8 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
         "--fail-above",
         type=percentage,
         metavar="PERCENT",
-        help="exit with 1 if b is slower than a by more than this, such as 5%%, and by more than the noise",
+        help="a limit on the slowdown, such as 5%%: exit with 0 if every build is shown to be within it, "
+        "with 1 if one is shown to be beyond it, and else with 2",
     )
 
     diff = command("diff", "align two models, and exit with 1 if they differ", "old.onnx new.onnx")

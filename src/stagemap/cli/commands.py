@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from stagemap import StagemapError, bundle
+from stagemap import StagemapError
 from stagemap.cli import markdown
 from stagemap.cli.compare import compare
 from stagemap.cli.formats import Record, cell, print_rows, show, with_total
@@ -25,7 +25,6 @@ _MARKS = {"same": "", "removed": "<", "inserted": ">", "unknown": "?"}  # as sdi
 def view(options: Namespace) -> None:
     inputs = Inputs.of(options)
     if options.output is not None:
-        inputs.protect(options.output)
         inputs.workspace.to_html(options.output, source_lines=options.source_lines)
         return
     import tempfile
@@ -42,8 +41,6 @@ def view(options: Namespace) -> None:
 
 def save(options: Namespace) -> None:
     inputs = Inputs.of(options)
-    if not bundle.is_bundle(options.output):
-        inputs.protect(options.output)
     if options.notes is not None:
         inputs.workspace.notes = options.notes
     inputs.workspace.save(options.output, source_lines=options.source_lines)

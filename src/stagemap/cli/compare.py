@@ -3,48 +3,52 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 from stagemap import StagemapError
+from stagemap.analysis.gate import Judgement
 from stagemap.analysis.regression import Regression, Version
 from stagemap.analysis.timings import warn_of_doubts
-from stagemap.cli import report
-from stagemap.cli.formats import Record, print_table, show, with_total
+from stagemap.cli import pairs, report
+from stagemap.cli.formats import print_table, records, show, with_total
 from stagemap.cli.inputs import Inputs
 from stagemap.cli.terminal import printable, tell
 from stagemap.errors import warn
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STATUS = {"within": 0, "beyond": 1, "unknown": 2}
+
 
 def compare(options: Namespace) -> int:
-    inputs = Inputs.of(options)
+    inputs, limit = Inputs.of(options), options.fail_above
     if options.all:
         return _compare_all(inputs, options)
-    namesakes = inputs.counterparts() if options.a is None and options.b is None else []
-    pairs = [(a, b) for a, b in namesakes if a and b]
-    alone = [a or b or "" for a, b in namesakes if not (a and b)] if pairs else []
-    pairs = pairs or [inputs.pair(options.a, options.b, builds=True)]
-    regressions = [_regression(inputs, pair, options) for pair in pairs]
-    limit = options.fail_above
-    for each in regressions:
-        if limit is not None and each.totals.best is None:
-            raise StagemapError(
-                f"--fail-above needs the times of both {each.old.stage!r} and {each.new.stage!r}. "
-                "Give each its profile, or its latency."
-            )
+    chosen = pairs.chosen(inputs, options.a, options.b, is_gate=limit is not None)
+    regressions = [_regression(inputs, pair, options) for pair in chosen.builds]
+    gate = None
+    if limit is not None:
+        missed = [Judgement("unknown", reason) for reason in chosen.missed]
+        gate = report.Gate(limit, [*(each.judged(limit) for each in regressions), *missed])
     if options.format == "markdown":
-        warn_of_doubts(inputs.workspace._lineage, [stage for pair in pairs for stage in pair], options.stat)
+        stages = [stage for pair in chosen.builds for stage in pair]
+        warn_of_doubts(inputs.workspace._lineage, stages, options.stat)
         groupings = ("module", "location") if options.by == "region" else (options.by,)
-        print(report.markdown_report(regressions, alone, limit, groupings, options.depth))
+        print(report.markdown_report(regressions, chosen, gate, groupings, options.depth))
+    elif options.format == "table":
+        for i, each in enumerate(regressions):
+            print(end="\n" * bool(i))
+            _print_pair(each, _table(inputs, each, options))
     else:
-        _print_regions(inputs, regressions[-1], options)
-    if alone and limit is not None:
-        warn(f"Only one of the two times {', '.join(map(repr, alone))}, so --fail-above does not judge that.")
-    for each in regressions:
-        if limit is not None and (hidden := each.hidden_percent(limit)):
-            warn(f"The times of {each.new.stage!r} {report.too_noisy(hidden)}")
-    failed = [each for each in regressions if limit is not None and each.exceeds(limit)]
-    for each in failed:
-        tell(f"{each.new.stage!r} is {report.slowdown(each)} than {each.old.stage!r}, above {limit:g}%.")
-    return 1 if failed else 0
+        show(_joined(regressions, [_table(inputs, each, options) for each in regressions]), options.format)
+    if gate is None:
+        for reason in chosen.missed:
+            warn(reason)
+        return 0
+    for verdict, reason, *_ in gate.judgements:
+        tell(f"{report.OUTCOMES[verdict].lower()}: {reason}")
+    return _STATUS[gate.verdict]
 
 
 def _regression(inputs: Inputs, pair: tuple[str, str], options: Namespace) -> Regression:
@@ -53,31 +57,37 @@ def _regression(inputs: Inputs, pair: tuple[str, str], options: Namespace) -> Re
     return Regression(inputs.workspace._lineage, old, new, options.stat)
 
 
-def _print_regions(inputs: Inputs, regression: Regression, options: Namespace) -> None:
+def _table(inputs: Inputs, regression: Regression, options: Namespace) -> pd.DataFrame:
     a, b, on = regression.old.stage, regression.new.stage, inputs.optional_stage(options.on)
     if options.by == "region" or regression.old.source == regression.new.source:
-        table = inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
-    else:  # a module or a line that only the second version has gets a row of its own
-        table = regression.table(options.by, options.depth)
-        warn_of_doubts(inputs.workspace._lineage, (a, b), options.stat)
-        for doubt in regression.doubts:
-            warn(doubt)
+        return inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
+    # A module or a line that only the second version has gets a row of its own.
+    table = regression.table(options.by, options.depth)
+    warn_of_doubts(inputs.workspace._lineage, (a, b), options.stat)
+    for doubt in regression.doubts:
+        warn(doubt)
+    return table
+
+
+def _print_pair(regression: Regression, table: pd.DataFrame) -> None:
+    print(printable(f"a: {regression.old.stage}   b: {regression.new.stage}"))
     columns = [column for column in table.columns if column not in ("nodes_a", "nodes_b")]
+    print_table(records(with_total(table, ["time_ms_a", "time_ms_b", "delta_ms"], "table")), columns)
+    if latency := regression.totals.latency:
+        print(
+            f"\nlatency: {latency.a_ms:.4f} to {latency.b_ms:.4f} ms ({latency.percent or 0:+.1f}%, "
+            f"noise {latency.noise_ms:.4f} ms): {latency.verdict}"
+        )
 
-    def print_builds(rows: list[Record]) -> None:
-        print(printable(f"a: {a}   b: {b}"))
-        print_table(rows, columns)
-        if latency := regression.totals.latency:
-            print(
-                f"\nlatency: {latency.a_ms:.4f} to {latency.b_ms:.4f} ms ({latency.percent or 0:+.1f}%, "
-                f"noise {latency.noise_ms:.4f} ms): {latency.verdict}"
-            )
 
-    show(
-        with_total(table, ["time_ms_a", "time_ms_b", "delta_ms"], options.format),
-        options.format,
-        print_builds,
-    )
+def _joined(regressions: list[Regression], tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """One table for a program. Where there are several pairs, each row names its own."""
+    import pandas as pd
+
+    if len(tables) < 2:
+        return tables[0] if tables else pd.DataFrame()
+    both = zip(regressions, tables, strict=True)
+    return pd.concat([table.assign(stage_a=each.old.stage, stage_b=each.new.stage) for each, table in both])
 
 
 def _compare_all(inputs: Inputs, options: Namespace) -> int:

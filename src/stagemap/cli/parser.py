@@ -52,7 +52,7 @@ class Parser(argparse.ArgumentParser):
             "--no-source-lines",
             dest="source_lines",
             action="store_false",
-            help="leave out stack traces, which hold your paths and lines of your code",
+            help="leave out stack traces, which hold lines of your code",
         )
 
 

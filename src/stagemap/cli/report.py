@@ -3,39 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from stagemap.analysis.findings import Finding
+from stagemap.analysis.gate import Judgement, Verdict
 from stagemap.analysis.noise import Difference
 from stagemap.analysis.regression import Regression
 from stagemap.cli import markdown
+from stagemap.cli.pairs import Pairs
 from stagemap.ir.graph import UNATTRIBUTED
 
 _ROWS = 8  # in each direction
 _FINDINGS = 5
 _NAME_CHARACTERS = 100
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
+_MOST_REASONS = 20
 _WORTH_A_ROW = 0.002  # of the total
 _TITLES = {"module": "Modules", "location": "Lines"}
+OUTCOMES = {"within": "Passed", "beyond": "Failed", "unknown": "Not judged"}
+
+
+class Gate(NamedTuple):
+    limit: float  # in percent
+    judgements: list[Judgement]  # one for each pair of builds, and then one for each build without a pair
+
+    @property
+    def verdict(self) -> Verdict:
+        found = {each.verdict for each in self.judgements} or {"unknown"}
+        return "beyond" if "beyond" in found else "unknown" if "unknown" in found else "within"
 
 
 def markdown_report(
     regressions: Sequence[Regression],
-    alone: Sequence[str],
-    limit: float | None,
+    pairs: Pairs,
+    gate: Gate | None,
     groupings: Sequence[str],
     depth: int | None,
 ) -> str:
-    """`alone` are the builds that only one side has, and `limit` is --fail-above in percent."""
-    blocks = [f"### {_headline(regressions, limit)}", _totals(regressions)]
-    if alone:
-        blocks.append(f"Timed on one side only, and not judged: {', '.join(map(_name, alone))}.")
-    for each in regressions:
-        if limit is not None and (hidden := each.hidden_percent(limit)):
-            blocks.append(f"The times of {_name(each.new.stage)} {too_noisy(hidden)}")
+    blocks = [f"### {_outcome(regressions, gate) if gate else _headline(regressions)}"]
+    reasons = [each.reason for each in gate.judgements if each.verdict == "unknown"] if gate else pairs.missed
+    blocks += (markdown.block(reason[:1000]) for reason in reasons[:_MOST_REASONS])
+    if regressions:
+        blocks.append(_totals(regressions, gate))
+    if pairs.added:
+        blocks.append(f"New, with nothing to compare with: {', '.join(map(_name, pairs.added))}.")
     for each in regressions:
         if len(regressions) > 1:
             blocks.append(f"#### {_pair(each)}")
-        blocks += map(markdown.block, each.doubts)
+        blocks += (markdown.block(doubt) for doubt in each.doubts if not any(doubt in r for r in reasons))
         for by in groupings:
             blocks += _moved(each, by, None if by == "location" else depth)
         new, gone = each.new_and_gone()
@@ -45,51 +60,53 @@ def markdown_report(
     return "\n\n".join(blocks)
 
 
-def slowdown(regression: Regression) -> str:
-    change = regression.totals.best
-    assert change is not None
-    amount = f"{change.delta_ms:.4g} ms" if change.percent is None else f"{change.percent:.1f}%"
-    return f"{amount} slower by {'latency' if regression.totals.latency else 'the sum of its layers'}"
+def _outcome(regressions: Sequence[Regression], gate: Gate) -> str:
+    title = OUTCOMES[gate.verdict]
+    if gate.verdict != "beyond":
+        shown = "is" if gate.verdict == "within" else "could not be shown to be"
+        return f"{title}: {'every' if gate.verdict == 'within' else 'a'} build {shown} within {gate.limit:g}%"
+    failed = (both for both in zip(gate.judgements, regressions, strict=False) if both[0].verdict == "beyond")
+    found, worst = max(failed, key=lambda both: both[0].percent or 0)
+    slower = _slower(worst, found.percent or 0)
+    return f"{title}: {slower}, above the limit of {gate.limit:g}%"
 
 
-def too_noisy(hidden: float) -> str:
-    return f"are so noisy that a slowdown of {hidden:.0f}% would pass. Measure on a quieter machine."
-
-
-def _headline(regressions: Sequence[Regression], limit: float | None) -> str:
-    slower = [each for each in regressions if each.exceeds(limit or 0)]
+def _headline(regressions: Sequence[Regression]) -> str:
+    changes = [(each.totals.best, each) for each in regressions if each.totals.best]
+    slower = [(change.percent or 0, each) for change, each in changes if change.verdict == "slower"]
     if slower:
-        worst = max(slower, key=lambda each: each.totals.best.percent or 0 if each.totals.best else 0)
-        found = f"{_name(worst.new.stage)} is {slowdown(worst)}"
-        return found if limit is None else f"Failed: {found}, above the limit of {limit:g}%"
-    if all(each.totals.best is None for each in regressions):
-        return "No times to compare"
-    return (
-        "No slowdown beyond the noise"
-        if limit is None
-        else f"Passed: no slowdown beyond {limit:g}% and the noise"
-    )
+        percent, worst = max(slower, key=lambda both: both[0])
+        return _slower(worst, percent)
+    return "No slowdown beyond the noise" if changes else "No times to compare"
 
 
-def _totals(regressions: Sequence[Regression]) -> str:
-    rows = [
-        [_pair(each), title, *_figures(change)]
-        for each in regressions
-        for title, change in (("latency", each.totals.latency), ("sum of layers", each.totals.layers))
-        if change
-    ]
+def _slower(regression: Regression, percent: float) -> str:
+    by = "latency" if regression.totals.latency else "the sum of its layers"
+    return f"{_name(regression.new.stage)} is {percent:.1f}% slower by {by}"
+
+
+def _totals(regressions: Sequence[Regression], gate: Gate | None) -> str:
+    """With a gate the totals are medians, and the one that decides has the gate's interval and verdict."""
+    rows = []
+    for i, each in enumerate(regressions):
+        totals = each.median_totals if gate else each.totals
+        for title, change in (("latency", totals.latency), ("sum of layers", totals.layers)):
+            if change:
+                figures = _figures(change)
+                if gate:
+                    figures[3:] = _judged(gate.judgements[i]) if change is totals.best else ["", ""]
+                rows.append([_pair(each), title, *figures])
     if not rows:
         return "Give each of the two builds its profile."
-    header = [
-        "Builds",
-        f"Total ({regressions[0].stat})",
-        "Before, ms",
-        "After, ms",
-        "Change",
-        "Noise, ms",
-        "Verdict",
-    ]
+    doubt = "May be" if gate else "Noise, ms"
+    header = ["Builds", "Total", "Before, ms", "After, ms", "Change", doubt, "Verdict"]
     return markdown.table(header, rows, [False, False, True, True, True, True, False])
+
+
+def _judged(found: Judgement) -> list[str]:
+    interval = "{:+.1f}% to {:+.1f}%".format(*found.interval) if found.interval else ""
+    verdict = OUTCOMES[found.verdict].lower()
+    return [interval, verdict if found.verdict == "within" else f"**{verdict}**"]
 
 
 def _moved(regression: Regression, by: str, depth: int | None) -> Iterator[str]:

@@ -36,18 +36,15 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(options: Namespace) -> None:
+    from stagemap.bundle import BUNDLE
     from stagemap.cli.formats import print_rows, show
     from stagemap.cli.inputs import Inputs
-    from stagemap.workspace.output import check_target
 
     inputs = Inputs.of(options)
     workspace, (a, b) = inputs.workspace, _stages(inputs, options)
     samples = options.inputs and [file for path in options.inputs for file in _files(path)]
     if options.output is not None:  # refused now, not after minutes of work
-        check_target(workspace._document, options.output, is_bundle=True)
-        for file in filter(os.path.exists, samples or ()):
-            if os.path.exists(options.output) and os.path.samefile(file, options.output):
-                raise StagemapError(f"-o would overwrite the input {file}. Give another name.")
+        BUNDLE.check(options.output)
     if not samples:
         tell("the inputs are random, and real ones may rank the operations differently. Give --inputs.")
     table = workspace.sensitivity(a, b, inputs=samples)

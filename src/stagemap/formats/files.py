@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import io
 import mmap
@@ -85,7 +86,9 @@ def open_file(source: str | os.PathLike[str]) -> Content:
             return Content(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), file)
     except FileNotFoundError:
         raise StagemapError(f"{path} does not exist.{_neighbour(path) or ' Check the path.'}") from None
-    except (OSError, ValueError) as error:
+    except (MemoryError, OSError, ValueError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            raise limits.out_of_memory(path.name) from None
         reason = getattr(error, "strerror", None) or error
         raise StagemapError(
             f"{str(path)[:200]} cannot be opened ({reason}). Check the path and its permissions."

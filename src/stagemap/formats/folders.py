@@ -35,7 +35,6 @@ def read_folder(folder: Path) -> list[Entry]:
         with guard(str(folder)), held_warnings() as messages:
             for reading, files in tool.read_files([path for path in paths if path not in used]):
                 reading.warnings, messages[:] = list(messages), []
-                reading.paths = tuple(map(os.path.abspath, files))
                 readings.append(reading)
                 used.update(files)
     readings += _readings([p for p in paths if p not in used and p.suffix.lower() not in _OTHER_SUFFIXES])

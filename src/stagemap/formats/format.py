@@ -42,6 +42,8 @@ class Format:
     join_facts: tuple[str, ...] = ()  # keys of `Profile.facts` that only `match` needs, dropped after it
     # What to do when this tool's profile does not fit a graph.
     profile_remedy: str = "Pass a profile right after its own graph, from the same build."
+    # Regular expressions for the tool's settings. A page or a bundle keeps of a flag only what one matches.
+    known_flags: tuple[str, ...] = ()
     how_to_profile: str = ""  # a sentence on how this tool is made to write a profile
 
     def read_bytes(self, content: Content) -> Reading | None:

@@ -91,6 +91,13 @@ def check_nodes(count: int, name: str) -> None:
         )
 
 
+def out_of_memory(name: str) -> StagemapError:
+    return StagemapError(
+        f"There is not enough memory to read {name}. Free some, or use a machine with more; "
+        "or export a part of the model, or fewer runs."
+    )
+
+
 def check_rows(count: int, name: str) -> None:
     if count > MAX_ROWS:
         raise StagemapError(f"{name} has more rows than the limit of {MAX_ROWS:,}. Profile fewer runs.")

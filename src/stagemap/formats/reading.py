@@ -30,7 +30,6 @@ class Reading:
     # The timings in a log that also lists a graph. They may be meant for another file's copy of that graph.
     logged: Profile | None = None
     is_log: bool = False  # the same build may have written its graph to a file too
-    paths: tuple[str, ...] = ()  # of all its files, where there are several
     warnings: list[str] = field(default_factory=list)  # held back until it is known that the source is used
 
 

@@ -43,10 +43,7 @@ def guard(name: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         traceback.clear_frames(error.__traceback__)  # or the error would keep all that was read alive
-        raise StagemapError(
-            f"There is not enough memory to read {name}. Free some, or use a machine with more; "
-            "or export a part of the model, or fewer runs."
-        ) from error
+        raise limits.out_of_memory(name) from error
     except Exception as error:
         raise StagemapError(
             f"{name} is damaged, cut off, or in a form that stagemap does not know "

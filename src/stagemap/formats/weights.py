@@ -53,12 +53,11 @@ class Handle:
     live: Any = None  # the user's own ExportedProgram
     weights: dict[str, Stored] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # weights, or files of them, that cannot be read
-    files: list[File] = field(default_factory=list)  # that hold weights beside the model's own
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.live is not None:  # torch pickles an ExportedProgram, but cannot unpickle it
             return type(None), ()
-        return Handle, (self.model, None, self.weights, self.missing, self.files)
+        return Handle, (self.model, None, self.weights, self.missing)
 
     def __deepcopy__(self, memo: Any) -> Handle:
         return self

@@ -6,11 +6,17 @@ or in the graph's where a stage has a latency or a build log but no per-layer ti
 
 from __future__ import annotations
 
+import math
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stagemap.ir.graph import Graph
-from stagemap.ir.profile import Stat, Timing
+from stagemap.ir.profile import Timing
+
+# Facts of the stages of a capture.
+OUTPUT_ERROR = "output_error"  # how far the build's outputs are from the model's, as a share
+FAILED_BUILDS = "failed_builds"  # the names of those that were asked for, and have no stage
 
 
 class Measurement(NamedTuple):
@@ -21,9 +27,12 @@ class Measurement(NamedTuple):
     device: str | None = None
     flags: tuple[str, ...] = ()  # the settings of the build, as the tool spells them: "--fp16"
     shapes: str | None = None  # of the inputs in the timed runs: "ids: 1x128, mask: 1x128"
+    # Where a profile lists no inputs: the first node that read one, and its size, as in `shapes`.
+    first_read: str | None = None
     latency_ms: float | None = None  # the mean time of one inference, end to end
     latency_median_ms: float | None = None
     latency_spread_ms: float | None = None  # as `Timing.spread_ms`
+    latency_trimmed_ms: float | None = None  # the mean without the slowest tenth of the runs
     latency_runs: int | None = None
     latency_profiled: bool = False  # the layer profiler was on, so the latency includes its overhead
 
@@ -33,8 +42,10 @@ class Measurement(NamedTuple):
             return None
         return Timing("latency", self.latency_ms, self.latency_median_ms, self.latency_spread_ms)
 
-    def latency_by(self, stat: Stat) -> float | None:
-        return self.latency.ms(stat) if self.latency else None
+    @property
+    def typical_ms(self) -> float | None:
+        """The latency to show: the median, which no stall moves, or the mean where a file has only that."""
+        return self.latency.ms("median") if self.latency else None
 
 
 def measurement(graph: Graph) -> Measurement:
@@ -51,9 +62,11 @@ def measurement(graph: Graph) -> Measurement:
         device=_text(facts, "device"),
         flags=tuple(map(str, flags)) if isinstance(flags, list) else (),
         shapes=_text(facts, "shapes"),
+        first_read=_text(facts, "first_read"),
         latency_ms=_time(timed, "latency_ms"),
         latency_median_ms=_time(timed, "latency_median_ms"),
         latency_spread_ms=_time(timed, "latency_spread_ms"),
+        latency_trimmed_ms=_time(timed, "latency_trimmed_ms"),
         latency_runs=runs if type(runs) is int and runs > 0 else None,
         latency_profiled=timed.get("latency_profiled") is True,
     )
@@ -62,10 +75,12 @@ def measurement(graph: Graph) -> Measurement:
 def latency_facts(times_ms: Sequence[float], *, profiled: bool = False) -> dict[str, Any]:
     """The facts that record these end-to-end times, one for each run after the warm-up."""
     timing = Timing.of_runs("latency", times_ms)
+    kept = sorted(times_ms)[: -math.ceil(len(times_ms) / 10)]
     facts = {
         "latency_ms": timing.time_ms,
         "latency_median_ms": timing.median_ms,
         "latency_spread_ms": timing.spread_ms,
+        "latency_trimmed_ms": statistics.fmean(kept) if kept else None,
         "latency_runs": len(times_ms),
         "latency_profiled": profiled or None,
     }

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Frame, Graph, Node
+from stagemap.ir.paths import SourceNames
 
 
 class Origin(NamedTuple):
@@ -14,12 +16,26 @@ class Origin(NamedTuple):
     stack: tuple[Frame, ...]
 
 
-def own_origins(graph: Graph) -> list[Origin]:
+def own_origins(graph: Graph, names: SourceNames) -> list[Origin]:
     """Each node's origin. Where an optimiser dropped a node's scope, its weights or neighbours tell it."""
     modules = [_own_module(graph, node) for node in graph.nodes]
     if None in modules and any(modules):
         _fill_from_neighbours(graph, modules)
-    return [Origin(m, node.module_class, node.stack) for m, node in zip(modules, graph.nodes, strict=True)]
+    short = {key: names.stack(stack) for key, stack in _stacks(graph).items()}
+    return [
+        Origin(module, node.module_class, short[id(node.stack)])
+        for module, node in zip(modules, graph.nodes, strict=True)
+    ]
+
+
+def source_names(graphs: Iterable[Graph]) -> SourceNames:
+    """The names under which these graphs' source files are shown."""
+    return SourceNames((frame.file for stack in _stacks(g).values() for frame in stack) for g in graphs)
+
+
+def _stacks(graph: Graph) -> dict[int, tuple[Frame, ...]]:
+    """By identity, which is quicker than hashing them: thousands of nodes share a few."""
+    return {id(node.stack): node.stack for node in graph.nodes}
 
 
 def _own_module(graph: Graph, node: Node) -> str | None:

@@ -31,6 +31,14 @@ def is_framework(frame: Frame) -> bool:
     return any(paths.search(frame.file.replace("\\", "/")) for paths in _FRAMEWORKS)
 
 
+def from_package(path: str) -> str | None:
+    """The path of an installed or a framework's file, without the folders above its package."""
+    if installed := _PACKAGES.match(path):
+        return path[installed.start(1) :]
+    starts = [found.start(2) for paths in _FRAMEWORKS[1:] for found in paths.finditer(path)]
+    return path[max(starts) :] if starts else None
+
+
 @lru_cache(maxsize=8192)
 def best_frame(stack: tuple[Frame, ...]) -> Frame | None:
     """The innermost frame outside the framework: the model's own line, not `nn/modules/conv.py`."""

@@ -6,16 +6,18 @@ import json
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
+from stagemap.analysis import outputs
 from stagemap.formats import registry
 from stagemap.formats.dialects import dialect_of
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Frame, Graph, Tensor
-from stagemap.ir.measurement import measurement
+from stagemap.ir.measurement import OUTPUT_ERROR, measurement
 from stagemap.ir.origins import Origin
 from stagemap.ir.roles import Dependence, dependences
 from stagemap.view.titles import titles
 from stagemap.workspace.lineage import Lineage
 from stagemap.workspace.parents import COMPILED
+from stagemap.workspace.sharing import known_flags, shared_facts
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -126,10 +128,10 @@ def _title(lineage: Lineage, name: str) -> str:
 
 def _drawn_dependences(graph: Graph) -> list[int]:
     """Constants and shape arithmetic get no box, unless they take time or leave the model."""
-    found, times, outputs = list(dependences(graph)), graph.times, set(graph.outputs)
+    found, times, results = list(dependences(graph)), graph.times, set(graph.outputs)
     slight_ms = _SLIGHT_SHARE * graph.profile.total_ms if graph.profile and graph.level < COMPILED else 0.0
     for i, node in enumerate(graph.nodes):
-        if times.get(i, 0.0) > slight_ms or not outputs.isdisjoint(node.outputs):
+        if times.get(i, 0.0) > slight_ms or not results.isdisjoint(node.outputs):
             found[i] = Dependence.DATA
         elif times.get(i) == 0 and not (node.inputs or node.outputs or node.does):
             found[i] = Dependence.CONSTANT  # all that a list of names tells of one is that it took no time
@@ -140,19 +142,21 @@ def _latency(graph: Graph) -> dict[str, Any] | None:
     run = measurement(graph)
     if run.latency_ms is None:
         return None
-    return {"ms": run.latency_ms, "spreadMs": run.latency_spread_ms, "profiled": run.latency_profiled}
+    return {"ms": run.typical_ms, "spreadMs": run.latency_spread_ms, "profiled": run.latency_profiled}
 
 
 def _facts(graph: Graph) -> dict[str, str]:
     run = measurement(graph)
-    facts = {key: value for key, value in graph.facts.items() if isinstance(value, str | int | float)}
+    facts = {k: v for k, v in shared_facts(graph.facts).items() if isinstance(v, str | int | float)}
     measured = {
         "profile": graph.profile and graph.profile.file.name,
         "device": run.device,
-        "flags": " ".join(run.flags),
+        "flags": " ".join(known_flags(run.flags)),
         "shapes": run.shapes,
     }
     plain = {key: value for key, value in facts.items() if not key.startswith("latency_")}
+    if (error := outputs.error(graph)) is not None:
+        plain[OUTPUT_ERROR] = f"{100 * error:.2g}%"
     return _texts(plain | {key: value for key, value in measured.items() if value})
 
 

@@ -66,5 +66,5 @@ def _whole_functions(lineage: Lineage) -> Iterator[Frame]:
         for function in functions if isinstance(functions, list) else ():
             match function:
                 case {"file": str(file), "line": int(first), "text": str(text)}:
-                    lines = text.rstrip().split("\n")
-                    yield from (Frame(file, first + i, "", line.rstrip()) for i, line in enumerate(lines))
+                    lines, name = text.rstrip().split("\n"), lineage.source_names.get(file, file)
+                    yield from (Frame(name, first + i, "", line.rstrip()) for i, line in enumerate(lines))

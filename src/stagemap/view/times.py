@@ -135,7 +135,7 @@ def comparison_data(lineage: Lineage, a: str, b: str) -> Json:
         "b": lineage.names.index(b),
         "rows": rows,
         "layers": _total(layers, [graph.profile and graph.profile.total_ms for graph in graphs]),
-        "latency": _total(latency, [measurement(graph).latency_ms for graph in graphs]),
+        "latency": _total(latency, [measurement(graph).typical_ms for graph in graphs]),
         "doubts": totals.doubts(*pair),
     }
 

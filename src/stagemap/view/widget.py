@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import anywidget
 import traitlets
 
+from stagemap._helpers.output import PathLike
 from stagemap.analysis import link_tables
 from stagemap.errors import StagemapError, suggestion
 from stagemap.view import page
@@ -23,7 +24,7 @@ from stagemap.workspace.document import Document
 from stagemap.workspace.lineage import Lineage, find_node
 from stagemap.workspace.sources import Source
 from stagemap.workspace.stage import Stage
-from stagemap.workspace.workspace import PathLike, Workspace
+from stagemap.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,7 +172,7 @@ class StageView(anywidget.AnyWidget):
 
         Args:
             path: Where to write. By convention it ends in `.stagemap`.
-            source_lines: False leaves out the model's paths and code.
+            source_lines: False leaves out the model's code.
 
         Example:
             >>> view.save("run.stagemap")
@@ -184,7 +185,7 @@ class StageView(anywidget.AnyWidget):
 
         Args:
             path: Where to write.
-            source_lines: False leaves out the model's paths and code.
+            source_lines: False leaves out the model's code.
 
         Example:
             >>> view.to_html("report.html", source_lines=False)

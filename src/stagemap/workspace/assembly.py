@@ -15,9 +15,8 @@ from stagemap.formats import Reading, folders, placing
 from stagemap.formats.entries import Entry
 from stagemap.formats.reading import FailedBuildError
 from stagemap.ir import stacks
-from stagemap.workspace.document import Annotation, Document, InputFile
+from stagemap.workspace.document import Annotation, Document
 from stagemap.workspace.lineage import Lineage
-from stagemap.workspace.output import files_of
 from stagemap.workspace.sources import name_taken, plain, stage_in, unused_name
 
 
@@ -33,12 +32,12 @@ class Assembly:
 
     def __init__(self, document: Document | None = None) -> None:
         self.names: dict[Entry, str] = {}  # of the stages, once `finish` has run
+        self.own_names: dict[Entry, str] = {}  # those that stages have in their own bundle or folder
         self._parents: dict[Entry, Entry] = {}  # those that the user chose
         self._entries: list[Entry] = []
         self._parts: list[_Part] = []
         self._preferred: dict[Entry, str] = {}  # a name that gives way if it is taken
         self._prefixes: dict[str, str | None] = {}  # each folder, and the name that the user gave it
-        self._files: set[InputFile] = set()
         self._failure: FailedBuildError | None = None
         self.existing: dict[str, Entry] = {}
         if document:
@@ -62,12 +61,9 @@ class Assembly:
             entries[0].name = name
             for entry in entries:
                 entry.is_listed = is_listed
-            if stage := stage_in(source):
-                self._files.update(stage._files)
-                if stage._name and not name:
-                    self._preferred[entries[0]] = stage._name
+            if (stage := stage_in(source)) and stage._name and not name:
+                self._preferred[entries[0]] = stage._name
         self._entries += entries
-        self._files.update(file for entry in entries for file in files_of(entry.reading))
         return entries
 
     def set_parent(self, stage: Entry, parent: Entry) -> None:
@@ -94,7 +90,6 @@ class Assembly:
             notes="\n\n".join(notes),
             annotations=self._annotations(),
             view=first.view if is_as_named else {},
-            files=frozenset(self._files),
         )
 
     def stage_of(self, entry: Entry) -> str:
@@ -107,10 +102,9 @@ class Assembly:
         graphs = document.lineage.graphs
         entries = {name: Entry(Reading(graphs[name]), is_loaded=True, is_listed=False) for name in graphs}
         for name, entry in entries.items():
-            self._preferred[entry] = _prefixed(prefix, name, len(entries))
+            self.own_names[entry], self._preferred[entry] = name, _prefixed(prefix, name, len(entries))
         self._parts.append(_Part(document, entries))
         self._entries += entries.values()
-        self._files.update(document.files)
         return entries
 
     def _without_repeated_models(self, stages: list[Entry]) -> list[Entry]:
@@ -132,8 +126,11 @@ class Assembly:
         for folder, prefix in self._prefixes.items():
             group = [stage for stage in stages if stage.folder == folder]
             names = folders.stage_names(group)
+            own: set[str] = set()
             for stage in group:
-                self._preferred[stage] = _prefixed(prefix, names.get(stage, stage.graph.format), len(group))
+                name = names.get(stage, stage.graph.format)
+                own.add(self.own_names.setdefault(stage, unused_name(name, own)))
+                self._preferred[stage] = _prefixed(prefix, name, len(group))
         given = Counter(stage.name for stage in stages if stage.name)
         if repeated := [name for name, count in given.items() if count > 1]:
             raise name_taken(repeated[0])
@@ -235,6 +232,4 @@ def _capture_in(path: str | os.PathLike[str]) -> Document | None:
     if not captured.is_capture(path):
         return None
     graphs, parents, notes = captured.read(path)
-    files = {InputFile(str(given / captured.MANIFEST if given.is_dir() else given))}
-    files.update(file for graph in graphs.values() for file in files_of(Reading(graph)))
-    return Document(Lineage({}, {}).revised(graphs, dict(parents)), notes, files=frozenset(files))
+    return Document(Lineage({}, {}).revised(graphs, dict(parents)), notes)

@@ -32,7 +32,7 @@ class WorkspaceBase:
         return None if stage is None else self._name(stage)
 
     def _stage(self, name: str) -> Stage:
-        return Stage(self._lineage.graphs[name], name, self._lineage.origins(name), self._document.files)
+        return Stage(self._lineage.graphs[name], name, self._lineage.origins(name))
 
     def _replace_graph(self, name: str, graph: Graph) -> None:
         """Put another graph in a stage's place, such as the same one with another profile."""

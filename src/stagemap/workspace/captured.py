@@ -6,7 +6,7 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -14,10 +14,15 @@ from stagemap import formats
 from stagemap.errors import StagemapError, warn
 from stagemap.formats import limits
 from stagemap.ir.graph import Graph
-from stagemap.ir.measurement import latency_facts
+from stagemap.ir.measurement import FAILED_BUILDS, OUTPUT_ERROR, latency_facts
+from stagemap.workspace.sharing import PathRemover
 
 MANIFEST = "capture.json"
 VERSION = 1
+# A finished capture whose files are not all moved into its folder yet. Only a killed process leaves one.
+READY = ".stagemap-capture/ready"
+
+_COPY_IT = "If you trust the folder, copy it with its links followed (cp -rL), and open the copy."
 
 
 class Source(msgspec.Struct):
@@ -39,13 +44,16 @@ class Entry(msgspec.Struct, omit_defaults=True):
     device: str | None = None
     flags: list[str] = []
     warnings: list[str] = []
+    output_error: float | Literal["inf"] | None = None  # as `agreement` measures it; None is unchecked
     seconds: dict[str, float] = {}  # what each step of making it took
 
 
 class Manifest(msgspec.Struct, omit_defaults=True):
     stagemap_capture: int
     stages: list[Entry]
-    written: list[str] = []  # the folder's entries that belong to the capture
+    files: dict[
+        str, str
+    ] = {}  # all that belong to the capture, each with a checksum; stagemap 0.1 lists none
     shapes: str | None = None  # of the inputs
     failures: dict[str, str] = {}  # the cause, for each build that has no stage
     sources: list[Source] = []
@@ -59,12 +67,15 @@ class Captured(NamedTuple):
 
 def is_capture(path: str | os.PathLike[str]) -> bool:
     """Whether this is such a folder, or its manifest."""
+    return is_manifest(_places(path)[0])
+
+
+def is_manifest(file: Path) -> bool:
     try:
-        manifest = _manifest_path(path)
-        if not manifest.is_file():
+        if not file.is_file():
             return False
-        with manifest.open("rb") as stream:
-            return b'"stagemap_capture"' in stream.read(200)
+        with file.open("rb") as stream:  # a formatter may have sorted the keys
+            return b'"stagemap_capture"' in stream.read(1 << 26 if file.name == MANIFEST else 200)
     except (OSError, ValueError):
         return False
 
@@ -74,40 +85,52 @@ def read(path: str | os.PathLike[str]) -> Captured:
 
     That is warned of, and so is all that went wrong in the capture, each time that it is opened.
     """
-    manifest, folder = _load(path), _manifest_path(path).parent
+    file, folder = _places(path)
+    if not file_in(folder, file.relative_to(folder).as_posix()):
+        raise StagemapError(f"{file} is a link that leads out of its folder. {_COPY_IT}")
+    manifest = load(file)
     graphs: dict[str, Graph] = {}
-    notes = list(manifest.failures.values())
+    failed, notes = list(manifest.failures), list(manifest.failures.values())
     for entry in manifest.stages:
         try:
-            graphs[entry.name] = _stage(entry, manifest, folder)
+            graphs[entry.name] = _stage(entry, manifest, [file.parent, folder])
         except StagemapError as error:
             notes.append(f"The stage {entry.name!r} cannot be read, and is left out. {error}")
+            failed += [entry.name] if entry.latencies_ms or entry.files[1:] else []
     if not graphs:
         raise StagemapError(" ".join([f"No stage of the capture in {folder} can be read.", *notes[-1:]]))
+    if failed:  # every stage tells of them, so that a bundle of any of the stages does too
+        graphs = {
+            name: replace(graph, facts=graph.facts | {FAILED_BUILDS: failed})
+            for name, graph in graphs.items()
+        }
     parents = {e.name: e.parent for e in manifest.stages if e.name in graphs and e.parent in graphs}
     for message in (*notes, *(warning for entry in manifest.stages for warning in entry.warnings)):
         warn(message)
-    return Captured(graphs, parents, "\n".join(notes))
-
-
-def entries(folder: Path) -> list[str]:
-    """What a new capture in this folder may replace."""
-    listed = set(_load(folder).written)
-    return [name for name in os.listdir(folder) if name in listed or name == MANIFEST]
+    return Captured(graphs, parents, PathRemover(graphs.values(), {}).from_text("\n".join(notes)))
 
 
 def write(manifest: Manifest, folder: Path) -> None:
-    manifest.written = sorted(os.listdir(folder))
     (folder / MANIFEST).write_text(json.dumps(msgspec.to_builtins(manifest), indent=1), encoding="utf-8")
 
 
-def _manifest_path(path: str | os.PathLike[str]) -> Path:
+def file_in(folder: Path, name: str) -> Path | None:
+    """The file of this name, unless it is missing or lies outside the folder once links are followed."""
+    path = folder / name
+    if stays_inside(name) and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
+        return path if os.path.isfile(path) else None
+    return None
+
+
+def _places(path: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """The manifest that counts, and the folder."""
     given = Path(os.path.expanduser(path))
-    return given / MANIFEST if given.is_dir() else given
+    file = given / MANIFEST if os.path.isdir(given) else given
+    ready = file.name == MANIFEST and file_in(file.parent, f"{READY}/{MANIFEST}")
+    return ready or file, file.parent
 
 
-def _load(path: str | os.PathLike[str]) -> Manifest:
-    file = _manifest_path(path)
+def load(file: Path) -> Manifest:
     try:
         limits.check_size(file.stat().st_size, file.name)
         document = json.loads(file.read_bytes())
@@ -120,15 +143,17 @@ def _load(path: str | os.PathLike[str]) -> Manifest:
         ) from error
 
 
-def _stage(entry: Entry, manifest: Manifest, folder: Path) -> Graph:
-    if len(entry.files) not in (1, 2) or not all(map(_stays_inside, entry.files)):
+def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
+    if len(entry.files) not in (1, 2) or not all(map(stays_inside, entry.files)):
         raise StagemapError(f"{MANIFEST} must give it a graph and at most one profile, inside the folder.")
-    graph = formats.load_graph(*(folder / name for name in entry.files))
+    graph = formats.load_graph(*(_found(name, folders) for name in entry.files))
     facts: dict[str, Any] = {}
     if graph.level == 0 and manifest.sources:
         facts["sources"] = msgspec.to_builtins(manifest.sources)
     if entry.warnings:
         facts["warnings"] = [*graph.facts.get("warnings", ()), *entry.warnings]
+    if entry.output_error is not None:
+        facts[OUTPUT_ERROR] = float(entry.output_error)
     graph = replace(graph, facts=graph.facts | facts)
     if graph.profile is None:
         return graph
@@ -142,7 +167,19 @@ def _stage(entry: Entry, manifest: Manifest, folder: Path) -> Graph:
     return replace(graph, profile=replace(graph.profile, runs=runs, facts=own | run))
 
 
-def _stays_inside(name: str) -> bool:
-    return all(
-        not path.anchor and ".." not in path.parts for path in (PurePosixPath(name), PureWindowsPath(name))
+def _found(name: str, folders: list[Path]) -> Path:
+    for folder in folders:
+        if path := file_in(folder, name):
+            return path
+    if os.path.exists(folders[-1] / name):
+        raise StagemapError(
+            f"{name} is no file, or is behind a link that leads out of its folder. {_COPY_IT}"
+        )
+    raise StagemapError(f"{name} does not exist in {folders[-1]}. Copy the whole folder.")
+
+
+def stays_inside(name: str) -> bool:
+    paths = PurePosixPath(name), PureWindowsPath(name)
+    return "\0" not in name and all(
+        path.parts and not path.anchor and ".." not in path.parts for path in paths
     )

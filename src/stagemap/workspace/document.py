@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from stagemap.formats.registry import format_of
 from stagemap.workspace.lineage import Lineage
 
 Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
-
-
-class InputFile(NamedTuple):
-    path: str
-    is_bundle: bool = False
 
 
 @dataclass
@@ -22,11 +17,9 @@ class Document:
     notes: str = ""
     annotations: dict[str, Annotation] = field(default_factory=dict)  # by column name
     view: dict[str, Any] = field(default_factory=dict)  # the front end's saved state
-    # Every file that was read, also for a stage or a profile that is gone. They are guarded, and never saved.
-    files: frozenset[InputFile] = frozenset()
 
     def without_source_lines(self) -> Document:
-        """A copy with no stack traces or source text, which hold the author's paths and code."""
+        """A copy with no stack traces or source text, which hold the author's code."""
         old = self.lineage
         graphs = {
             name: replace(

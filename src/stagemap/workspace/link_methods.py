@@ -13,16 +13,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Unset(int):
-    """A default position, which can be told from the same number given by the caller."""
-
-
-_FIRST, _LAST = _Unset(0), _Unset(-1)
-
-
 class LinkMethods(WorkspaceBase):
     @collector_paused()
-    def mapping(self, a: StageKey = _FIRST, b: StageKey = _LAST) -> pd.DataFrame:
+    def mapping(self, a: StageKey | None = None, b: StageKey | None = None) -> pd.DataFrame:
         """The links from one stage to another.
 
         Args:
@@ -45,7 +38,8 @@ class LinkMethods(WorkspaceBase):
             >>> links = stagemap.example().mapping("pytorch", "tensorrt")
             >>> links[links.probability < 0.9]
         """
-        names = self._lineage.ends() if a is _FIRST and b is _LAST else self._names(a, b)
+        first, last = self._lineage.ends() if a is None and b is None else (0, -1)
+        names = self._names(first if a is None else a, last if b is None else b)
         return link_tables.mapping(self._lineage, *names)
 
     def trace(self, stage: StageKey, node: str | Iterable[str]) -> pd.DataFrame:

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 from stagemap._helpers.dataframes import table
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import ROOT, Graph
-from stagemap.ir.origins import Origin, own_origins
+from stagemap.ir.origins import Origin, own_origins, source_names
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
-
-    from stagemap.workspace.document import InputFile
 
 _NODES = {
     **dict.fromkeys(("node", "op", "category", "module", "location", "precision"), "text"),
@@ -35,16 +33,11 @@ class Stage:
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        name: str | None = None,
-        origins: Sequence[Origin] | None = None,
-        files: frozenset[InputFile] = frozenset(),
+        self, graph: Graph, name: str | None = None, origins: Sequence[Origin] | None = None
     ) -> None:
         self._graph = graph
         self._name = name
         self._origins = origins
-        self._files = files
 
     @property
     def name(self) -> str:
@@ -68,7 +61,7 @@ class Stage:
         Example:
             >>> ws["onnx"].nodes.query("category == 'conv'")[["node", "location"]]
         """
-        origins = self._origins or own_origins(self._graph)
+        origins = self._origins or own_origins(self._graph, source_names([self._graph]))
         rows = (
             (
                 node.name,

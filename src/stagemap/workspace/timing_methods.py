@@ -17,8 +17,9 @@ class TimingMethods(WorkspaceBase):
 
         Returns:
             `stage`, `format`, `parent`, `nodes`, `mapped` (the share of nodes that are linked or explained),
-            `time_ms` (the sum of its layers' times), `file`, `latency_ms` (one inference, end to end) and
-            `device`. What no file tells is missing. A latency that only a profile gives includes the
+            `time_ms` (the sum of its layers' times), `file`, `latency_ms` (the median inference, end to end),
+            `device`, `latency_mean_ms`, and `output_error` (how far `profile` found the outputs from the
+            model's). What no file tells is missing. A latency that only a profile gives includes the
             profiler's overhead.
 
         Example:

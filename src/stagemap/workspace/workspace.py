@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from stagemap import formats
 from stagemap._helpers.garbage_collection import collector_paused
+from stagemap._helpers.output import PathLike, checked_path
 from stagemap.errors import StagemapError
 from stagemap.workspace.accuracy_methods import AccuracyMethods
 from stagemap.workspace.annotations import checked_values
@@ -18,7 +18,6 @@ from stagemap.workspace.base import StageKey
 from stagemap.workspace.document import Document
 from stagemap.workspace.finding_methods import FindingMethods
 from stagemap.workspace.link_methods import LinkMethods
-from stagemap.workspace.output import checked_path, files_of
 from stagemap.workspace.sources import Given, Source, checked_name, listed, plain, stage_in
 from stagemap.workspace.stage import Stage
 from stagemap.workspace.stage_methods import StageMethods
@@ -26,8 +25,6 @@ from stagemap.workspace.timing_methods import TimingMethods
 
 if TYPE_CHECKING:
     import pandas as pd
-
-PathLike = str | os.PathLike[str]
 
 
 @collector_paused()
@@ -45,8 +42,7 @@ def load(source: Source, *, profile: Source | None = None, name: str | None = No
     loaded = stage_in(source)
     name = checked_name(name) if name is not None else loaded._name if loaded else None
     entries = formats.entries_of(plain(source), plain(profile))
-    files = frozenset(file for entry in entries for file in files_of(entry.reading))
-    return Stage(formats.only_graph(entries), name, files=files.union(loaded._files if loaded else ()))
+    return Stage(formats.only_graph(entries), name)
 
 
 @collector_paused()
@@ -88,13 +84,16 @@ class Workspace(StageMethods, LinkMethods, TimingMethods, FindingMethods, Accura
         self._read(listed(sources), parents or {})
 
     @collector_paused()
-    def _read(self, sources: list[Given], parents: Mapping[Any, StageKey | None]) -> list[list[str]]:
-        """Start from these sources, and return the stages that each of them made."""
+    def _read(
+        self, sources: list[Given], parents: Mapping[Any, StageKey | None]
+    ) -> list[dict[str, str | None]]:
+        """Start from these sources. Return the stages that each made, with any names that they had there."""
         assembly = Assembly()
         entries = [assembly.add(source, name) for source, name in sources]
         self._document, self._listeners = assembly.finish(), []
         self._choose_parents({self._name(child): self._optional(parent) for child, parent in parents.items()})
-        return [[assembly.names[entry] for entry in each if entry in assembly.names] for each in entries]
+        names, own = assembly.names, assembly.own_names
+        return [{names[entry]: own.get(entry) for entry in each if entry in names} for each in entries]
 
     @classmethod
     def _from_document(cls, document: Document) -> Workspace:
@@ -190,8 +189,8 @@ class Workspace(StageMethods, LinkMethods, TimingMethods, FindingMethods, Accura
         """Write a bundle: one small file with the graphs, links, timings and notes, and no weights.
 
         Args:
-            path: Where to. A file that the workspace was read from is refused, unless it is a bundle.
-            source_lines: False leaves out stack traces and source text, which hold paths and code.
+            path: Where to. It replaces an earlier bundle, and no other file.
+            source_lines: False leaves out stack traces and source text.
 
         Example:
             >>> ws.save("run.stagemap")
@@ -205,7 +204,7 @@ class Workspace(StageMethods, LinkMethods, TimingMethods, FindingMethods, Accura
         """Write the view as one page that works offline.
 
         Args:
-            path: Where to. A file that the workspace was read from is refused.
+            path: Where to. It replaces an earlier page, and no other file.
             source_lines: As in `save`.
 
         Example:

@@ -197,9 +197,10 @@ def test_counters_of_another_compilation_join_by_the_order_of_generated_names(fi
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_the_summary_gives_the_latency(convnet, form):
     report = convnet / f"detailed-{form}" / f"benchmark_report.{form}"
-    mean = float(re.search(r'avg latency[;": ]+([\d.]+)', report.read_text())[1])
+    keys = r"latency \(ms\)", "avg latency"
+    median, mean = (float(re.search(rf'{key}[;": ]+([\d.]+)', report.read_text())[1]) for key in keys)
     ws = stagemap.Workspace([report.with_name("runtime.xml"), report])
-    assert ws.summary()[["latency_ms", "device"]].iloc[0].tolist() == [mean, "CPU"]
+    assert ws.summary()[["latency_ms", "latency_mean_ms", "device"]].iloc[0].tolist() == [median, mean, "CPU"]
 
 
 def test_a_requests_own_counters_are_a_profile(cases, convnet):

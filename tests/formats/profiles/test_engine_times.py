@@ -1,6 +1,7 @@
 """An engine's latency, and the rows that do not time their own layer. All but the corpus is synthetic."""
 
 import json
+import statistics
 from contextlib import nullcontext
 
 import pytest
@@ -35,19 +36,20 @@ def engine_of(names, kind="kgen"):
         [ENGINE, profile_rows(), trtexec_log(SUMMARY)],
         [ENGINE, trtexec_log(SUMMARY), profile_rows()],
         [trtexec_log(layer_list(), SUMMARY), profile_rows()],
-        [ENGINE, profile_rows(), {"latencies_ms": [0.2, 0.3], "device": "Some GPU"}],
+        [ENGINE, profile_rows(), {"latencies_ms": [0.2, 0.24, 0.31], "device": "Some GPU"}],
     ],
     ids=["after", "before", "with the layers", "own loop"],
 )
 def test_a_benchmark_gives_the_latency_and_leaves_the_layers_alone(sources, tmp_path):
     Workspace(sources).save(tmp_path / "run.stagemap")
     ws = stagemap.open(tmp_path / "run.stagemap")
-    assert ws.summary()[["latency_ms", "device"]].values.tolist() == [[0.25, "Some GPU"]]
+    found = ws.summary()[["latency_ms", "latency_mean_ms", "device"]].values.tolist()
+    assert found == [[0.24, pytest.approx(0.25), "Some GPU"]]
     assert times(ws[0]) == TIMES
 
 
 def test_a_log_that_loads_an_engine_does_not_know_how_it_was_built():
-    build = trtexec_log(layer_list()).replace("model.onnx", "/private/model.onnx --best")
+    build = trtexec_log(layer_list()).replace("model.onnx", "model.onnx --best")
     run = trtexec_log(SUMMARY).replace("--onnx=model.onnx", "--loadEngine=model.plan")
     graph = Workspace([build, run])[0]._graph
     assert measurement(graph).flags == ("--onnx=model.onnx", "--best")
@@ -57,13 +59,13 @@ def test_a_log_that_loads_an_engine_does_not_know_how_it_was_built():
 
 def test_a_timing_file_gives_the_latency():
     runs = [{"startComputeMs": 0, "computeMs": ms - 0.5, "latencyMs": ms} for ms in (1.0, 2.0, 6.0)]
-    assert Workspace([ENGINE, json.dumps(runs)]).summary().latency_ms[0] == 3
+    assert Workspace([ENGINE, json.dumps(runs)]).summary().latency_ms[0] == 2
 
 
 def test_a_real_timing_file(corpus):
     files = [corpus / f"tensorrt/trex-resnet18/fp32.{kind}.json" for kind in ("layers", "profile", "timing")]
     latencies = [run["latencyMs"] for run in json.loads(files[2].read_text())]
-    assert Workspace(files).summary().latency_ms[0] == pytest.approx(sum(latencies) / len(latencies))
+    assert Workspace(files).summary().latency_ms[0] == pytest.approx(statistics.median(latencies))
 
 
 def test_of_a_dla_region_s_copies_only_the_one_that_waits_loses_its_time():

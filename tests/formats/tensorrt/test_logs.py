@@ -78,11 +78,6 @@ def test_end_to_end_figures_are_kept():
     assert (graph.profile.facts["compute_ms"], graph.profile.facts["throughput_qps"]) == (0.5, 1800.5)
 
 
-def test_the_command_is_kept_without_its_folders():
-    log = FULL.replace("# trtexec --onnx=", "# /opt/bin/trtexec --saveEngine=..\\me\\a.plan --onnx=/home/me/")
-    assert readers.load_graph(log).facts["command"] == "trtexec --saveEngine=a.plan --onnx=model.onnx"
-
-
 def test_a_verbose_log_adds_its_onnx_graph_once_and_only_if_none_is_given():
     ws = Workspace([FULL, FULL])
     assert ws.parents == {"onnx": None, "tensorrt": "onnx", "tensorrt_2": "onnx"}

@@ -107,8 +107,12 @@ def default_stages(lineage: Lineage) -> list[str]:
 def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
     """For one of `default_stages`: the weightiest first."""
     build, origins = _build(lineage, stage), lineage.origins(stage)
+    shortened = lineage.source_names.in_text  # rules read the graph, whose paths are whole
     found = (_finding(build, stage, origins, rule, diagnosis) for rule, diagnosis in _apply_rules(build))
-    return sorted(found, key=_rank)
+    return [
+        f._replace(location=f.location and shortened(f.location), evidence=shortened(f.evidence))
+        for f in sorted(found, key=_rank)
+    ]
 
 
 def _build(lineage: Lineage, stage: str) -> Build:
@@ -202,7 +206,7 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
 def _total_ms(build: Build) -> float:
     """Launches cover only a little of a run, so with them a share is that of the latency."""
     total = build.graph.profile.total_ms + build.elsewhere_ms if build.graph.profile else 0.0
-    return max(total, measurement(build.graph).latency_ms or 0) if build.launches else total
+    return max(total, measurement(build.graph).typical_ms or 0) if build.launches else total
 
 
 def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[list[str], list[str]]:

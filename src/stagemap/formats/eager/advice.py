@@ -14,7 +14,7 @@ _FUSABLE = ("elementwise", "activation", "norm", "reduce")
 
 def host_bound(build: Build) -> Diagnosis | None:
     run, on_gpu = measurement(build.graph), any(KERNELS in node.attributes for node in build.nodes)
-    latency, profile = run.latency_by("median"), build.graph.profile
+    latency, profile = run.typical_ms, build.graph.profile
     # On a CPU, the profiler's own work would be most of what lies between the operators.
     if not (latency and profile) or (run.latency_profiled and not on_gpu):
         return None

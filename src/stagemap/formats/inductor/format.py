@@ -30,6 +30,7 @@ _PIECE = (
 
 
 class Inductor(Format):
+    known_flags = (r"mode=[\w-]+$",)
     title = "TorchInductor"
     reads = "torch.compile's TORCH_TRACE log or artifacts, AOTInductor's package"
 

@@ -29,6 +29,7 @@ class OnnxRuntime(Format):
     )
     profilers = ("onnxruntime",)
     profile_remedy = "Pass it right after the model that the same session saved as optimized_model_filepath."
+    known_flags = (r"providers=[\w\[\]', ]+$", r"options=[\w{}':, ]+$")
     how_to_profile = "ONNX Runtime writes one with SessionOptions.enable_profiling."
     join_facts = (STEPS,)
 

@@ -131,6 +131,8 @@ def _profile(runs: list[Run], file: File) -> Profile:
         }
         for step, name in names.items()
     }
+    if first := shapes.first_read(runs[0]):
+        facts["first_read"] = first
     if device := providers.device(used):
         facts["device"] = device
     if compiled := [name for s, name in names.items() if providers.is_compiled(s.name, s.op, s.provider)]:

@@ -64,5 +64,14 @@ def labels(firsts: list[Run]) -> list[str]:
     return [f"group {number}" for number in range(1, len(firsts) + 1)]
 
 
+def first_read(run: Run) -> str | None:
+    """The first node that reads more than weights, with the size of what it reads."""
+    for step, (inputs, _) in run.shapes.items():
+        read = parse(inputs)[step.op == "Gather" :]  # whose first input is a table of embeddings
+        if read and step.op != "DequantizeLinear":
+            return f"{step.name}: {_spell(read[0][1])}"
+    return None
+
+
 def _spell(sizes: list[int]) -> str:
     return "x".join(map(str, sizes)) or "scalar"

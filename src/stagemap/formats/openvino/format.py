@@ -26,6 +26,7 @@ class OpenVino(Format):
     profilers = ("openvino",)
     join_facts = ("layers", "sorted")
     profile_remedy = f"Pass the counters with the runtime graph of the same model and device: {_HOW}"
+    known_flags = (r"(?:PERFORMANCE_HINT|INFERENCE_PRECISION_HINT|INFERENCE_NUM_THREADS|NUM_STREAMS)=\w+$",)
     how_to_profile = (
         "OpenVINO times its runtime graph if it is compiled with PERF_COUNT and saved after a run."
     )

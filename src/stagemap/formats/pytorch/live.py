@@ -22,6 +22,8 @@ def serialise(program: Any) -> dict[str, Any]:
         serialiser = serialize.GraphModuleSerializer(program.graph_signature, [])
         module = serialize._dataclass_to_dict(serialiser.serialize(program.graph_module))
         module = json.loads(json.dumps(module, cls=serialize.EnumEncoder))
+    except MemoryError:
+        raise
     except Exception as error:
         raise StagemapError(
             f"torch {torch.__version__} cannot serialise this ExportedProgram ({type(error).__name__}: "

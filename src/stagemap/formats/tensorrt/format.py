@@ -14,7 +14,7 @@ from stagemap.formats.profiles.join import attach
 from stagemap.formats.profiles.schedule import FROM_PROFILE
 from stagemap.formats.reading import FailedBuildError, Reading
 from stagemap.formats.tensorrt import inspector, join, nsight, trtexec_json
-from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, NSYS_STATS
+from stagemap.formats.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, KNOWN, NSYS_STATS
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
@@ -46,12 +46,13 @@ class TensorRT(Format):
     profilers = ("trtexec", "nsight")
     join_facts = (nsight.RANGES,)
     profile_remedy = join.REMEDY
+    known_flags = KNOWN
     how_to_profile = f"trtexec writes one with {EXPORT_PROFILE}."
 
     def read_text(self, text: str, file: File) -> Reading | None:
         from stagemap.formats.tensorrt import log
 
-        if columns := nsight.aligned_columns(text):
+        if columns := nsight.aligned_columns(text, file.name):
             return Reading(profile=nsight.read(columns, file))
         try:
             reading = log.read(text, file)

@@ -38,7 +38,7 @@ def recognise(columns: Columns) -> bool:
     return bool(is_summary or _title(columns, "projected duration"))
 
 
-def aligned_columns(text: str, name: str = "The report") -> Columns | None:
+def aligned_columns(text: str, name: str) -> Columns | None:
     """The report that `nsys stats` prints by default, in which a rule of dashes shows each column's place."""
     if " PushPop " not in text:
         return None

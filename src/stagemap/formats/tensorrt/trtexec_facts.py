@@ -11,16 +11,14 @@ _MS = r"(\d+(?:\.\d+)?(?:e[-+]\d\d)?) ms"
 _MEANS = {"GPU Compute Time": "compute_ms", "Enqueue Time": "enqueue_ms", "Latency": "latency_ms"}
 _SIGMAS = {"90": 1.282, "95": 1.645, "99": 2.326}  # above the median, in a normal distribution
 _INPUT = re.compile(r"(?:Created input|Input) binding for (.{1,200}) with dimensions ([\dx]+)")
-_FOLDERS = re.compile(r"(?<![^\s=,:])[^\s=,:]*[/\\]")
 
 
 def of_command(line: str) -> Facts:
     """From the line `&&&& RUNNING TensorRT.trtexec [TensorRT v8502] # trtexec --fp16 ...`."""
-    # Without its folders: bundles and pages show the command, and must not give away the author's paths.
-    command = _FOLDERS.sub("", line.partition("# ")[2])
-    facts: Facts = {"command": command}
-    if "--loadEngine" not in command:  # otherwise the engine was built elsewhere, with flags unknown
-        facts["flags"] = [word for word in command.split() if word.startswith("--")]
+    flags = [word for word in line.partition("# ")[2].split() if word.startswith("--")]
+    facts: Facts = {"command": " ".join(flag.partition("=")[0] for flag in flags)}
+    if "--loadEngine" not in facts["command"]:  # otherwise the engine was built elsewhere, with flags unknown
+        facts["flags"] = flags
     if match := re.search(r"TensorRT(?:-RTX)? v(\d{4,6})\b", line):
         digits = match[1]  # 8502 is 8.5.2 and 101601 is 10.16.1
         major, minor = (digits[0], digits[1]) if len(digits) == 4 else (digits[:-4], digits[-4:-2])

@@ -1,7 +1,7 @@
 """Make the "runtimes" example: one model, profiled on every runtime that runs on a CPU.
 
-Run `python make.py` in this folder, on an idle machine. It needs stagemap[profile] and a C++ compiler, and
-overwrites the capture here. The weights are random, so the timings are real and the outputs mean nothing.
+Run `python make.py` in this folder, on an idle machine. It needs stagemap[profile,onnxruntime] and a C++
+compiler, and overwrites the capture here. The weights are random, so only the timings mean anything.
 """
 
 import re
@@ -18,6 +18,7 @@ HERE = Path(__file__).parent
 if __name__ == "__main__":
     # Keep this machine's folders out of the files.
     source_text.shown_name = lambda file: re.sub(r".*/site-packages/|.*/", "", file, count=1)
+    (HERE / "model.pt2").unlink(missing_ok=True)  # it is edited below, so a capture would not replace it
     torch.manual_seed(0)
     runtimes = ["eager", "inductor", "onnxruntime", "openvino"]
     ws = stagemap.profile(Tokenizer(), torch.randn(1, 3, 160, 160), runtimes=runtimes, folder=HERE, threads=1)

@@ -1,0 +1,117 @@
+"""Whether a build is shown to be within a limit of another's time, shown to be beyond it, or neither."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+from stagemap.analysis import conditions, outputs, totals
+from stagemap.analysis.builds import Build
+from stagemap.analysis.compare import is_free
+from stagemap.ir.measurement import measurement
+
+Verdict = Literal["within", "beyond", "unknown"]
+
+FEWEST_RUNS = 3  # of fewer, one stall moves the median
+_MEDIAN_ERROR = 1.2533  # a median's standard error over a mean's, in a normal distribution
+_SIGMAS = 2.33  # wrong once in a hundred times, on each side
+_INDEPENDENT_RUNS = 25  # clocks and other programs drift, so further runs count for less and less
+_WITHOUT_SPREAD = 0.02  # the share by which a time may be off when its file gives one number and no more
+_ROUNDING = 1e-9
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    reason: str  # in whole sentences
+    percent: float | None = None  # of the slowdown, if the times could be compared
+    interval: tuple[float, float] | None = None  # that it lies in
+
+
+class _Time(NamedTuple):
+    """The typical time of an inference, and how far below and above that it may truly lie, as shares."""
+
+    ms: float
+    below: float
+    above: float
+    runs: int | None
+
+
+def judge(old: Build, new: Build, limit: float) -> Judgement:
+    """`limit` is in percent. Medians decide, and the latency where both have one."""
+    layers, latency = totals.totals(old, new, "median")
+    name, base = repr(new.stages[0]), repr(old.stages[0])
+    if not (latency or layers):
+        remedy = "Give each its profile, or its latency."
+        return Judgement("unknown", f"The gate needs the times of both {base} and {name}. {remedy}")
+    a, b = (_latency(build) if latency else _layers(build) for build in (old, new))
+    obstacles = [f"{each} Measure both sides alike." for each in conditions.unlike(old, new)]
+    obstacles += [] if latency else _gaps(old, new)
+    for stage, time in ((base, a), (name, b)):
+        if time.runs is not None and time.runs < FEWEST_RUNS:
+            obstacles.append(f"{stage} was timed in fewer than {FEWEST_RUNS} runs. Time more.")
+        elif not time.ms:
+            obstacles.append(f"{stage} took no time at all. Check its profile.")
+    wrong = outputs.wrong(new.lineage, new.stages[0])
+    if obstacles:
+        return Judgement("unknown", " ".join(filter(None, (*obstacles, wrong))))
+
+    ratio = b.ms / a.ms
+    down, up = 1 + math.hypot(b.below, a.above), 1 + math.hypot(b.above, a.below)
+    percent, low, high = (100 * (each - 1) for each in (ratio, ratio / down, ratio * up))
+    amount = f"{abs(percent):.1f}% {'faster' if percent < 0 else 'slower'}"
+    found = f"{name} is {amount} by {'latency' if latency else 'the sum of its layers'} than {base}"
+    verdict: Verdict = "unknown"
+    if low > limit + _ROUNDING:
+        verdict, reason = "beyond", f"{found}, above the limit of {limit:g}%. {wrong or ''}".strip()
+    elif wrong:
+        reason = f"{wrong} Fix that first."
+    elif high <= limit + _ROUNDING:
+        verdict, reason = "within", f"{found}, within the limit of {limit:g}%."
+    else:
+        reason = (
+            f"{found}, but the times are so noisy that the change may be from {low:+.1f}% to {high:+.1f}%, "
+            f"and the limit is {limit:g}%. Time more runs, or on a quieter machine."
+        )
+    return Judgement(verdict, reason, percent, (low, high))
+
+
+def _latency(build: Build) -> _Time:
+    run = measurement(build.graph)
+    time = _estimate(run.typical_ms or 0.0, run.latency_spread_ms, run.latency_runs)
+    if not (time.ms and run.latency_trimmed_ms):
+        return time
+    # If many runs are slow and not just a stall or two, the median alone does not tell the time.
+    lean = run.latency_trimmed_ms / time.ms
+    return time._replace(below=max(time.below, 1 / lean - 1), above=max(time.above, lean - 1))
+
+
+def _layers(build: Build) -> _Time:
+    total, rows = totals.layers(build), (*build.timings.values(), *build.unmatched)
+    profiles = (build.lineage.graphs[stage].profile for stage in build.stages)
+    runs = min((profile.runs for profile in profiles if profile and profile.runs), default=None)
+    return _estimate(total.median, total.spread if any(row.median_ms for row in rows) else None, runs)
+
+
+def _estimate(ms: float, spread_ms: float | None, runs: int | None) -> _Time:
+    if spread_ms is None or not ms:
+        return _Time(ms, _WITHOUT_SPREAD, _WITHOUT_SPREAD, runs)
+    count = max(runs or 0, FEWEST_RUNS)
+    sigmas = _SIGMAS * (1 + 3 / (count - 1))  # near Student's t: few runs tell their spread poorly
+    error = sigmas * _MEDIAN_ERROR * spread_ms / ms / min(count, (count * _INDEPENDENT_RUNS) ** 0.5) ** 0.5
+    return _Time(ms, error, error, runs)
+
+
+def _gaps(old: Build, new: Build) -> list[str]:
+    """Why the sums of the layers are not the times of the builds."""
+    found, remedy = [], "Give a whole profile, or the latencies of both builds."
+    for build in (old, new):
+        name = repr(build.stages[0])
+        working = [i for i in build.layers if not is_free(build.nodes[i])]
+        # A row that names no layer may time one of these, and a compiler leaves a few layers without work.
+        if (lacking := sum(i not in build.timings for i in working) - len(build.unmatched)) > len(
+            working
+        ) / 10:
+            found.append(f"The profile of {name} leaves out {lacking} of its {len(working)} layers. {remedy}")
+        elif any(row.measures == "launch" for row in build.timings.values()):
+            found.append(f"The profile of {name} times the launches of layers, and not their work. {remedy}")
+    return found

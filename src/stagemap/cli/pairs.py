@@ -1,0 +1,87 @@
+"""Which builds `stagemap compare` sets against each other."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from stagemap import StagemapError
+from stagemap.analysis.builds import stages_of
+from stagemap.cli.inputs import Inputs
+from stagemap.ir.measurement import FAILED_BUILDS, measurement
+from stagemap.workspace.parents import COMPILED
+
+
+class Pairs(NamedTuple):
+    builds: list[tuple[str, str]]  # the stage of the base, and the one to judge
+    missed: list[str]  # a sentence for each build that should have been compared and cannot be
+    added: list[str]  # the builds that only the second side has
+
+
+def chosen(inputs: Inputs, a: str | None, b: str | None, *, is_gate: bool) -> Pairs:
+    """Of two bundles or folders, each build with its namesake. A gate never guesses among several."""
+    if a is not None or b is not None:
+        return Pairs([inputs.pair(a, b, builds=True)], [], [])
+    sides = _builds_by_argument(inputs)
+    every = [stage for side in sides.values() for stage in side]
+    if len(sides) == 2 and any(inputs.own_names[stage] for stage in every):
+        found = _namesakes(inputs, *sides.values())
+        if found.builds or is_gate:
+            return found
+    if not is_gate or len(every) < 2:
+        return Pairs([inputs.pair(None, None, builds=True)], _failures(inputs), [])
+    # One side may be a bundle or a folder in which nothing was timed.
+    has_empty_side = any(name and inputs.given_by[s] not in sides for s, name in inputs.own_names.items())
+    if len(every) > 2 or (len(sides) == 1 and has_empty_side):
+        raise StagemapError(
+            f"--fail-above cannot tell which of {', '.join(map(repr, every))} to judge against which. "
+            "Give each side as one bundle or folder with its times, or name two builds with -a and -b."
+        )
+    return Pairs([(every[0], every[1])], _failures(inputs), [])
+
+
+def _builds_by_argument(inputs: Inputs) -> dict[int, list[str]]:
+    """The stages that are timed or should be, for each argument that has any."""
+    lineage = inputs.workspace._lineage
+    found: dict[int, list[str]] = {}
+    for name in lineage.names:
+        graph, position = lineage.graphs[name], inputs.given_by[name]
+        is_timed = graph.profile is not None or measurement(graph).latency_ms is not None
+        has_timed_copy = any(
+            lineage.parents[other] == name and inputs.given_by[other] == position for other in lineage.names
+        )
+        is_build = is_timed or (graph.level >= COMPILED and not has_timed_copy)
+        if is_build and name == min(stages_of(lineage, name), key=lineage.names.index):
+            found.setdefault(position, []).append(name)
+    return dict(sorted(found.items()))
+
+
+def _namesakes(inputs: Inputs, base: list[str], other: list[str]) -> Pairs:
+    names = inputs.own_names
+    if len(base) == len(other) == 1 and not (names[base[0]] and names[other[0]]):  # one is a plain file
+        return Pairs([(base[0], other[0])], _failures(inputs), [])
+    by_name = {names[stage]: stage for stage in other}
+    pairs, missed = [], []
+    failed = _failed(inputs, other[0])
+    for stage in base:
+        if namesake := by_name.pop(names[stage], None):
+            pairs.append((stage, namesake))
+        elif names[stage] not in failed:
+            missed.append(
+                f"{names[stage] or stage!r} is not in {inputs.path_of(other[0])}, which has "
+                f"{', '.join(repr(names[each] or each) for each in other)}. "
+                "Time it there under the same name, or name two builds with -a and -b."
+            )
+    return Pairs(pairs, [*_failures(inputs), *missed], list(by_name.values()))
+
+
+def _failures(inputs: Inputs) -> list[str]:
+    found = ((name, inputs.path_of(stage)) for stage in inputs.given_by for name in _failed(inputs, stage))
+    return [
+        f"{name!r} failed in {path}, so it has no times. Fix that, or leave it out of both sides."
+        for name, path in dict.fromkeys(found)
+    ]
+
+
+def _failed(inputs: Inputs, stage: str) -> list[str]:
+    names = inputs.workspace._lineage.graphs[stage].facts.get(FAILED_BUILDS)
+    return list(map(str, names)) if isinstance(names, list) else []

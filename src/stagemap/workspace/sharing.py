@@ -1,0 +1,99 @@
+"""What a page or a bundle leaves out: the author's folders, and flags that stagemap has no use for.
+
+Any text of any file may hold a path, so paths are taken out of the finished JSON and not field by field.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from stagemap.formats.registry import all_formats
+from stagemap.ir.graph import Graph
+from stagemap.ir.paths import short_names
+
+# An ONNX node's name, /encoder/Conv, looks like a path. So a path is known by its start, or by its ending.
+_ROOTS = (
+    "home Users root tmp var opt usr etc mnt media srv run nix private Volumes scratch data work workspace "
+    "workspaces content kaggle app build builds net nfs gpfs lustre fsx raid __w github"
+)
+_ENDINGS = "py|pyc|ipynb|mojo|cc|cpp|cu|so|dll|onnx|pt|pt2|pth|safetensors|plan|engine|cache|bin|xml|npy|npz"
+_ENDINGS += "|json|csv|log|txt|gz|zip"
+_WORD = r"""[^\s"'`<>|*?:;,=()\[\]{}/\\]+(?:'\w+)?"""
+_FOLDER = rf"(?:[\w'-]+ ){{0,3}}{_WORD}"  # "Some One"
+_LAST = rf"{_WORD}(?<!\.)"  # without the full stop of a sentence
+_FILE = rf"{_WORD}\.(?:{_ENDINGS})(?![\w/]|\.\w)"
+_START = r"(?<![\w.)\]/\\>…-]/)"
+
+
+def shared_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
+    """The facts without a tool's command line, which may hold anything, save the flags that are known."""
+    kept = {key: value for key, value in facts.items() if key not in ("command", "flags")}
+    flags = facts.get("flags")
+    return kept | {"flags": known_flags(flags)} if isinstance(flags, list) else kept
+
+
+def known_flags(flags: Iterable[object]) -> list[str]:
+    known = re.compile("|".join(pattern for tool in all_formats() for pattern in tool.known_flags))
+    return [found[0] for flag in flags if (found := known.match(str(flag)))]
+
+
+class PathRemover:
+    """Gives each path in some text or JSON a short name. Paths that differ get names that differ."""
+
+    def __init__(self, graphs: Iterable[Graph], source_files: Mapping[str, str]) -> None:
+        self._graphs, self._names = list(graphs), dict(source_files)
+        own = os.path.expanduser("~").split("/")[1:2]
+        roots = "|".join([*_ROOTS.split(), *map(re.escape, filter(None, own))])
+        # It starts with a plain character, which makes searching megabytes quick.
+        self._posix = re.compile(
+            rf"/{_START}(?:(?P<root>{roots})/(?:{_FOLDER}/)*{_LAST}|(?:{_WORD}/){{1,40}}{_FILE})"
+        )
+        self._windows = re.compile(
+            rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:{_FOLDER}[\\/]+)+{_LAST}"
+        )
+
+    def from_json(self, text: str, encode: Callable[[Any], str]) -> str:
+        """Nearly all JSON holds no path, and is returned as it is."""
+        plain = text.replace("\\n", " ").replace("\\t", " ").replace("\\u", "u")
+        is_found = "\\\\" in text or "file://" in text or re.search(r":/(?<=\b[A-Za-z]:/)", plain)
+        if is_found or any(map(self._is_path, self._posix.finditer(plain))):
+            return encode(self.from_value(json.loads(text)))
+        return text
+
+    def from_value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.from_text(value)
+        if isinstance(value, list | tuple):
+            return [self.from_value(item) for item in value]
+        if isinstance(value, dict):
+            return {self.from_value(key): self.from_value(item) for key, item in value.items()}
+        return value
+
+    def from_text(self, text: str) -> str:
+        if "/" not in text and "\\" not in text:
+            return text
+        if text in self._names:
+            return self._names[text]
+        text = self._windows.sub(lambda found: self._name(found[0]), text.replace("file:///", "/"))
+        posix = f"~?{self._posix.pattern}"
+        return re.sub(posix, lambda found: self._name(found[0]) if self._is_path(found) else found[0], text)
+
+    def _name(self, path: str) -> str:
+        if path not in self._names:
+            self._names |= short_names([path], taken=self._names.values())
+        return self._names[path]
+
+    def _is_path(self, found: re.Match[str]) -> bool:
+        return found["root"] not in self._scopes or re.search(f"{_FILE}$", found[0]) is not None
+
+    @cached_property
+    def _scopes(self) -> set[str]:
+        """The first parts of names such as /data/proj/MatMul, where `data` is a module of the model."""
+        names = [node.name for graph in self._graphs for node in graph.nodes]
+        names += [cited for graph in self._graphs for node in graph.nodes for cited in node.hints.cites]
+        return set(re.findall(rf"/{_START}(\w+)/(?:{_WORD}/)*[A-Z]\w*(?![\w/ ]*[/.]\w)", "\n".join(names)))

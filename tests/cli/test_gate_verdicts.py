@@ -1,0 +1,231 @@
+"""The gate passes only what it has shown to be within the limit. The captures are synthetic."""
+
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import synthetic_layers as made
+
+import stagemap
+from stagemap.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::stagemap.StagemapWarning")
+FORMS = ["markdown", "table", "json", "csv"]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def capture(name, builds, form=made.FP32, **manifest):
+    """`builds` has each one's latencies, or further keys of its entry too."""
+    folder = Path(name)
+    folder.mkdir()
+    onnx.save(made.model([made.onnx_conv("c", "x", "y")], {"w": (32, 32, 3, 3)}), folder / "model.onnx")
+    stages = [{"name": "onnx", "files": ["model.onnx"]}]
+    for build, entry in builds.items():
+        layer = made.layer(
+            "c", "CaskConvolution", [made.tensor("x", form)], [made.tensor("y", form)], ["c"], 1
+        )
+        files = [path.name for path in made.engine(folder, [layer], build)]
+        entry = entry if isinstance(entry, dict) else {"latencies_ms": list(entry)}
+        stages.append({"name": build, "files": files, "parent": "onnx", "latencies_ms": [10.0] * 20} | entry)
+    (folder / "capture.json").write_text(json.dumps({"stagemap_capture": 1, "stages": stages} | manifest))
+    return name
+
+
+@pytest.fixture
+def gate(capsys):
+    """The status and the verdicts, which are the same for the folders and for bundles of them."""
+
+    def run(*words):
+        status = main(["compare", *words, "--fail-above", "5%"])
+        return status, "\n".join(
+            line for line in capsys.readouterr().err.splitlines() if "warning" not in line
+        )
+
+    def gate(old, new, *flags):
+        for side in (old, new):
+            stagemap.Workspace(side).save(f"{side}.stagemap")
+        status, told = run(old, new, *flags)
+        saved = run(f"{old}.stagemap", f"{new}.stagemap", *flags)
+        assert (saved[0], saved[1].replace(".stagemap", "")) == (status, told)
+        return status, told
+
+    gate.run = run
+    return gate
+
+
+def runs(ms, noise, count, seed):
+    return (ms * np.random.default_rng(seed).normal(1, noise, count)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        (runs(10, 0.01, 20, 0), runs(10.2, 0.01, 20, 1), 0),
+        (runs(10, 0.01, 20, 0), runs(11, 0.01, 20, 1), 1),
+        (runs(10, 0.02, 20, 0), runs(10.5, 0.02, 20, 1), 2),
+        (runs(10, 0.2, 200, 0), runs(15, 0.2, 200, 1), 1),
+        (runs(10, 0.2, 200, 0), runs(10, 0.2, 200, 1), 2),
+        (runs(10, 0.2, 200, 0), runs(5, 0.2, 200, 1), 0),
+        ([10] * 19 + [400], [15] * 20, 1),
+        ([10] * 20, [10] * 19 + [400], 0),
+        ([10, 400, 10], [15] * 3, 1),
+        ([10] * 20, [10, 10, 30] * 7, 2),
+        ([400], [15] * 20, 2),
+        ([10] * 20, [1, 1], 2),
+        ([10] * 20, [0] * 20, 2),
+    ],
+    ids=[
+        *("quiet and equal", "quiet and slower", "at the limit"),
+        *("noisy and far slower", "noisy and equal", "noisy and far faster"),
+        *("a stall in the base", "a stall in the other", "a stall in three runs", "every third run is slow"),
+        *("one run", "two runs", "no time"),
+    ],
+)
+@pytest.mark.parametrize("stat", ["mean", "median"])
+def test_the_runs_must_show_it(gate, old, new, status, stat):
+    found, told = gate(capture("main", {"a": old}), capture("pr", {"a": new}), "--stat", stat)
+    assert found == status
+    assert told.startswith(f"stagemap: {['passed', 'failed', 'not judged'][status]}: ")
+
+
+def test_one_stall_does_not_move_the_latency():
+    ws = stagemap.Workspace(capture("run", {"a": [10] * 19 + [400]}))
+    assert ws.summary().latency_ms.iloc[-1] == 10
+
+
+def test_of_random_runs_few_are_misjudged(gate):
+    """At the limit itself, a verdict either way is an error."""
+    statuses = []
+    for seed in range(40):
+        old, new = ({"a": runs(ms, 0.05, 20, 2 * seed + i)} for i, ms in enumerate((10, 10.5)))
+        statuses.append(gate.run(capture(f"main{seed}", old), capture(f"pr{seed}", new))[0])
+    assert statuses.count(2) >= 39
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("new", "status", "said"),
+    [
+        ({"batch_1": [1] * 9, "batch_8": [8] * 9}, 0, "'batch_8_2' is 0.0% slower by latency than 'batch_8'"),
+        ({"batch_1": [1] * 9, "batch_8": [8] * 9, "more": [9] * 9}, 0, "than 'batch_1', within"),
+        ({"batch_1": [1] * 9, "batch_8": [9] * 9}, 1, "12.5% slower by latency than 'batch_8'"),
+        ({"batch_1": [3] * 9}, 1, "200.0% slower by latency than 'batch_1'"),
+        ({"batch_1": [1] * 9}, 2, "'batch_8' is not in pr, which has 'batch_1'"),
+        ({"other": [1] * 9}, 2, "'batch_1' is not in pr"),
+        ({}, 2, "cannot tell which"),
+    ],
+)
+def test_every_build_of_the_base_is_judged_by_its_name(gate, new, status, said, form):
+    old = capture("main", {"batch_8": [8] * 9, "batch_1": [1] * 9})
+    found, told = gate(old, capture("pr", new), "--format", form)
+    assert found == status and said in told
+
+
+def test_every_pair_is_printed_in_every_format(capsys):
+    sides = [capture(side, {"a": [1] * 9, "b": [2] * 9}) for side in ("main", "pr")]
+    out = {}
+    for form in FORMS:
+        assert main(["compare", *sides, "--format", form]) == 0
+        out[form] = capsys.readouterr().out
+    for rows in (json.loads(out["json"]), csv.DictReader(out["csv"].splitlines())):
+        assert [(row["stage_a"], row["stage_b"]) for row in rows] == [("a", "a_2"), ("b", "b_2")]
+    assert "a: a   b: a_2" in out["table"] and "a: b   b: b_2" in out["table"]
+    assert "`a` to `a_2`" in out["markdown"] and "`b` to `b_2`" in out["markdown"]
+
+
+def test_named_sides_and_a_model_beside_them_change_nothing(gate):
+    capture("main", {"b": [8] * 9, "a": [1] * 9}), capture("pr", {"a": [1] * 9, "b": [9] * 9})
+    status, told = gate.run("main/model.onnx", "old=main", "new=pr")
+    assert status == 1 and "'new_b' is 12.5% slower by latency than 'old_b'" in told
+
+
+def test_among_three_builds_it_asks_which(gate):
+    capture("run", {"a": [9] * 9, "b": [1] * 9, "c": [1] * 9})
+    assert gate.run("run")[0] == 2
+    assert gate.run("run", "-a", "b", "-b", "c")[0] == 0
+
+
+@pytest.mark.parametrize("side", ["main", "pr"])
+def test_a_crash_on_either_side_does_not_pass(gate, side):
+    for name in ("main", "pr"):
+        failures = {"int8": "int8 failed."} if name == side else {}
+        capture(name, {"a": {}} | ({} if failures else {"int8": {}}), failures=failures)
+    status, told = gate("main", "pr")
+    assert status == 2 and f"'int8' failed in {side}" in told and "passed: 'a_2'" in told
+
+
+def test_nor_does_a_build_whose_files_are_gone(gate):
+    shutil.copytree(capture("main", {"a": {}, "b": {}}), "pr")
+    for file in Path().glob("*/b.*"):
+        file.unlink()
+    assert gate("main", "pr")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("device", "shapes", "said"),
+    [
+        ("Slow GPU", "input: 8x3, extra: 1", "passed"),
+        ("Fast GPU", "x: 8x3", "on different devices: Slow GPU and Fast GPU"),
+        ("Slow GPU", "x: 1x3", "with different inputs: x: 8x3 and x: 1x3"),
+        ("Slow GPU", "input: 1x3", "with different inputs"),
+    ],
+)
+@pytest.mark.parametrize("ms", [5, 20])
+def test_unlike_runs_neither_pass_nor_fail(gate, device, shapes, said, ms):
+    old = capture("main", {"a": {"device": "Slow GPU"}}, shapes="x: 8x3")
+    status, told = gate(
+        old, capture("pr", {"a": {"device": device, "latencies_ms": [ms] * 9}}, shapes=shapes)
+    )
+    assert status == (int(ms > 10) if said == "passed" else 2) and (said in told or status == 1)
+
+
+def test_engines_tell_their_batch_size_themselves(gate):
+    files = []
+    for batch in (8, 1):
+        x, y = (made.tensor(name) | {"Dimensions": [batch, 32, 8, 8]} for name in "xy")
+        files += made.engine(Path(), [made.layer("c", "CaskConvolution", [x], [y], ms=batch)], f"b{batch}")
+    status, told = gate.run(*map(str, files))
+    assert status == 2 and "x: 8x32x8x8 and x: 1x32x8x8" in told
+
+
+def test_so_do_the_profiles_of_onnx_runtime(gate, cases):
+    profile = (cases / "export/convnet/ort_profile.json").read_text()
+    Path("old.json").write_text(profile)
+    Path("new.json").write_text(re.sub(r'("float" ?: ?\[)\d+', r"\g<1>64", profile))
+    status, told = gate.run("old.json", "new.json")
+    assert status == 2 and "were timed with different inputs" in told
+
+
+def test_a_profile_that_lacks_layers_does_not_pass(gate):
+    old, new = (made.engine(Path(), made.fused_blocks(), name) for name in ("old", "new"))
+    new[1].write_text(json.dumps(json.loads(new[1].read_text())[:-1]))
+    status, told = gate.run(*map(str, (*old, *new)))
+    assert status == 2 and "leaves out 1 of its" in told
+
+
+@pytest.mark.parametrize(
+    ("form", "error", "status"),
+    [
+        (made.FP32, 0.001, 0),
+        (made.FP32, 0.05, 2),
+        (made.FP16, 0.05, 0),
+        (made.FP16, 0.15, 2),
+        (made.INT8, 0.15, 0),
+        (made.INT8, 0.3, 2),
+        (made.INT8, "inf", 2),
+    ],
+)
+def test_outputs_must_be_as_right_as_the_precision_allows(gate, form, error, status):
+    old, new = capture("main", {"a": {}}, form), capture("pr", {"a": {"output_error": error}}, form)
+    found, told = gate(old, new)
+    assert found == status and ("The outputs of 'a_2' are wrong" in told) == bool(status)
+    assert stagemap.Workspace(new).summary().output_error.iloc[-1] == float(error)
