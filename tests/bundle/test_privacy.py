@@ -4,12 +4,15 @@ import gzip
 import json
 import re
 import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 import synthetic_layers as made
 from engine_texts import layer_list, profile_table, trtexec_log
+from hypothesis import given
+from hypothesis import strategies as st
 
 import stagemap
 from stagemap import StageView, Workspace, examples
@@ -59,6 +62,7 @@ def shared(tmp_path):
         {r"C:\Users\Alice Q. O'Neil\secret\net.py": "net.py"},
         {r"\\secret\alice\net.py": "net.py"},
         {"/secret/älice's files (old)/net.py": "net.py"},
+        {"/data/users/alice/scripts/user/net.py": "net.py", "/scratch/lib.py": "lib.py"},
         {"../../alice/secret/net.py": "net.py"},
         {"models/net.py": "models/net.py", "In[3]": "In[3]"},
         {"/secret/alice/enc/net.py": "enc/net.py", "/secret/alice/dec/net.py": "dec/net.py"},
@@ -79,6 +83,28 @@ def test_a_source_file_is_named_by_as_little_as_tells_it_apart(shared, names):
     assert not re.findall("lice|secret|Users|/home", text)
     for stage in (ws[0], opened[0], stagemap.load(model(list(names)))):
         assert list(stage.nodes.location) == [f"{name}:12" for name in names.values()]
+
+
+FOLDERS = st.lists(st.sampled_from(["home", "user", "root", "a", "b c", "..", "u", "~", "x.py"]), max_size=5)
+
+
+@given(
+    st.sets(
+        st.builds(
+            lambda start, parts: "/".join([start, *parts, "net.py"]), st.sampled_from(["", "C:"]), FOLDERS
+        ),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_any_files_keep_their_names_and_stay_apart_in_a_bundle(files):
+    ws = Workspace([model(sorted(files))])
+    places = list(ws[0].nodes.location)
+    assert len(set(places)) == len(files)
+    assert all(re.fullmatch(r"([^/:]+/)*net\.py:12", place) for place in places)
+    with tempfile.TemporaryDirectory() as folder:
+        ws.save(path := Path(folder, "run.stagemap"))
+        assert list(stagemap.open(path)[0].nodes.location) == places
 
 
 def test_the_users_own_name_is_known_in_any_folder(shared, monkeypatch):
@@ -111,6 +137,8 @@ def test_two_stages_keep_two_files_of_one_name_apart(shared):
         ("failed:\n/secret/alice/lib.so.", "failed:\nlib.so."),
         (r"D:\secret\Alice Smith\cache", "cache"),
         ("d:/secret/alice/cache", "cache"),
+        ("g++ -I/home/alice/include", "g++ -Iinclude"),
+        ("a\x1e/home/alice/b", "a\x1eb"),
         ("file:///home/alice/a.py", "a.py"),
         ("~/secret/a.json", "a.json"),
         ("https://example.invalid/data/a.json", "https://example.invalid/data/a.json"),

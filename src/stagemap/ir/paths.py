@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import count, takewhile
 
 from stagemap.ir import stacks
 from stagemap.ir.graph import Frame
 
 Stack = tuple[Frame, ...]
 
-_OUTSIDE = re.compile(r"^(?:/|~|[A-Za-z]:/|file:)|(?:^|/)\.\./")  # not relative to a project
-_HOME = re.compile(r"^(?:.*/)?(?:home\w*|users?|scratch|u)/[^/]+|^/root|^~[^/]*|^[A-Za-z]:", re.IGNORECASE)
+_OUTSIDE = re.compile(r"^(?:/|~\w*/|[A-Za-z]:/|file:)|(?:^|/)\.\./")  # not relative to a project
+_HOME = re.compile(
+    r"(?:.*/)?(?:home\w*|users?|scratch|u)/(?:[^/]+(?=/)|[^/.]+$)|/root|~[^/]*|[A-Za-z]:", re.IGNORECASE
+)
 
 
-def short_names(files: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
+def short_names(files: Iterable[str], used: set[str]) -> dict[str, str]:
     """A name for each path that is not relative: its last part, and as many folders as tell it from others.
 
     No folder from a home folder upwards is used, so two files that differ only there are numbered.
-    An installed file keeps its package, by which a framework's lines are known.
+    An installed file keeps its package, by which a framework's lines are known. `used` has the names that are
+    taken, and gains the new ones.
     """
     names: dict[str, str] = {}
-    used, namesakes = set(taken), defaultdict[str, dict[str, list[str]]](dict)
+    namesakes = defaultdict[str, dict[str, list[str]]](dict)
     for file in sorted(set(files)):
         path = file.replace("\\", "/")
         if not _OUTSIDE.search(path):
@@ -48,11 +51,9 @@ def _told_apart(paths: list[str], used: set[str]) -> list[str]:
         longer = ["/".join(parts[-depth - (parts[-1] == "__init__.py") :]) for parts in allowed]
         if not names or len(set(longer) - used) > len(set(names) - used):
             names = longer
-    counts = Counter[str]()
     for i, name in enumerate(names):
-        while names[i] in used:
-            counts[name] += 1
-            names[i] = f"({counts[name] + 1})/{name}"
+        if name in used:
+            names[i] = next(other for n in count(2) if (other := f"({n})/{name}") not in used)
         used.add(names[i])
     return names
 
@@ -64,7 +65,7 @@ def _below_home(path: str, shared: int) -> list[str]:
     parts = path.split("/")[max(shared, *(home.count("/") + 1 for home in homes)) :]
     # The user's name may stand in other folders too, as in /tmp/torchinductor_name.
     user = re.compile(rf"(?<![^\W_]){re.escape(own.rpartition('/')[2] or '~')}(?![^\W_])")
-    folders = [part for part in parts if part not in ("", ".", "..")]
+    folders = [part for part in parts if part not in ("", ".", "..", "~")]
     named = [
         i for i, part in enumerate(folders) if user.search(part) and (folders[i + 1 :] or "." not in part)
     ]
@@ -79,7 +80,7 @@ class SourceNames(dict[str, str]):
         stages = list(map(set, groups))
         mixed = (files for files in stages if any(_OUTSIDE.search(f.replace("\\", "/")) for f in files))
         files = set[str]().union(*mixed)
-        super().__init__(short_names(files, taken=files))
+        super().__init__(short_names(files, set(files)))
 
     def stack(self, stack: Stack) -> Stack:
         return (

@@ -27,7 +27,8 @@ _WORD = r"""[^\s"'`<>|*?:;,=()\[\]{}/\\]+(?:'\w+)?"""
 _FOLDER = rf"(?:[\w'-]+ ){{0,3}}{_WORD}"  # "Some One"
 _LAST = rf"{_WORD}(?<!\.)"  # without the full stop of a sentence
 _FILE = rf"{_WORD}\.(?:{_ENDINGS})(?![\w/]|\.\w)"
-_START = r"(?<![\w.)\]/\\>…-]/)"
+# It stands after the first slash, which must not continue another word, save a compiler's -I or -L.
+_START = r"(?:(?<![\w.)\]/\\…]/)|(?<=\s-[A-Z]/))"
 
 
 def shared_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,6 +48,7 @@ class PathRemover:
 
     def __init__(self, graphs: Iterable[Graph], source_files: Mapping[str, str]) -> None:
         self._graphs, self._names = list(graphs), dict(source_files)
+        self._used = set(self._names.values())
         own = os.path.expanduser("~").split("/")[1:2]
         roots = "|".join([*_ROOTS.split(), *map(re.escape, filter(None, own))])
         # It starts with a plain character, which makes searching megabytes quick.
@@ -59,7 +61,7 @@ class PathRemover:
 
     def from_json(self, text: str, encode: Callable[[Any], str]) -> str:
         """Nearly all JSON holds no path, and is returned as it is."""
-        plain = text.replace("\\n", " ").replace("\\t", " ").replace("\\u", "u")
+        plain = re.sub(r"\\(?:[bfnrt]|u00[01].)", " ", text).replace("\\u", "u")
         is_found = "\\\\" in text or "file://" in text or re.search(r":/(?<=\b[A-Za-z]:/)", plain)
         if is_found or any(map(self._is_path, self._posix.finditer(plain))):
             return encode(self.from_value(json.loads(text)))
@@ -85,15 +87,16 @@ class PathRemover:
 
     def _name(self, path: str) -> str:
         if path not in self._names:
-            self._names |= short_names([path], taken=self._names.values())
-        return self._names[path]
+            self._names |= short_names([path], self._used)
+        return self._names.get(path, path)
 
     def _is_path(self, found: re.Match[str]) -> bool:
-        return found["root"] not in self._scopes or re.search(f"{_FILE}$", found[0]) is not None
+        return found["root"] not in self._scopes or found[0].rpartition(".")[2] in _ENDINGS.split("|")
 
     @cached_property
     def _scopes(self) -> set[str]:
         """The first parts of names such as /data/proj/MatMul, where `data` is a module of the model."""
         names = [node.name for graph in self._graphs for node in graph.nodes]
         names += [cited for graph in self._graphs for node in graph.nodes for cited in node.hints.cites]
-        return set(re.findall(rf"/{_START}(\w+)/(?:{_WORD}/)*[A-Z]\w*(?![\w/ ]*[/.]\w)", "\n".join(names)))
+        names += [row.name for graph in self._graphs if graph.profile for row in graph.profile.unmatched]
+        return set(re.findall(rf"/{_START}(\w+)/(?:{_WORD}/){{0,40}}[A-Z]\w*\b(?![./]\w)", "\n".join(names)))
