@@ -63,6 +63,9 @@ def shared(tmp_path):
         {r"\\secret\alice\net.py": "net.py"},
         {"/secret/älice's files (old)/net.py": "net.py"},
         {"/data/users/alice/scripts/user/net.py": "net.py", "/scratch/lib.py": "lib.py"},
+        {"/home/alice/p/net.py": "p/net.py", "/tmp/x_alice/net.py": "net.py"},
+        {"/data/alice/net.py": "net.py", "/data/secret/net.py": "(2)/net.py"},
+        {"/home/CORP/alice/net.py": "net.py", "/home/CORP/secret/net.py": "(2)/net.py"},
         {"../../alice/secret/net.py": "net.py"},
         {"models/net.py": "models/net.py", "In[3]": "In[3]"},
         {"/secret/alice/enc/net.py": "enc/net.py", "/secret/alice/dec/net.py": "dec/net.py"},
@@ -139,6 +142,8 @@ def test_two_stages_keep_two_files_of_one_name_apart(shared):
         ("d:/secret/alice/cache", "cache"),
         ("g++ -I/home/alice/include", "g++ -Iinclude"),
         ("a\x1e/home/alice/b", "a\x1eb"),
+        ("/pool/home/alice/cache", "cache"),
+        ("/gscratch/alice/lib.so.1", "lib.so.1"),
         ("file:///home/alice/a.py", "a.py"),
         ("~/secret/a.json", "a.json"),
         ("https://example.invalid/data/a.json", "https://example.invalid/data/a.json"),
@@ -152,7 +157,7 @@ def test_a_path_in_any_other_text_loses_its_folders(shared, value, kept):
 
 
 def test_names_of_nodes_are_no_paths_unless_they_name_a_file(shared):
-    own = ["/data/proj/Relu", "/home/Relu", "/root/conv/Relu_1", "/layer1/layer1.0/Relu"]
+    own = ["/data/proj/Relu", "/net/0/relu", "/home/Relu", "/root/conv/Relu_1", "/layer1/layer1.0/Relu"]
     ws = Workspace([model(names=[*own, "/secret/a/net.py(3): f", "/secret/b/net.py(3): f"])])
     ws.annotate(0, {"/secret/b/net.py(3): f": 1.0})
     text, opened = shared(ws)
@@ -188,11 +193,13 @@ def test_a_capture_tells_no_folder_through_its_sources_failures_or_settings(shar
     text = gzip.decompress(log.read_bytes()).replace(b'"model.py', b'"/secret/model.py')
     log.write_bytes(gzip.compress(text))
     manifest = json.loads((run / "capture.json").read_text())
-    manifest["failures"] = {"gpu": "gpu failed. OSError: /home/alice/lib/libcudnn.so.9 is missing."}
+    manifest["failures"] = {
+        "gpu": "gpu failed, so it has no times. OSError: /home/alice/lib/libcudnn.so.9 is missing."
+    }
     manifest["stages"][4] |= {"flags": ["config={'key': 'secret'}"], "warnings": ["See /secret/x/a.log."]}
     for source in manifest["sources"]:
         source["file"] = "/secret/model.py"
     (run / "capture.json").write_text(json.dumps(manifest))
     text, opened = shared(Workspace(run))
     assert not re.findall("secret|alice", text)
-    assert opened.notes == "gpu failed. OSError: libcudnn.so.9 is missing."
+    assert opened.notes == "gpu failed, so it has no times. OSError: libcudnn.so.9 is missing."

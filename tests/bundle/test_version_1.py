@@ -6,7 +6,9 @@ Each .txt has the tables as the release that wrote the file gave them.
 """
 
 import math
+import os
 import shutil
+import time
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -89,7 +91,12 @@ def test_the_gate_knows_what_went_wrong_in_a_capture(capture, capsys):
 @pytest.mark.skipif(not find_spec("onnxruntime"), reason="needs onnxruntime")
 def test_a_new_capture_replaces_its_files_and_no_others(capture):
     (capture / "eager/notes.txt").write_text("mine")
+    os.utime(capture / "openvino/runtime.xml", (later := time.time() + 60, later))  # as an edit would
     stagemap.profile(capture / "model.onnx", runtimes="onnxruntime", folder=capture, runs=3, progress=False)
     left = {path.relative_to(capture).as_posix() for path in capture.rglob("*") if path.is_file()}
-    assert {name for name in left if not name.startswith("onnx")} == {"capture.json", "eager/notes.txt"}
+    assert {name for name in left if not name.startswith("onnx")} == {
+        "capture.json",
+        "eager/notes.txt",
+        "openvino/runtime.xml",
+    }
     assert list(stagemap.Workspace(capture).parents) == ["onnx", "onnxruntime"]

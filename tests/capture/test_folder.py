@@ -50,6 +50,9 @@ def test_the_users_files_stay_in_every_subfolder(capture, tmp_path):
     capture("new")
     assert files(run) == own_files("new") | mine | {"old/optimized.onnx"}
     assert sorted(os.listdir(run)) == ["capture.json", "new", "notes.txt", "old", "onnx"]
+    (run / "old/optimized.onnx").unlink()
+    capture("old")
+    assert files(run) == own_files("old") | mine
 
 
 @needs_runtime

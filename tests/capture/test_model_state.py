@@ -15,12 +15,17 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 QUICK = {"runtimes": ["eager"], "runs": 1, "warmup": 1, "threads": 1, "progress": False}
-SEEN = {}
+SEEN, TABLES, READY = {}, {}, False
 
 
 @dataclasses.dataclass(slots=True)
 class Cache:
     last: object = None
+
+
+class Config(dict):
+    __slots__ = ()
+    __getattr__ = dict.__getitem__
 
 
 class Stateful(nn.Module):
@@ -36,6 +41,7 @@ class Stateful(nn.Module):
         self.state = types.SimpleNamespace(last=None, inner=(Cache(),), counts=np.zeros(2))
         self.tables = {"layer": collections.OrderedDict(a=1, b=2)}
         self.others = [threading.Lock(), weakref.proxy(nn.ReLU()), torch.eye(2).to_sparse()]
+        self.unused = [Config(), nn.LazyLinear(2), torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])]
         self.fails = fails
 
     def forward(self, ids, log):
@@ -68,7 +74,8 @@ def test_all_that_a_forward_can_reach_is_put_back(fails):
     assert model.state.last is None and model.state.inner == (Cache(),) and not hasattr(model, "new")
     assert list(model.tables["layer"].items()) == [("a", 1), ("b", 2)]
     assert model.state.counts.tolist() == [0, 0]
-    assert [len(each) for each in (model.history, model.shared, log, outputs, SEEN)] == [0] * 5
+    assert [len(each) for each in (model.history, model.shared, log, outputs)] == [0] * 4
+    assert type(SEEN["y"]) is torch.Tensor  # of the one real run, and not of the tracing
 
 
 def test_a_program_keeps_the_weights_that_it_shares_with_its_model():
@@ -78,3 +85,21 @@ def test_a_program_keeps_the_weights_that_it_shares_with_its_model():
     ws = stagemap.profile(program, **QUICK)
     assert torch.equal(model.weight, weight) and torch.equal(program.state_dict["weight"], weight)
     assert ws.summary().output_error.iloc[-1] == 0
+
+
+class FillsOnce(nn.Module):
+    tables, ready = {}, False
+
+    def forward(self, x):
+        global READY
+        if not READY:
+            TABLES["scale"], READY = torch.ones(2), True
+        if not self.ready:
+            self.tables["shift"], FillsOnce.ready = torch.ones(2), True
+        return x * TABLES["scale"] + self.tables["shift"]
+
+
+def test_a_table_that_is_filled_once_stays_in_step_with_its_flag():
+    stagemap.profile(model := FillsOnce(), (torch.ones(2),), **QUICK)
+    assert (FillsOnce.tables, FillsOnce.ready) == ({}, False)
+    assert model(torch.ones(2)).tolist() == [2, 2]

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import synthetic_layers as made
+from engine_texts import layer_list, profile_table, trtexec_log
 
 import stagemap
 from stagemap.cli import main
@@ -205,11 +206,79 @@ def test_so_do_the_profiles_of_onnx_runtime(gate, cases):
     assert status == 2 and "were timed with different inputs" in told
 
 
+def conv_chain(times, prefix=""):
+    """The layers of a chain of six convolutions, as far as `times` has them."""
+    ends = ["x", *(f"t{i}" for i in range(5)), "y"]
+    return [made.conv(f"{prefix}c{i}", *ends[i : i + 2], cites=[f"c{i}"], ms=ms) for i, ms in times.items()]
+
+
 def test_a_profile_that_lacks_layers_does_not_pass(gate):
-    old, new = (made.engine(Path(), made.fused_blocks(), name) for name in ("old", "new"))
-    new[1].write_text(json.dumps(json.loads(new[1].read_text())[:-1]))
-    status, told = gate.run(*map(str, (*old, *new)))
-    assert status == 2 and "leaves out 1 of its" in told
+    files = made.engine(Path(), conv_chain(dict.fromkeys(range(6), 1)))
+    files[1].write_text(json.dumps(json.loads(files[1].read_text())[:-1]))
+    status, told = gate.run(*map(str, files * 2))
+    assert status == 2 and "leaves out 1 of its 6" in told
+
+
+@pytest.mark.parametrize(("ms", "status"), [(1, 0), (1.4, 2), (2, 1)])
+def test_rows_that_are_gone_may_cost_what_they_did(gate, ms, status):
+    for name, count, time in (("old", 6, 1), ("new", 4, ms)):
+        Path(f"{name}.csv").write_text("name,time_ms\n" + "".join(f"c{i},{time}\n" for i in range(count)))
+    found, told = gate.run("old.csv", "new.csv")
+    assert found == status and ("lacks 2 of the rows" in told) == (status == 2)
+
+
+def test_so_may_an_engine_that_is_gone(gate):
+    ends = ["x", *(f"t{i}" for i in range(5)), "y"]
+    model = made.model([made.onnx_conv(f"c{i}", *ends[i : i + 2]) for i in range(6)], {"w": (32, 32, 3, 3)})
+    for side, engines, ms in (("main", 3, 1), ("pr", 2, 1.4)):
+        Path(side).mkdir()
+        onnx.save(model, f"{side}/model.onnx")
+        for n in range(engines):
+            made.engine(Path(side), conv_chain({2 * n: ms, 2 * n + 1: ms}, f"{side}_"), f"e{n}")
+    status, told = gate.run("main", "pr")
+    assert status == 2 and "lacks 2 of the rows" in told
+
+
+@pytest.mark.parametrize(("slow", "status"), [([0], 0), (range(6), 2)])
+def test_a_stall_in_one_layer_passes_and_many_slow_runs_do_not(gate, slow, status):
+    layers = conv_chain(dict.fromkeys(range(6), 1))
+    stalled = [layer | {"median": 1, "ms": 3 if i in slow else 1} for i, layer in enumerate(layers)]
+    files = *made.engine(Path(), layers, "old"), *made.engine(Path(), stalled, "new")
+    assert gate.run(*map(str, files))[0] == status
+
+
+@pytest.mark.parametrize(("end", "status"), [("PASSED", 0), ("FAILED", 2)])
+def test_a_log_that_ends_in_a_failure_does_not_pass(gate, end, status):
+    log = trtexec_log(layer_list(), profile_table())
+    Path("old.log").write_text(log)
+    Path("new.log").write_text(f"{log}\n&&&& {end} TensorRT.trtexec\n")
+    assert gate.run("old.log", "new.log")[0] == status
+
+
+def test_a_real_runtime_graph_of_openvino_passes_against_itself(gate, cases):
+    files = sorted(cases.rglob("runtime.xml"))
+    timed = [str(file) for file in files if len(stagemap.load(file).profile)][:4]
+    assert timed and [gate.run(file, file)[0] for file in timed] == [0] * len(timed)
+
+
+def test_a_failure_that_only_the_notes_of_a_bundle_tell_does_not_pass(gate):
+    ws = stagemap.Workspace(capture("run", {"a": {}}))
+    ws.notes = "int8 failed, so it has no times. It crashed."
+    ws.save("run.stagemap")
+    status, told = gate.run("run.stagemap", "run.stagemap")
+    assert status == 2 and "'int8' failed" in told
+
+
+@pytest.mark.parametrize("flags", ["-a b -b b", "-a b", "-b b", "-a b -b b_2", "-a a -b b"])
+def test_a_names_a_build_of_the_first_side_and_b_one_of_the_second(gate, flags):
+    old, new = capture("main", {"b": {}, "a": {}}), capture("pr", {"b": [15] * 9, "a": [5] * 9})
+    status, told = gate(old, new, *flags.split())
+    assert status == 1 and "'b_2' is 50.0% slower" in told
+
+
+@pytest.mark.parametrize("rest", ["-a a -b a", "main/model.onnx", "main/a.profile.json"])
+def test_the_base_is_never_judged_against_itself(gate, rest):
+    assert gate.run(capture("main", {"a": {}, "b": [5] * 9}), *rest.split())[0] == 2
 
 
 @pytest.mark.parametrize(

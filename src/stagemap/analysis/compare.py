@@ -186,12 +186,12 @@ def _sum(build: Build, shares: Shares, key: str) -> noise.Sum | None:
     timed = [(build.timings[layer], share) for layer, share in shares.items() if layer in build.timings]
     if key == UNATTRIBUTED:
         timed += [(row, 1.0) for row in build.unmatched]
-    elif shares and not timed and (build.unmatched or not all(is_free(build.nodes[i]) for i in shares)):
+    elif shares and not timed and (build.unmatched or not all(_is_free(build.nodes[i]) for i in shares)):
         return None  # the profile leaves these layers out, or has them among the rows that matched nothing
     return noise.Sum.of(timed)
 
 
-def is_free(node: Node) -> bool:
+def _is_free(node: Node) -> bool:
     return work.is_free_view(node) or ops.node_category(node) in ("bookkeeping", "constant")
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+import statistics
 from typing import Literal, NamedTuple
 
-from stagemap.analysis import conditions, outputs, totals
+from stagemap.analysis import conditions, coverage, outputs, totals
 from stagemap.analysis.builds import Build
-from stagemap.analysis.compare import is_free
 from stagemap.ir.measurement import measurement
 
 Verdict = Literal["within", "beyond", "unknown"]
@@ -18,6 +18,7 @@ _SIGMAS = 2.33  # wrong once in a hundred times, on each side
 _INDEPENDENT_RUNS = 25  # clocks and other programs drift, so further runs count for less and less
 _WITHOUT_SPREAD = 0.02  # the share by which a time may be off when its file gives one number and no more
 _ROUNDING = 1e-9
+_GIVE_MORE = "Give whole profiles, or the latencies of both builds."
 
 
 class Judgement(NamedTuple):
@@ -45,8 +46,11 @@ def judge(old: Build, new: Build, limit: float) -> Judgement:
         return Judgement("unknown", f"The gate needs the times of both {base} and {name}. {remedy}")
     a, b = (_latency(build) if latency else _layers(build) for build in (old, new))
     obstacles = [f"{each} Measure both sides alike." for each in conditions.unlike(old, new)]
-    obstacles += [] if latency else _gaps(old, new)
-    for stage, time in ((base, a), (name, b)):
+    for stage, build, time in ((base, old, a), (name, new, b)):
+        if measurement(build.graph).failed:
+            obstacles.append(f"The run that timed {stage} ended in a failure. See its log.")
+        if not latency and (gap := coverage.gap(build)):
+            obstacles.append(f"{gap} {_GIVE_MORE}")
         if time.runs is not None and time.runs < FEWEST_RUNS:
             obstacles.append(f"{stage} was timed in fewer than {FEWEST_RUNS} runs. Time more.")
         elif not time.ms:
@@ -57,7 +61,12 @@ def judge(old: Build, new: Build, limit: float) -> Judgement:
 
     ratio = b.ms / a.ms
     down, up = 1 + math.hypot(b.below, a.above), 1 + math.hypot(b.above, a.below)
-    percent, low, high = (100 * (each - 1) for each in (ratio, ratio / down, ratio * up))
+    missing = [] if latency else coverage.missing_rows(old, new)
+    if not latency:  # many slow runs show only in the layers' means
+        up = max(up, _lean(new) / max(_lean(old), 1))
+    # Layers that the profile lacks may cost what they did before.
+    most = ratio * up + sum(row.ms("median") for row in missing) / a.ms
+    percent, low, high = (100 * (each - 1) for each in (ratio, ratio / down, most))
     amount = f"{abs(percent):.1f}% {'faster' if percent < 0 else 'slower'}"
     found = f"{name} is {amount} by {'latency' if latency else 'the sum of its layers'} than {base}"
     verdict: Verdict = "unknown"
@@ -67,6 +76,8 @@ def judge(old: Build, new: Build, limit: float) -> Judgement:
         reason = f"{wrong} Fix that first."
     elif high <= limit + _ROUNDING:
         verdict, reason = "within", f"{found}, within the limit of {limit:g}%."
+    elif 100 * (ratio * up - 1) <= limit:
+        reason = f"{found}, but its profile lacks {len(missing)} of the rows that {base} has. {_GIVE_MORE}"
     else:
         reason = (
             f"{found}, but the times are so noisy that the change may be from {low:+.1f}% to {high:+.1f}%, "
@@ -86,7 +97,7 @@ def _latency(build: Build) -> _Time:
 
 
 def _layers(build: Build) -> _Time:
-    total, rows = totals.layers(build), (*build.timings.values(), *build.unmatched)
+    total, rows = totals.layers(build), coverage.rows(build)
     profiles = (build.lineage.graphs[stage].profile for stage in build.stages)
     runs = min((profile.runs for profile in profiles if profile and profile.runs), default=None)
     return _estimate(total.median, total.spread if any(row.median_ms for row in rows) else None, runs)
@@ -101,17 +112,7 @@ def _estimate(ms: float, spread_ms: float | None, runs: int | None) -> _Time:
     return _Time(ms, error, error, runs)
 
 
-def _gaps(old: Build, new: Build) -> list[str]:
-    """Why the sums of the layers are not the times of the builds."""
-    found, remedy = [], "Give a whole profile, or the latencies of both builds."
-    for build in (old, new):
-        name = repr(build.stages[0])
-        working = [i for i in build.layers if not is_free(build.nodes[i])]
-        # A row that names no layer may time one of these, and a compiler leaves a few layers without work.
-        if (lacking := sum(i not in build.timings for i in working) - len(build.unmatched)) > len(
-            working
-        ) / 10:
-            found.append(f"The profile of {name} leaves out {lacking} of its {len(working)} layers. {remedy}")
-        elif any(row.measures == "launch" for row in build.timings.values()):
-            found.append(f"The profile of {name} times the launches of layers, and not their work. {remedy}")
-    return found
+def _lean(build: Build) -> float:
+    """The mean of a typical layer over its median. A stall in one layer does not move it."""
+    ratios = [row.time_ms / row.median_ms for row in coverage.rows(build) if row.median_ms]
+    return statistics.median(ratios) if ratios else 1.0

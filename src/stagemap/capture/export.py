@@ -26,7 +26,7 @@ def export(model: Any, call: Call, dynamic_shapes: Any) -> Any:
     shapes = _dynamic_shapes(dynamic_shapes, list(arguments), list(tensors))
 
     def attempt(exporter: Any) -> Any:
-        with borrowed(model, call):
+        with borrowed(model, call, with_globals=True):
             examples = tuple(tensor.detach().clone() for tensor in tensors.values())
             return exporter(_flat(model, call, tensors), examples, dynamic_shapes=shapes, strict=False)
 

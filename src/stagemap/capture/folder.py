@@ -21,6 +21,7 @@ from stagemap.errors import StagemapError
 from stagemap.workspace import captured
 from stagemap.workspace.captured import MANIFEST, READY, Manifest
 
+_COPYING_S = 2
 _SAMPLED_BYTES = 1 << 24  # a graph is checked whole, and weights by their size and their start
 
 
@@ -96,13 +97,10 @@ class Folder:
         listed, earlier = self._listed(), self._earlier_files()
         for name in names:
             inside = [file for file in listed if PurePosixPath(file).parts[0] == name]
-            for path in inside or ([] if self._is_empty_folder(name) else [name]):
+            is_shared = bool(listed) and (self.path / name).is_dir() and not (self.path / name).is_symlink()
+            for path in inside or ([] if is_shared else [name]):
                 if self._is_taken(path, earlier):
                     raise self._in_the_way(path)
-
-    def _is_empty_folder(self, name: str) -> bool:
-        path = self.path / name
-        return path.is_dir() and not path.is_symlink() and not any(path.iterdir())
 
     def _is_taken(self, name: str, earlier: set[str]) -> bool:
         """Whether writing this file would replace one of the user's, or go through a link."""
@@ -115,7 +113,13 @@ class Folder:
     def _earlier_files(self) -> set[str]:
         """Those of the capture that is in place. One that was edited since is the user's."""
         listed = ((name, captured.file_in(self.path, name), known) for name, known in self._listed().items())
-        return {name for name, path, known in listed if path and known in (None, _checksum(path))}
+        return {name for name, path, known in listed if path and self._is_unchanged(path, known)}
+
+    def _is_unchanged(self, path: Path, checksum: str | None) -> bool:
+        if checksum:
+            return checksum == _checksum(path)
+        # The manifest was written last. Copying a folder takes a moment, in any order.
+        return path.stat().st_mtime <= (self.path / MANIFEST).stat().st_mtime + _COPYING_S
 
     def _listed(self) -> dict[str, str | None]:
         if not captured.is_manifest(self.path / MANIFEST):

@@ -27,31 +27,36 @@ _ABSENT = object()
 
 
 @contextmanager
-def borrowed(model: Any, inputs: Any) -> Iterator[None]:
+def borrowed(model: Any, inputs: Any, *, with_globals: bool = False) -> Iterator[None]:
     """Inside, the model is in eval mode without gradients. Afterwards it and its inputs are as before."""
     import torch
 
     # Weights that were made in inference mode can be traced only there.
     in_inference_mode = any(weight.is_inference() for weight in model.parameters())
-    with state_kept(model, inputs), torch.inference_mode(in_inference_mode), torch.no_grad():
+    kept = state_kept(model, inputs, with_globals=with_globals)
+    with kept, torch.inference_mode(in_inference_mode), torch.no_grad():
         model.eval()
         yield
 
 
 @contextmanager
-def state_kept(*roots: Any) -> Iterator[None]:
-    """Afterwards these objects, all that they hold, and torch's random state are as before."""
+def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[None]:
+    """Afterwards these objects, all that they hold, and torch's random state are as before.
+
+    `with_globals` adds the global lists and dicts that their code names. That is for tracing, after a real
+    run: a table that such a run fills once must stay, since a flag elsewhere may say that it is filled.
+    """
     import torch
 
     # Naming a GPU that is not in use would start it.
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with ExitStack() as undoing, torch.random.fork_rng(gpus):
-        for undo in _noted(roots):
+        for undo in _noted(roots, with_globals):
             undoing.callback(undo)
         yield
 
 
-def _noted(roots: Iterable[Any]) -> Iterator[Undo]:
+def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
     import torch
 
     seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
@@ -86,12 +91,13 @@ def _noted(roots: Iterable[Any]) -> Iterator[Undo]:
         elif isinstance(item, types.FunctionType) and _is_the_users(item.__module__):
             # A hook that collects activations keeps them in a variable around it.
             waiting += (*(item.__closure__ or ()), item.__defaults__)
-            used = (item.__globals__.get(name) for name in item.__code__.co_names)
+            used = (item.__globals__.get(name) for name in item.__code__.co_names if with_globals)
             waiting += (value for value in used if isinstance(value, dict | list | deque | set))
         elif isinstance(item, type) and _is_the_users(item.__module__):
-            waiting += (*item.__bases__, *(v for k, v in vars(item).items() if not k.startswith("__")))
+            waiting += (*item.__bases__, *_class_attributes(item).values())
+            yield functools.partial(_restore_class, item, _class_attributes(item))
         if _holds_state(item):
-            waiting += getattr(item, "__dict__", None), type(item)
+            waiting += _attribute(item, "__dict__"), type(item)
             for name in _slots(type(item)):
                 waiting.append(value := _attribute(item, name))
                 yield functools.partial(_restore_attribute, item, name, value)
@@ -127,7 +133,8 @@ def _tensor(tensor: Any, storages: set[tuple[Any, int]]) -> Iterator[Undo]:
     """Its memory is copied to the host. That adds nothing to the peak: each runtime loads a copy too."""
     import torch
 
-    if tensor.layout != torch.strided or tensor.is_meta or hasattr(tensor, "__tensor_flatten__"):
+    is_special = torch.nn.parameter.is_lazy(tensor) or tensor.is_nested or tensor.is_meta
+    if is_special or tensor.layout != torch.strided or hasattr(tensor, "__tensor_flatten__"):
         return  # the last kind keeps its values in plain tensors among its attributes
     with suppress(RuntimeError):  # it has no memory of its own
         storage, data = tensor.untyped_storage(), tensor.data
@@ -191,6 +198,16 @@ def _restore_items(container: Any, saved: list[Any]) -> None:
     if _differ(list(container), saved):
         container.clear()
         container.update(saved) if isinstance(container, set) else container.extend(saved)
+
+
+def _class_attributes(kind: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(kind).items() if not name.startswith("__")}
+
+
+def _restore_class(kind: type, saved: dict[str, Any]) -> None:
+    for name, value in (dict.fromkeys(_class_attributes(kind), _ABSENT) | saved).items():
+        if vars(kind).get(name, _ABSENT) is not value:
+            delattr(kind, name) if value is _ABSENT else setattr(kind, name, value)
 
 
 def _differ(now: list[Any], saved: list[Any]) -> bool:

@@ -8,6 +8,7 @@ from stagemap import StagemapError
 from stagemap.analysis.builds import stages_of
 from stagemap.cli.inputs import Inputs
 from stagemap.ir.measurement import FAILED_BUILDS, measurement
+from stagemap.workspace.document import FAILURE_NOTE
 from stagemap.workspace.parents import COMPILED
 
 
@@ -19,24 +20,39 @@ class Pairs(NamedTuple):
 
 def chosen(inputs: Inputs, a: str | None, b: str | None, *, is_gate: bool) -> Pairs:
     """Of two bundles or folders, each build with its namesake. A gate never guesses among several."""
-    if a is not None or b is not None:
-        return Pairs([inputs.pair(a, b, builds=True)], [], [])
     sides = _builds_by_argument(inputs)
+    if a is not None or b is not None:
+        pair = _named(inputs, list(sides.values()), a, b)
+        if is_gate and pair[0] == pair[1]:
+            raise StagemapError(f"-a and -b both name {pair[0]!r}. Name two builds: summary lists them.")
+        return Pairs([pair], [], [])
     every = [stage for side in sides.values() for stage in side]
     if len(sides) == 2 and any(inputs.own_names[stage] for stage in every):
         found = _namesakes(inputs, *sides.values())
         if found.builds or is_gate:
             return found
-    if not is_gate or len(every) < 2:
+    if not is_gate:
         return Pairs([inputs.pair(None, None, builds=True)], _failures(inputs), [])
-    # One side may be a bundle or a folder in which nothing was timed.
-    has_empty_side = any(name and inputs.given_by[s] not in sides for s, name in inputs.own_names.items())
-    if len(every) > 2 or (len(sides) == 1 and has_empty_side):
+    if len(every) < 2:
+        raise StagemapError(
+            "--fail-above needs the times of both builds. Give each its profile, or its latency."
+        )
+    # Beside two builds from one place, another file is likely meant as the side to judge.
+    if len(every) > 2 or (len(sides) == 1 and len(inputs.arguments) > 1):
         raise StagemapError(
             f"--fail-above cannot tell which of {', '.join(map(repr, every))} to judge against which. "
             "Give each side as one bundle or folder with its times, or name two builds with -a and -b."
         )
     return Pairs([(every[0], every[1])], _failures(inputs), [])
+
+
+def _named(inputs: Inputs, sides: list[list[str]], a: str | None, b: str | None) -> tuple[str, str]:
+    """Of two bundles or folders, -a names a build of the first, and -b one of the second."""
+    if len(sides) == 2:
+        first, second = ({inputs.own_names[stage] or stage: stage for stage in side} for side in sides)
+        if (a or b) in first and (b or a) in second:
+            return first[a or b or ""], second[b or a or ""]
+    return inputs.pair(a, b, builds=True)
 
 
 def _builds_by_argument(inputs: Inputs) -> dict[int, list[str]]:
@@ -76,9 +92,13 @@ def _namesakes(inputs: Inputs, base: list[str], other: list[str]) -> Pairs:
 
 def _failures(inputs: Inputs) -> list[str]:
     found = ((name, inputs.path_of(stage)) for stage in inputs.given_by for name in _failed(inputs, stage))
+    places = dict.fromkeys(found)
+    # A bundle of stagemap 0.1 tells of them only in its notes.
+    noted = {told["build"] for told in FAILURE_NOTE.finditer(inputs.workspace.notes) if told["build"]}
+    places |= {(name, "a capture"): None for name in sorted(noted) if not places}
     return [
         f"{name!r} failed in {path}, so it has no times. Fix that, or leave it out of both sides."
-        for name, path in dict.fromkeys(found)
+        for name, path in places
     ]
 
 

@@ -35,6 +35,7 @@ class Measurement(NamedTuple):
     latency_trimmed_ms: float | None = None  # the mean without the slowest tenth of the runs
     latency_runs: int | None = None
     latency_profiled: bool = False  # the layer profiler was on, so the latency includes its overhead
+    failed: bool = False  # the tool said at its end that it had failed
 
     @property
     def latency(self) -> Timing | None:
@@ -69,6 +70,7 @@ def measurement(graph: Graph) -> Measurement:
         latency_trimmed_ms=_time(timed, "latency_trimmed_ms"),
         latency_runs=runs if type(runs) is int and runs > 0 else None,
         latency_profiled=timed.get("latency_profiled") is True,
+        failed=facts.get("failed") is True,
     )
 
 

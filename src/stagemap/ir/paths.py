@@ -14,9 +14,10 @@ from stagemap.ir.graph import Frame
 Stack = tuple[Frame, ...]
 
 _OUTSIDE = re.compile(r"^(?:/|~\w*/|[A-Za-z]:/|file:)|(?:^|/)\.\./")  # not relative to a project
-_HOME = re.compile(
-    r"(?:.*/)?(?:home\w*|users?|scratch|u)/(?:[^/]+(?=/)|[^/.]+$)|/root|~[^/]*|[A-Za-z]:", re.IGNORECASE
-)
+# Folders that hold one folder for each user.
+_HOMES = r"(?:.*/)?(?:home\w*(?:/(?-i:[A-Z][A-Z.]+)(?=/.+/))?|users?|\w*scratch|u)"
+_HOMES += r"|/(?:data\d*|mnt|nfs|raid|storage)"
+_HOME = re.compile(rf"(?:{_HOMES})/(?P<user>[^/]+(?=/)|[^/.]+$)|/root|~[^/]*|[A-Za-z]:", re.IGNORECASE)
 
 
 def short_names(files: Iterable[str], used: set[str]) -> dict[str, str]:
@@ -45,7 +46,11 @@ def short_names(files: Iterable[str], used: set[str]) -> dict[str, str]:
 def _told_apart(paths: list[str], used: set[str]) -> list[str]:
     levels = zip(*(path.split("/")[:-1] for path in paths), strict=False) if paths[1:] else ()
     shared = sum(1 for _ in takewhile(lambda folders: len(set(folders)) == 1, levels))
-    allowed = [_below_home(path, shared) for path in paths]
+    own = os.path.expanduser("~").replace("\\", "/").rstrip("/")
+    users = {own.rpartition("/")[2], *(home["user"] for path in paths if (home := _HOME.match(path)))}
+    # A user's name may stand in other folders too, as in /tmp/torchinductor_name.
+    user = re.compile(rf"(?<![^\W_])(?:{'|'.join(re.escape(name or '~') for name in users)})(?![^\W_])")
+    allowed = [_below_home(path, shared, own, user) for path in paths]
     names: list[str] = []
     for depth in range(1, min(max(map(len, allowed)), 20) + 1):
         longer = ["/".join(parts[-depth - (parts[-1] == "__init__.py") :]) for parts in allowed]
@@ -58,13 +63,10 @@ def _told_apart(paths: list[str], used: set[str]) -> list[str]:
     return names
 
 
-def _below_home(path: str, shared: int) -> list[str]:
+def _below_home(path: str, shared: int, own: str, user: re.Pattern[str]) -> list[str]:
     """The parts of a path that may be shown, less the first `shared`, which tell nothing apart."""
-    own = os.path.expanduser("~").replace("\\", "/").rstrip("/")
     homes = own if f"{path}/".startswith(f"{own}/") else "", (_HOME.match(path) or [""])[0]
     parts = path.split("/")[max(shared, *(home.count("/") + 1 for home in homes)) :]
-    # The user's name may stand in other folders too, as in /tmp/torchinductor_name.
-    user = re.compile(rf"(?<![^\W_]){re.escape(own.rpartition('/')[2] or '~')}(?![^\W_])")
     folders = [part for part in parts if part not in ("", ".", "..", "~")]
     named = [
         i for i, part in enumerate(folders) if user.search(part) and (folders[i + 1 :] or "." not in part)

@@ -15,7 +15,6 @@ from stagemap.errors import StagemapError, warn
 from stagemap.formats import limits
 from stagemap.ir.graph import Graph
 from stagemap.ir.measurement import FAILED_BUILDS, OUTPUT_ERROR, latency_facts
-from stagemap.workspace.sharing import PathRemover
 
 MANIFEST = "capture.json"
 VERSION = 1
@@ -107,7 +106,7 @@ def read(path: str | os.PathLike[str]) -> Captured:
     parents = {e.name: e.parent for e in manifest.stages if e.name in graphs and e.parent in graphs}
     for message in (*notes, *(warning for entry in manifest.stages for warning in entry.warnings)):
         warn(message)
-    return Captured(graphs, parents, PathRemover(graphs.values(), {}).from_text("\n".join(notes)))
+    return Captured(graphs, parents, "\n".join(notes))
 
 
 def write(manifest: Manifest, folder: Path) -> None:

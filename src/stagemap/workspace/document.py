@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,12 @@ from stagemap.formats.registry import format_of
 from stagemap.workspace.lineage import Lineage
 
 Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
+# The lines of the notes that a capture wrote, and not the user.
+FAILURE_NOTE = re.compile(
+    r"^(?:(?:The export to )?(?P<build>.{1,80}?) failed, so (?:it has|there are) no times"
+    r"|The stage .{1,99}? cannot be read, and is left out).*",
+    re.MULTILINE,
+)
 
 
 @dataclass

@@ -15,14 +15,15 @@ from typing import Any
 from stagemap.formats.registry import all_formats
 from stagemap.ir.graph import Graph
 from stagemap.ir.paths import short_names
+from stagemap.workspace.document import FAILURE_NOTE
 
 # An ONNX node's name, /encoder/Conv, looks like a path. So a path is known by its start, or by its ending.
 _ROOTS = (
-    "home Users root tmp var opt usr etc mnt media srv run nix private Volumes scratch data work workspace "
-    "workspaces content kaggle app build builds net nfs gpfs lustre fsx raid __w github"
+    r"home\d* Users root tmp var opt usr etc mnt media srv run nix private Volumes \w*scratch data\d* work "
+    "workspaces? content kaggle app builds? net nfs gpfs lustre fsx raid __w github export storage projects?"
 )
-_ENDINGS = "py|pyc|ipynb|mojo|cc|cpp|cu|so|dll|onnx|pt|pt2|pth|safetensors|plan|engine|cache|bin|xml|npy|npz"
-_ENDINGS += "|json|csv|log|txt|gz|zip"
+_ENDINGS = "py|pyc|ipynb|mojo|cc|cpp|cu|so|dll|onnx|pt|pt2|pth|ckpt|h5|safetensors|plan|engine|cache|bin|xml"
+_ENDINGS += "|npy|npz|json|csv|log|txt|gz|zip"
 _WORD = r"""[^\s"'`<>|*?:;,=()\[\]{}/\\]+(?:'\w+)?"""
 _FOLDER = rf"(?:[\w'-]+ ){{0,3}}{_WORD}"  # "Some One"
 _LAST = rf"{_WORD}(?<!\.)"  # without the full stop of a sentence
@@ -53,7 +54,8 @@ class PathRemover:
         roots = "|".join([*_ROOTS.split(), *map(re.escape, filter(None, own))])
         # It starts with a plain character, which makes searching megabytes quick.
         self._posix = re.compile(
-            rf"/{_START}(?:(?P<root>{roots})/(?:{_FOLDER}/)*{_LAST}|(?:{_WORD}/){{1,40}}{_FILE})"
+            rf"/{_START}(?:(?P<root>{roots}|\w+(?=/(?:home|users)/))/(?:{_FOLDER}/)*{_LAST}"
+            rf"|(?:{_WORD}/){{1,40}}{_FILE})"
         )
         self._windows = re.compile(
             rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:{_FOLDER}[\\/]+)+{_LAST}"
@@ -85,6 +87,10 @@ class PathRemover:
         posix = f"~?{self._posix.pattern}"
         return re.sub(posix, lambda found: self._name(found[0]) if self._is_path(found) else found[0], text)
 
+    def from_notes(self, notes: str) -> str:
+        """What the user wrote stays as it is."""
+        return FAILURE_NOTE.sub(lambda line: self.from_text(line[0]), notes)
+
     def _name(self, path: str) -> str:
         if path not in self._names:
             self._names |= short_names([path], self._used)
@@ -96,7 +102,13 @@ class PathRemover:
     @cached_property
     def _scopes(self) -> set[str]:
         """The first parts of names such as /data/proj/MatMul, where `data` is a module of the model."""
-        names = [node.name for graph in self._graphs for node in graph.nodes]
-        names += [cited for graph in self._graphs for node in graph.nodes for cited in node.hints.cites]
-        names += [row.name for graph in self._graphs if graph.profile for row in graph.profile.unmatched]
-        return set(re.findall(rf"/{_START}(\w+)/(?:{_WORD}/){{0,40}}[A-Z]\w*\b(?![./]\w)", "\n".join(names)))
+        names: list[str] = []
+        for graph in self._graphs:
+            names += (name for node in graph.nodes for name in (node.name, *node.hints.cites))
+            names += (
+                *graph.tensors,
+                *(row.name for row in (graph.profile.unmatched if graph.profile else ())),
+            )
+        # Under /home, only a name that ends in an operator is taken for a module's.
+        scoped = rf"/{_START}(?:(?!home|Users)|(?=(?:{_WORD}/){{1,40}}[A-Z]\w*\b(?![./]\w)))(\w+)/"
+        return set(re.findall(scoped, "\n".join(names)))

@@ -53,6 +53,9 @@ def read(content: str, file: File) -> Reading | None:
         return None
     scan = _Scan(content, file)
     built = _distinct(scan.builds)
+    if content.startswith("&&&& FAILED", content.rfind("&&&& ")):
+        for build in (*built[-1:], scan.builds[-1]):
+            build.facts["failed"] = True
     if not built:
         if profile := _last_profile(scan.builds[-1], file):
             return Reading(profile=profile)
