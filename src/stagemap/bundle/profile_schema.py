@@ -27,7 +27,7 @@ FILE = record(File, {"name": Field("name", TEXT), "sha256": Field("sha256", opti
 
 
 class _SavedProfile(NamedTuple):
-    """A row has three cells in version 1. What rows have gained stands beside them, so old releases read on.
+    """Version 1 gives a row three cells, and keeps its other fields in lists beside the rows.
 
     Each of those lists is empty, or has an item for every row and then for every unmatched row.
     """

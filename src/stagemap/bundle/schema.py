@@ -179,7 +179,7 @@ def links_codec(parent: Graph, child: Graph) -> Codec:
 
 
 class _SavedAlignment(NamedTuple):
-    """The probabilities stand beside the links, so that a release without them still reads the links."""
+    """Version 1 gives a link four cells, and keeps the probabilities in a list beside the links."""
 
     links: list[Link]
     probabilities: list[float | None]

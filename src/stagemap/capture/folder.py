@@ -34,7 +34,7 @@ class Folder:
     def claimed(self, names: Iterable[str]) -> Iterator[None]:
         """Keep other captures out. `names` are what the new one may write at the top of the folder."""
         work = self._ready.parent
-        if work.is_symlink() or self._ready.is_symlink():
+        if any(path.is_symlink() for path in (work, work / "lock", self._ready)):
             raise self._in_the_way(work.name)
         work.mkdir(parents=True, exist_ok=True)
         lock = FileLock(work / "lock", timeout=0)

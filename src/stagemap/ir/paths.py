@@ -53,7 +53,7 @@ def _told_apart(paths: list[str], used: set[str]) -> list[str]:
     allowed = [_below_home(path, shared, own, user) for path in paths]
     names: list[str] = []
     for depth in range(1, min(max(map(len, allowed)), 20) + 1):
-        longer = ["/".join(parts[-depth - (parts[-1] == "__init__.py") :]) for parts in allowed]
+        longer = ["/".join(parts[-depth:]) for parts in allowed]
         if not names or len(set(longer) - used) > len(set(names) - used):
             names = longer
     for i, name in enumerate(names):

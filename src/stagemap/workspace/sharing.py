@@ -25,11 +25,11 @@ _ROOTS = (
 _ENDINGS = "py|pyc|ipynb|mojo|cc|cpp|cu|so|dll|onnx|pt|pt2|pth|ckpt|h5|safetensors|plan|engine|cache|bin|xml"
 _ENDINGS += "|npy|npz|json|csv|log|txt|gz|zip"
 _WORD = r"""[^\s"'`<>|*?:;,=()\[\]{}/\\]+(?:'\w+)?"""
-_FOLDER = rf"(?:[\w'-]+ ){{0,3}}{_WORD}"  # "Some One"
+_FOLDER = rf"(?:[\w'-]+ ){{0,3}}(?:\(\w+\)|{_WORD}(?:={_WORD})?)"  # "Some One", "Files (x86)", "lr=0.1"
 _LAST = rf"{_WORD}(?<!\.)"  # without the full stop of a sentence
 _FILE = rf"{_WORD}\.(?:{_ENDINGS})(?![\w/]|\.\w)"
 # It stands after the first slash, which must not continue another word, save a compiler's -I or -L.
-_START = r"(?:(?<![\w.)\]/\\…]/)|(?<=\s-[A-Z]/))"
+_START = r"(?:(?<![\w.)\]/\\…]/)|(?<=\s-[A-Z]/)|(?<=//)(?<![\w:/]//))"
 
 
 def shared_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class PathRemover:
             rf"|(?:{_WORD}/){{1,40}}{_FILE})"
         )
         self._windows = re.compile(
-            rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:{_FOLDER}[\\/]+)+{_LAST}"
+            rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:(?:{_FOLDER}[\\/]+)+{_LAST}|{_FILE})"
         )
 
     def from_json(self, text: str, encode: Callable[[Any], str]) -> str:
