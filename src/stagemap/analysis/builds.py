@@ -34,6 +34,11 @@ class Build:
                 self.timings.update((first + graph.index[row.name], row) for row in graph.profile.rows)
                 self.unmatched += graph.profile.unmatched
 
+    @property
+    def rows(self) -> list[Timing]:
+        """All of its profiles' rows, whether or not they name a layer."""
+        return [*self.timings.values(), *self.unmatched]
+
     def parts(self, on: str) -> list[list[attribution.Part]]:
         """For each layer, its parts among the nodes of `on`."""
         return [found for stage in self.stages for found in attribution.parts(self.lineage, on, stage)]

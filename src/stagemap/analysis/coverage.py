@@ -22,10 +22,10 @@ def gap(build: Build) -> str | None:
 
 def missing_rows(old: Build, new: Build) -> list[Timing]:
     """Rows of `old` for work that `new` may still do without a row for it, as when a file is cut off."""
-    before, after = ({row.name: row for row in rows(build)} for build in (old, new))
-    if after.keys() < before.keys():  # a compiler that fuses layers gives them new names
-        return [row for row in rows(old) if row.name not in after]
-    untimed = {new.nodes[i].name for i in new.layers} - after.keys()
+    before, after = ({row.name for row in build.rows} for build in (old, new))
+    if after < before:  # a compiler that fuses layers gives them new names
+        return [row for row in old.rows if row.name not in after]
+    untimed = {new.nodes[i].name for i in new.layers} - after
     lost = _untimed_sources(new)
     source, parts = old.lineage.graphs[_source(old)], old.parts(_source(old))
 
@@ -35,10 +35,6 @@ def missing_rows(old: Build, new: Build) -> list[Timing]:
         )
 
     return [row for layer, row in old.timings.items() if row.name in untimed or is_lost(layer)]
-
-
-def rows(build: Build) -> list[Timing]:
-    return [*build.timings.values(), *build.unmatched]
 
 
 def _source(build: Build) -> str:

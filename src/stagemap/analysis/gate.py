@@ -12,7 +12,7 @@ from stagemap.ir.measurement import measurement
 
 Verdict = Literal["within", "beyond", "unknown"]
 
-FEWEST_RUNS = 3  # of fewer, one stall moves the median
+_FEWEST_RUNS = 3  # of fewer, one stall moves the median
 _MEDIAN_ERROR = 1.2533  # a median's standard error over a mean's, in a normal distribution
 _SIGMAS = 2.33  # wrong once in a hundred times, on each side
 _INDEPENDENT_RUNS = 25  # clocks and other programs drift, so further runs count for less and less
@@ -37,9 +37,9 @@ class _Time(NamedTuple):
     runs: int | None
 
 
-def judge(old: Build, new: Build, limit: float) -> Judgement:
+def judge(old: Build, new: Build, medians: totals.Totals, limit: float) -> Judgement:
     """`limit` is in percent. Medians decide, and the latency where both have one."""
-    layers, latency = totals.totals(old, new, "median")
+    layers, latency = medians
     name, base = repr(new.stages[0]), repr(old.stages[0])
     if not (latency or layers):
         remedy = "Give each its profile, or its latency."
@@ -51,8 +51,8 @@ def judge(old: Build, new: Build, limit: float) -> Judgement:
             obstacles.append(f"The run that timed {stage} ended in a failure. See its log.")
         if not latency and (gap := coverage.gap(build)):
             obstacles.append(f"{gap} {_GIVE_MORE}")
-        if time.runs is not None and time.runs < FEWEST_RUNS:
-            obstacles.append(f"{stage} was timed in fewer than {FEWEST_RUNS} runs. Time more.")
+        if time.runs is not None and time.runs < _FEWEST_RUNS:
+            obstacles.append(f"{stage} was timed in fewer than {_FEWEST_RUNS} runs. Time more.")
         elif not time.ms:
             obstacles.append(f"{stage} took no time at all. Check its profile.")
     wrong = outputs.wrong(new.lineage, new.stages[0])
@@ -97,7 +97,7 @@ def _latency(build: Build) -> _Time:
 
 
 def _layers(build: Build) -> _Time:
-    total, rows = totals.layers(build), coverage.rows(build)
+    total, rows = totals.layers(build), build.rows
     profiles = (build.lineage.graphs[stage].profile for stage in build.stages)
     runs = min((profile.runs for profile in profiles if profile and profile.runs), default=None)
     return _estimate(total.median, total.spread if any(row.median_ms for row in rows) else None, runs)
@@ -106,7 +106,7 @@ def _layers(build: Build) -> _Time:
 def _estimate(ms: float, spread_ms: float | None, runs: int | None) -> _Time:
     if spread_ms is None or not ms:
         return _Time(ms, _WITHOUT_SPREAD, _WITHOUT_SPREAD, runs)
-    count = max(runs or 0, FEWEST_RUNS)
+    count = max(runs or 0, _FEWEST_RUNS)
     sigmas = _SIGMAS * (1 + 3 / (count - 1))  # near Student's t: few runs tell their spread poorly
     error = sigmas * _MEDIAN_ERROR * spread_ms / ms / min(count, (count * _INDEPENDENT_RUNS) ** 0.5) ** 0.5
     return _Time(ms, error, error, runs)
@@ -114,5 +114,5 @@ def _estimate(ms: float, spread_ms: float | None, runs: int | None) -> _Time:
 
 def _lean(build: Build) -> float:
     """The mean of a typical layer over its median. A stall in one layer does not move it."""
-    ratios = [row.time_ms / row.median_ms for row in coverage.rows(build) if row.median_ms]
+    ratios = [row.time_ms / row.median_ms for row in build.rows if row.median_ms]
     return statistics.median(ratios) if ratios else 1.0

@@ -7,6 +7,7 @@ shifts the numbers of all the lines below it.
 from __future__ import annotations
 
 from collections import Counter
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +39,6 @@ class Regression:
             self._builds = _apart(lineage, old, new), _apart(lineage, new, old)
         self._sides = list(zip(self._builds, (old.source, new.source), strict=True))
         self.totals = totals.totals(*self._builds, stat)
-        self.median_totals = totals.totals(*self._builds, "median")
         self.doubts = totals.doubts(*self._builds, stat)
         if abs((drift := noise.drift_between(*self._builds)) - 1) > _NOTABLE_DRIFT:
             self.doubts.append(
@@ -46,8 +46,13 @@ class Regression:
                 "a setting of the runtime, and not to one part of the model."
             )
 
+    @cached_property
+    def median_totals(self) -> totals.Totals:
+        """Those that a gate goes by."""
+        return totals.totals(*self._builds, "median")
+
     def judged(self, limit: float) -> gate.Judgement:
-        return gate.judge(*self._builds, limit)
+        return gate.judge(*self._builds, self.median_totals, limit)
 
     def changes(self, by: str, depth: int | None = None) -> list[compare.Change]:
         attribution.check_grouping(by, depth)

@@ -61,7 +61,7 @@ def _in_words(change: noise.Difference) -> str:
 
 
 def layers(build: Build) -> noise.Sum:
-    return noise.Sum.of((row, 1.0) for row in (*build.timings.values(), *build.unmatched))
+    return noise.Sum.of((row, 1.0) for row in build.rows)
 
 
 def _run(build: Build) -> Measurement:

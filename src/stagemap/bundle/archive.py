@@ -22,6 +22,7 @@ from stagemap.formats.reading import Upload
 MANIFEST = "stagemap.json"
 _MEMBER = re.compile(r"stagemap\.json|(stages|links)/(\d+\.json)?")
 _NAME_OFFSET = 30  # of the first member's name in a zip file
+_HEAD_BYTES = _NAME_OFFSET + len(MANIFEST)
 # All that zipfile, zlib and json raise on bytes that are not what they claim to be.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
@@ -55,21 +56,25 @@ def is_bundle(source: Packed) -> bool:
         return False
     try:
         with _stream(source) as file:
-            head = file.read(_NAME_OFFSET + len(MANIFEST))
-            if not head.startswith(b"PK"):
-                return False
-            return head[_NAME_OFFSET:] == MANIFEST.encode() or MANIFEST in zipfile.ZipFile(file).namelist()
+            head = file.read(_HEAD_BYTES)
+            return _begins_one(head) or (
+                head.startswith(b"PK") and MANIFEST in zipfile.ZipFile(file).namelist()
+            )
     except _DAMAGE:
         return False
 
 
+def _begins_one(head: bytes) -> bool:
+    return head.startswith(b"PK") and head[_NAME_OFFSET:] == MANIFEST.encode()
+
+
 def _is_only_a_bundle(file: BinaryIO) -> bool:
     """Not a zip that someone has put a bundle's members and other files into."""
-    head = file.read(_NAME_OFFSET + len(MANIFEST))
+    head = file.read(_HEAD_BYTES)
     try:
         names = zipfile.ZipFile(file).namelist()
     except _DAMAGE:
-        return head.startswith(b"PK") and head[_NAME_OFFSET:] == MANIFEST.encode()
+        return _begins_one(head)
     return MANIFEST in names and all(map(_MEMBER.fullmatch, names))
 
 

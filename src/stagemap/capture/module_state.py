@@ -94,8 +94,9 @@ def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
             used = (item.__globals__.get(name) for name in item.__code__.co_names if with_globals)
             waiting += (value for value in used if isinstance(value, dict | list | deque | set))
         elif isinstance(item, type) and _is_the_users(item.__module__):
-            waiting += (*item.__bases__, *_class_attributes(item).values())
-            yield functools.partial(_restore_class, item, _class_attributes(item))
+            attributes = _class_attributes(item)
+            waiting += (*item.__bases__, *attributes.values())
+            yield functools.partial(_restore_class, item, attributes)
         if _holds_state(item):
             waiting += _attribute(item, "__dict__"), type(item)
             for name in _slots(type(item)):

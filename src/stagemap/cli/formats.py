@@ -25,8 +25,13 @@ _WIDEST = 60  # a longer cell pushes its own row aside, not every row
 _NARROWEST = 12
 _LISTED = 2  # names shown of a list
 _VOCABULARY = ("kind", "confidence", "verdict", "format", "element")  # columns of our own words, not names
-_NUMBERS = {"percent": "{:.1f}", "delta_ms": "{:+.4f}", "share": "{:.2f}"}
-_NUMBERS |= {"mapped": "{:.1%}", "output_error": "{:.2%}"}
+_NUMBERS = {
+    "percent": "{:.1f}",
+    "delta_ms": "{:+.4f}",
+    "mapped": "{:.1%}",
+    "share": "{:.2f}",
+    "output_error": "{:.2%}",
+}
 
 # A spreadsheet runs a cell that begins so as a formula, even from inside quotes. One that splits on
 # semicolons, as is usual where the comma is the decimal mark, also begins a cell after each of those.

@@ -92,10 +92,10 @@ def _namesakes(inputs: Inputs, base: list[str], other: list[str]) -> Pairs:
 
 def _failures(inputs: Inputs) -> list[str]:
     found = ((name, inputs.path_of(stage)) for stage in inputs.given_by for name in _failed(inputs, stage))
-    places = dict.fromkeys(found)
-    # A bundle of stagemap 0.1 tells of them only in its notes.
-    noted = {told["build"] for told in FAILURE_NOTE.finditer(inputs.workspace.notes) if told["build"]}
-    places |= {(name, "a capture"): None for name in sorted(noted) if not places}
+    places = list(dict.fromkeys(found))
+    if not places:  # a bundle of stagemap 0.1 tells of them only in its notes
+        noted = {told["build"] for told in FAILURE_NOTE.finditer(inputs.workspace.notes) if told["build"]}
+        places = [(name, "a capture") for name in sorted(noted)]
     return [
         f"{name!r} failed in {path}, so it has no times. Fix that, or leave it out of both sides."
         for name, path in places

@@ -62,9 +62,10 @@ def markdown_report(
 
 def _outcome(regressions: Sequence[Regression], gate: Gate) -> str:
     title = OUTCOMES[gate.verdict]
-    if gate.verdict != "beyond":
-        shown = "is" if gate.verdict == "within" else "could not be shown to be"
-        return f"{title}: {'every' if gate.verdict == 'within' else 'a'} build {shown} within {gate.limit:g}%"
+    if gate.verdict == "within":
+        return f"{title}: every build is within {gate.limit:g}%"
+    if gate.verdict == "unknown":
+        return f"{title}: a build could not be shown to be within {gate.limit:g}%"
     failed = (both for both in zip(gate.judgements, regressions, strict=False) if both[0].verdict == "beyond")
     found, worst = max(failed, key=lambda both: both[0].percent or 0)
     slower = _slower(worst, found.percent or 0)

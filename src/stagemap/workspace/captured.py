@@ -50,9 +50,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
 class Manifest(msgspec.Struct, omit_defaults=True):
     stagemap_capture: int
     stages: list[Entry]
-    files: dict[
-        str, str
-    ] = {}  # all that belong to the capture, each with a checksum; stagemap 0.1 lists none
+    # All that belong to the capture, each with a checksum. stagemap 0.1 lists none.
+    files: dict[str, str] = {}
     shapes: str | None = None  # of the inputs
     failures: dict[str, str] = {}  # the cause, for each build that has no stage
     sources: list[Source] = []

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import Any
 
 from stagemap.formats.registry import all_formats
-from stagemap.ir.graph import Graph
 from stagemap.ir.paths import short_names
 from stagemap.workspace.document import FAILURE_NOTE
+from stagemap.workspace.lineage import Lineage
 
 # An ONNX node's name, /encoder/Conv, looks like a path. So a path is known by its start, or by its ending.
 _ROOTS = (
@@ -30,6 +30,9 @@ _LAST = rf"{_WORD}(?<!\.)"  # without the full stop of a sentence
 _FILE = rf"{_WORD}\.(?:{_ENDINGS})(?![\w/]|\.\w)"
 # It stands after the first slash, which must not continue another word, save a compiler's -I or -L.
 _START = r"(?:(?<![\w.)\]/\\…]/)|(?<=\s-[A-Z]/)|(?<=//)(?<![\w:/]//))"
+_WINDOWS = re.compile(
+    rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:(?:{_FOLDER}[\\/]+)+{_LAST}|{_FILE})"
+)
 
 
 def shared_facts(facts: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,8 +50,8 @@ def known_flags(flags: Iterable[object]) -> list[str]:
 class PathRemover:
     """Gives each path in some text or JSON a short name. Paths that differ get names that differ."""
 
-    def __init__(self, graphs: Iterable[Graph], source_files: Mapping[str, str]) -> None:
-        self._graphs, self._names = list(graphs), dict(source_files)
+    def __init__(self, lineage: Lineage) -> None:
+        self._graphs, self._names = lineage.graphs.values(), dict(lineage.source_names)
         self._used = set(self._names.values())
         own = os.path.expanduser("~").split("/")[1:2]
         roots = "|".join([*_ROOTS.split(), *map(re.escape, filter(None, own))])
@@ -57,9 +60,7 @@ class PathRemover:
             rf"/{_START}(?:(?P<root>{roots}|\w+(?=/(?:home|users)/))/(?:{_FOLDER}/)*{_LAST}"
             rf"|(?:{_WORD}/){{1,40}}{_FILE})"
         )
-        self._windows = re.compile(
-            rf"(?:\b[A-Za-z]:|(?<![\w\\])\\\\[\w.$-]{{2,}})[\\/]+(?:(?:{_FOLDER}[\\/]+)+{_LAST}|{_FILE})"
-        )
+        self._posix_with_tilde = re.compile(f"~?{self._posix.pattern}")
 
     def from_json(self, text: str, encode: Callable[[Any], str]) -> str:
         """Nearly all JSON holds no path, and is returned as it is."""
@@ -83,9 +84,10 @@ class PathRemover:
             return text
         if text in self._names:
             return self._names[text]
-        text = self._windows.sub(lambda found: self._name(found[0]), text.replace("file:///", "/"))
-        posix = f"~?{self._posix.pattern}"
-        return re.sub(posix, lambda found: self._name(found[0]) if self._is_path(found) else found[0], text)
+        text = _WINDOWS.sub(lambda found: self._name(found[0]), text.replace("file:///", "/"))
+        return self._posix_with_tilde.sub(
+            lambda found: self._name(found[0]) if self._is_path(found) else found[0], text
+        )
 
     def from_notes(self, notes: str) -> str:
         """What the user wrote stays as it is."""
