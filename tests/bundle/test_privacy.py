@@ -160,6 +160,7 @@ def test_a_path_in_any_other_text_loses_its_folders(shared, value, kept):
 
 
 def test_names_of_nodes_are_no_paths_unless_they_name_a_file(shared):
+    # In these, data, net, home and root are modules of the model.
     own = ["/data/proj/Relu", "/net/0/relu", "/home/Relu", "/root/conv/Relu_1", "/layer1/layer1.0/Relu"]
     ws = Workspace([model(names=[*own, "/secret/a/net.py(3): f", "/secret/b/net.py(3): f"])])
     ws.annotate(0, {"/secret/b/net.py(3): f": 1.0})

@@ -1,11 +1,13 @@
 """A wheel, and an install from git, work in a new environment with neither Node.js nor torch."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -64,3 +66,9 @@ def test_wheel(tmp_path):
 def test_git(tmp_path):
     """Installs the last commit, so a file that is missing from git shows here."""
     install_and_use(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+def test_the_readmes_installs_leave_onnx_runtime_alone():
+    """pip would put it over onnxruntime-gpu."""
+    needs = [need for need in metadata.requires("stagemap") if need.startswith(("onnxruntime", "stagemap"))]
+    assert {re.search(r"extra == .(\w+)", need)[1] for need in needs} == {"onnxruntime", "dev"}

@@ -153,7 +153,7 @@ def warn_of_doubts(lineage: Lineage, stages: Iterable[str], stat: Stat) -> None:
         if stat == "median" and rows and all(row.median_ms is None for row in rows):
             warn(f"The profile of stage {stage!r} has no medians, so its means stand in for them.")
         if wrong := outputs.wrong(lineage, stage):
-            warn(f"{wrong} So its times are not those of the model.")
+            warn(f"{wrong} Its times are not the model's: fix that build, or remove() its stage.")
         launches = sum(row.measures == "launch" for row in rows)
         if launches > len(rows) / 2:
             warn(
