@@ -25,7 +25,7 @@ import pretrained
 from pretrained import Sample
 
 import stagemap
-from stagemap.formats.onnx.running import runtime
+from stagemap.tools.onnx.running import runtime
 
 SAMPLES, HELD_OUT, LEFT_OUT, DRAWS = 32, 64, 6, 5
 CASES = {  # the model, and the operators to quantise statically: None for all, () for dynamic quantisation

@@ -20,10 +20,10 @@ from sklearn.linear_model import LogisticRegression
 import stagemap
 from evaluation import suites
 from evaluation.case import LinkCase
-from stagemap.formats.dialects import dialect_of
 from stagemap.mapping import fitted
 from stagemap.mapping.pipeline import Runner
 from stagemap.mapping.probability import described
+from stagemap.tools.registry import dialect_of
 
 RUNS = ("export", "export-blind", "rewrites", "rewrites-blind", "tensorrt-blind", "tensorrt-names")
 SUITES = ("small", "wide", "synthetic")

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from small_models import change_weight
 
-from stagemap.formats.onnx.running import runtime
+from stagemap.tools.onnx.running import runtime
 
 
 class Reader:

@@ -16,9 +16,9 @@ from typing import Any
 
 from evaluation.archives import pack, unpacked
 from evaluation.generate.models import for_openvino
-from stagemap import formats
-from stagemap.capture.onnx_source import fitted_inputs
-from stagemap.capture.openvino import imported
+from stagemap import loading
+from stagemap.measure.onnx_source import fitted_inputs
+from stagemap.tools.openvino.runner import imported
 
 CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "PERF_COUNT": True}
 EXPORTS = {
@@ -46,7 +46,7 @@ def save(ov: Any, model: Any, path: Path, *, weights: bool = False) -> None:
 
 
 def from_onnx(ov: Any, source: Path, folder: Path, *, weights: bool = False) -> None:
-    feeds = fitted_inputs(formats.load_graph(source), None)
+    feeds = fitted_inputs(loading.load_graph(source), None)
     runtime_graph(ov, ov.Core().read_model(source), feeds, folder / f"{source.stem}.runtime.xml")
     save(ov, ov.Core().read_model(source), folder / f"{source.stem}.ir.xml", weights=weights)
 

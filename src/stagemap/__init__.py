@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from stagemap.errors import StagemapError, StagemapWarning
 
 if TYPE_CHECKING:
-    from stagemap.capture.profiling import profile
+    from stagemap.document.stage import Stage
     from stagemap.examples import example
-    from stagemap.view.widget import StageView
-    from stagemap.workspace.stage import Stage
-    from stagemap.workspace.workspace import Workspace, load, open
+    from stagemap.measure.profiling import profile
+    from stagemap.widget.widget import StageView
+    from stagemap.workspace import Workspace, load, open
 
 __version__ = "0.2.0"
 __all__ = [
@@ -31,13 +31,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Stage": "workspace.stage",
-    "StageView": "view.widget",
-    "Workspace": "workspace.workspace",
+    "Stage": "document.stage",
+    "StageView": "widget.widget",
+    "Workspace": "workspace",
     "example": "examples",
-    "load": "workspace.workspace",
-    "open": "workspace.workspace",
-    "profile": "capture.profiling",
+    "load": "workspace",
+    "open": "workspace",
+    "profile": "measure.profiling",
 }
 
 

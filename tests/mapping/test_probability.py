@@ -73,7 +73,7 @@ def test_a_bundle_keeps_them(tmp_path):
 
 
 def test_a_version_1_bundle_has_none():
-    ws = stagemap.open(Path(__file__).parents[1] / "bundle" / "version1.stagemap")
+    ws = stagemap.open(Path(__file__).parents[1] / "document/bundle" / "version1.stagemap")
     assert ws.mapping().probability.isna().all()
     assert ws.timings().uncertain_ms.isna().all()
 

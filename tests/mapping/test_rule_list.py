@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from stagemap.formats.tensorrt.dialect import DIALECT
 from stagemap.mapping.matching import constraints
 from stagemap.mapping.pipeline import LAST, PHASES
+from stagemap.tools.tensorrt.dialect import DIALECT
 
 RULES = {rule.name: rule for rules in (*PHASES.values(), LAST, *DIALECT.rules.values()) for rule in rules}
 CONSTRAINTS = [each.__name__ for each in (*constraints._SHARED, *DIALECT.constraints)]

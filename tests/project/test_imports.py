@@ -7,28 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from stagemap.formats.registry import TOOLS
+from stagemap.tools.registry import TOOLS
 
 PACKAGE = Path(__file__).resolve().parents[2] / "src" / "stagemap"
 # A part uses only those before it. `__init__` is the public API, on which the command line is built.
-# `workspace` is in two halves: what is saved lies below the analyses, and the public face above them.
 ORDER = """
-    errors _helpers ir mapping formats workspace:below analysis bundle view:below workspace view
-    capture examples __init__ cli __main__
+    errors _helpers ir mapping tools document loading analysis view workspace widget measure examples
+    __init__ cli __main__
 """.split()  # noqa: SIM905
-BELOW = {
-    "view": ("__init__", "page", "payload", "graphs", "state", "titles", "relations", "times", "listing"),
-    "workspace": ("__init__", "parents", "parts", "lineage", "stage", "document", "sharing"),
-}
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 
 
-def part_named(top, module="__init__", *_):
-    return f"{top}:below" if module in BELOW.get(top, ()) else top
-
-
 def part_of(path):
-    return part_named(*path.relative_to(PACKAGE).with_suffix("").parts)
+    return path.relative_to(PACKAGE).with_suffix("").parts[0]
 
 
 def imported_names(path):
@@ -46,7 +37,7 @@ def imported_parts(path):
     for name in imported_names(path):
         top, *rest = name.split(".")
         if top == "stagemap":
-            yield part_named(*rest) if rest and rest[0] in ORDER else "__init__"
+            yield rest[0] if rest and rest[0] in ORDER else "__init__"
 
 
 def test_every_part_has_its_place():
@@ -96,13 +87,13 @@ def test_the_neutral_parts_name_no_vendor(part):
 
 
 def test_only_a_tool_s_folder_branches_on_its_name():
-    """Capture is left out: its runners are named after the runtimes that the user asks for."""
-    comparison = re.compile(rf"""(format|dialect) *(==|!=|in) *[({{\[]?["']({"|".join(TOOLS)})["']""")
+    names = "|".join(tool.name for tool in TOOLS)
+    comparison = re.compile(rf"""(format|dialect) *(==|!=|in) *[({{\[]?["']({names})["']""")
     found = {
         str(path.relative_to(PACKAGE))
         for path in MODULES
         if comparison.search(path.read_text(encoding="utf-8"))
-        and part_of(path) != "capture"
-        and set(path.relative_to(PACKAGE).parts).isdisjoint(TOOLS)
+        and part_of(path) != "measure"  # it takes the two kinds of model that a user may give
+        and not (part_of(path) == "tools" and path.parent.name not in ("tools", "common", "tables"))
     }
     assert not found

@@ -1,4 +1,4 @@
-/** Requests to the kernel. stagemap/view/commands.py answers them. */
+/** Requests to the kernel. stagemap/widget/commands.py answers them. */
 import { sum } from "../model/collections";
 import type { ViewState } from "../payload";
 import { Emitter } from "../state/emitter";

@@ -1,4 +1,4 @@
-/** The host in a notebook: the traits of stagemap/view/widget.py. */
+/** The host in a notebook: the traits of stagemap/widget/widget.py. */
 import type { Payload, ViewState } from "../payload";
 import { Emitter } from "../state/emitter";
 import type { Host, HostChange } from "./host";

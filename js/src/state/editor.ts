@@ -8,7 +8,7 @@ export class Editor {
     private readonly activity: Activity,
   ) {}
 
-  /** `command` is one of those in stagemap/view/commands.py. True if it succeeded. */
+  /** `command` is one of those in stagemap/widget/commands.py. True if it succeeded. */
   ask(label: string, command: string, values: object): Promise<boolean> {
     return this.once(label, () => this.kernel.ask(command, values));
   }

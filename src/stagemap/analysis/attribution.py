@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap.errors import StagemapError, suggestion, warn
 from stagemap.ir import ops, stacks
-from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph, Node
+from stagemap.ir.graph import ROOT, UNATTRIBUTED, Node
 
 if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 KEYS = ("module", "location", "op", "category", "node", "class", "role", "precision")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # a level of a module path that is only a number
@@ -99,15 +99,3 @@ def warn_of_one_row(lineage: Lineage, on: str, by: str) -> None:
 def shorten(module: str | None, depth: int | None = None) -> str:
     """The first `depth` levels of a module path."""
     return ".".join((module or "").split(".")[:depth]) or ROOT
-
-
-def active_layers(graph: Graph) -> list[int]:
-    """The nodes of one copy of the network: the one that was timed, or else the first."""
-    variants = {graph.nodes[i].hints.variant for i in graph.times}
-    variants = variants or {min((node.hints.variant for node in graph.nodes), default=0)}
-    return [i for i, node in enumerate(graph.nodes) if node.hints.variant in variants]
-
-
-def unmatched_ms(graph: Graph) -> float:
-    """The time of the profile's rows that name no node."""
-    return sum(row.time_ms for row in graph.profile.unmatched) if graph.profile else 0.0

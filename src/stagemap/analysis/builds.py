@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stagemap.analysis import attribution
+from stagemap.errors import StagemapError
+from stagemap.ir import coverage
 from stagemap.ir.graph import Graph, Node
-from stagemap.ir.profile import Timing
+from stagemap.ir.profile import Stat, Timing
 
 if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
+
+_DILUTING_RUNS = 100  # among so many, the first weighs little
 
 
 class Build:
@@ -23,16 +28,49 @@ class Build:
         self.layers: list[int] = []  # the copy of the network that ran
         self.timings: dict[int, Timing] = {}
         self.unmatched: list[Timing] = []
-        self.is_timed = any(lineage.graphs[stage].profile for stage in stages)
+        self.profiles = [profile for stage in stages if (profile := lineage.graphs[stage].profile)]
+        self.is_timed = bool(self.profiles)
         self._homes: list[tuple[Graph, int]] = []  # each layer's graph, and the number of its first layer
         for stage in stages:
             graph, first = lineage.graphs[stage], len(self.nodes)
             self.nodes += graph.nodes
-            self.layers += [first + i for i in attribution.active_layers(graph)]
+            self.layers += [first + i for i in coverage.active_layers(graph)]
             self._homes += [(graph, first)] * len(graph.nodes)
             if graph.profile:
-                self.timings.update((first + graph.index[row.name], row) for row in graph.profile.rows)
-                self.unmatched += graph.profile.unmatched
+                self.timings.update(
+                    (first + graph.index[row.name], row)
+                    for row in graph.profile.rows
+                    if row.measures == "work"
+                )
+                self.unmatched += [row for row in graph.profile.unmatched if row.measures == "work"]
+
+    def has_times(self, stat: Stat | None) -> bool:
+        """Whether its rows have milliseconds, and medians if those are asked for."""
+        has_stat = stat != "median" or all(row.median_ms is not None for row in self.rows)
+        return bool(self.rows) and has_stat and all(profile.in_ms for profile in self.profiles)
+
+    @property
+    def has_warm_up(self) -> bool:
+        """Whether a run that was warming up may be much of its times."""
+        latency = self.graph.run.latency
+        is_diluted = latency and (latency.runs or 0) >= _DILUTING_RUNS
+        return any(profile.has_warm_up for profile in self.profiles) and not is_diluted
+
+    @cached_property
+    def gap(self) -> coverage.Gap | None:
+        """What its profiles leave out of an inference."""
+        graphs = [self.lineage.graphs[stage] for stage in self.stages]
+        gaps = [coverage.gap_of(graph) for graph in graphs]
+        if graphs[1:] and not all(profile.in_ms for profile in self.profiles):
+            return coverage.Gap("The shares within several engines cannot be added up.", None)
+        if self.is_timed and (
+            untimed := [stage for stage in self.stages if not self.lineage.graphs[stage].profile]
+        ):
+            return coverage.Gap(f"The engine {untimed[0]!r} of this program has no profile.", None)
+        found = next(filter(None, gaps), None)
+        totals = (profile.total for profile in self.profiles)
+        wholes = [gap.whole_ms if gap else total for gap, total in zip(gaps, totals, strict=False)]
+        return found and found._replace(whole_ms=None if None in wholes else sum(filter(None, wholes)))
 
     @property
     def rows(self) -> list[Timing]:
@@ -74,3 +112,11 @@ def pair(lineage: Lineage, a: str, b: str, on: str | None = None) -> tuple[Build
     if b in stages_of(lineage, a):
         return Build(lineage, [a]), Build(lineage, [b])
     return whole(lineage, a, on), whole(lineage, b, on)
+
+
+def stat_for(stat: Stat | None, *builds: Build) -> Stat:
+    """The one that was asked for. By default the mean, or the median if stalls moved any of the means."""
+    if stat not in (None, "mean", "median"):
+        raise StagemapError(f"stat is {stat!r}. Use 'mean' or 'median'.")
+    is_stalled = any(profile.stat == "median" for build in builds for profile in build.profiles)
+    return stat or ("median" if is_stalled else "mean")

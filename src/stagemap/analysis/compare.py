@@ -20,7 +20,7 @@ from stagemap.ir.profile import Stat
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 Shares = dict[int, float]  # layer -> how much of it is in a row
 Labeller = Callable[[int | None, Node], str]
@@ -56,7 +56,7 @@ def compare(
     by: str = "region",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> pd.DataFrame:
     """`comparison` as a table, with names in place of positions."""
     left, right = builds.pair(lineage, a, b, on)
@@ -65,8 +65,8 @@ def compare(
         warn(f"{a!r} and {b!r} are two parts of one build, not alternatives. timings() adds them up.")
     if by != "region":
         attribution.warn_of_one_row(lineage, on or lineage.root(a), by)
-    warn_of_doubts(lineage, dict.fromkeys([*left.stages, *right.stages]), stat)
-    for doubt in totals.doubts(left, right, stat):
+    warn_of_doubts(lineage, dict.fromkeys([*left.stages, *right.stages]))
+    for doubt in totals.doubts(left, right):
         warn(doubt)
     return as_table(changes, left, right, by)
 
@@ -97,7 +97,7 @@ def comparison(
     by: str = "region",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> list[Change]:
     """What each piece of the source became in `a` and in `b`, with what `b` lost most on first.
 
@@ -108,14 +108,15 @@ def comparison(
     return [row._replace(nodes_a=left.own(row.nodes_a), nodes_b=right.own(row.nodes_b)) for row in changes]
 
 
-def by_labels(sides: Sequence[tuple[Build, str, Labeller]], stat: Stat) -> list[Change]:
+def by_labels(sides: Sequence[tuple[Build, str, Labeller]], stat: Stat | None) -> list[Change]:
     """Two builds joined by label. Each side is a build, the stage to see it from, and that stage's labels."""
     return _ranked(list(_by_label(sides)), sides[0][0], sides[1][0], stat)
 
 
-def _changes(a: Build, b: Build, by: str, on: str | None, depth: int | None, stat: Stat) -> list[Change]:
+def _changes(
+    a: Build, b: Build, by: str, on: str | None, depth: int | None, stat: Stat | None
+) -> list[Change]:
     attribution.check_grouping(by, depth, ("region", *attribution.KEYS))
-    noise.check_stat(stat)
     lineage = a.lineage
     if by == "region":
         on = on or lineage.common_source(a.stages[0], b.stages[0])
@@ -125,11 +126,16 @@ def _changes(a: Build, b: Build, by: str, on: str | None, depth: int | None, sta
     return by_labels([(a, on, label), (b, on, label)], stat)
 
 
-def _ranked(groups: list[_Group], a: Build, b: Build, stat: Stat, module: str | None = None) -> list[Change]:
+def _ranked(
+    groups: list[_Group], a: Build, b: Build, stat: Stat | None, module: str | None = None
+) -> list[Change]:
     if not any(group.key == UNATTRIBUTED for group in groups):
         groups.append(_Group(UNATTRIBUTED, module, ({}, {}), ()))  # for the rows that name no layer
     drift = noise.drift_between(a, b)
-    changes = [_change(group, a, b, stat, drift) for group in groups]
+    known, shown = (a.has_times(stat), b.has_times(stat)), builds.stat_for(stat, a, b)
+    changes = [_change(group, a, b, shown, drift, known) for group in groups]
+    if a.has_warm_up or b.has_warm_up:
+        changes = [row._replace(noise_ms=None, verdict=None) for row in changes]
     changes = [row for row in changes if row.nodes_a or row.nodes_b or row.time_ms_a or row.time_ms_b]
     return sorted(changes, key=_rank)
 
@@ -162,9 +168,10 @@ def _by_label(sides: Sequence[tuple[Build, str, Labeller]]) -> Iterator[_Group]:
     return (_Group(key, None, both, sorted(sources[key])) for key, both in shares.items())
 
 
-def _change(group: _Group, a: Build, b: Build, stat: Stat, drift: float) -> Change:
+def _change(group: _Group, a: Build, b: Build, stat: Stat, drift: float, known: Sequence[bool]) -> Change:
     in_a, in_b = group.shares
-    sum_a, sum_b = _sum(a, in_a, group.key), _sum(b, in_b, group.key)
+    sum_a = _sum(a, in_a, group.key) if known[0] else None
+    sum_b = _sum(b, in_b, group.key) if known[1] else None
     found = None if sum_a is None or sum_b is None else noise.difference(sum_a, sum_b, stat, drift)
     return Change(
         group.key,
@@ -181,8 +188,6 @@ def _change(group: _Group, a: Build, b: Build, stat: Stat, drift: float) -> Chan
 
 
 def _sum(build: Build, shares: Shares, key: str) -> noise.Sum | None:
-    if not build.is_timed:
-        return None
     timed = [(build.timings[layer], share) for layer, share in shares.items() if layer in build.timings]
     if key == UNATTRIBUTED:
         timed += [(row, 1.0) for row in build.unmatched]

@@ -6,7 +6,6 @@ import re
 
 from stagemap.analysis.builds import Build
 from stagemap.ir.graph import element_count
-from stagemap.ir.measurement import measurement
 
 Sizes = dict[str, str]  # "1x128", by the input's name
 
@@ -15,7 +14,7 @@ _NAMED = re.compile(r"(?:^|, )(.+?): (\d+(?:x\d+)*|scalar)")
 
 def unlike(a: Build, b: Build) -> list[str]:
     """A sentence for each way in which they were not."""
-    run_a, run_b = measurement(a.graph), measurement(b.graph)
+    run_a, run_b = a.graph.run, b.graph.run
     found = []
     if run_a.device and run_b.device and run_a.device != run_b.device:
         found.append(("on different devices", run_a.device, run_b.device))

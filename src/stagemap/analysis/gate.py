@@ -6,9 +6,10 @@ import math
 import statistics
 from typing import Literal, NamedTuple
 
-from stagemap.analysis import conditions, coverage, outputs, totals
+from stagemap.analysis import conditions, outputs, totals
 from stagemap.analysis.builds import Build
-from stagemap.ir.measurement import measurement
+from stagemap.ir import ops
+from stagemap.ir.profile import Timing
 
 Verdict = Literal["within", "beyond", "unknown"]
 
@@ -47,10 +48,14 @@ def judge(old: Build, new: Build, medians: totals.Totals, limit: float) -> Judge
     a, b = (_latency(build) if latency else _layers(build) for build in (old, new))
     obstacles = [f"{each} Measure both sides alike." for each in conditions.unlike(old, new)]
     for stage, build, time in ((base, old, a), (name, new, b)):
-        if measurement(build.graph).failed:
+        if build.graph.run.failed:
             obstacles.append(f"The run that timed {stage} ended in a failure. See its log.")
-        if not latency and (gap := coverage.gap(build)):
-            obstacles.append(f"{gap} {_GIVE_MORE}")
+        if not latency and build.gap:
+            obstacles.append(
+                f"The layers of {stage} are not all of its time. {build.gap.reason} {_GIVE_MORE}"
+            )
+        if not latency and build.has_warm_up:
+            obstacles.append(f"The times of {stage} include warming up. Give the latencies of both builds.")
         if time.runs is not None and time.runs < _FEWEST_RUNS:
             obstacles.append(f"{stage} was timed in fewer than {_FEWEST_RUNS} runs. Time more.")
         elif not time.ms:
@@ -61,7 +66,7 @@ def judge(old: Build, new: Build, medians: totals.Totals, limit: float) -> Judge
 
     ratio = b.ms / a.ms
     down, up = 1 + math.hypot(b.below, a.above), 1 + math.hypot(b.above, a.below)
-    missing = [] if latency else coverage.missing_rows(old, new)
+    missing = [] if latency else _missing_rows(old, new)
     if not latency:  # many slow runs show only in the layers' means
         up = max(up, _lean(new) / max(_lean(old), 1))
     # Layers that the profile lacks may cost what they did before.
@@ -87,19 +92,19 @@ def judge(old: Build, new: Build, medians: totals.Totals, limit: float) -> Judge
 
 
 def _latency(build: Build) -> _Time:
-    run = measurement(build.graph)
-    time = _estimate(run.typical_ms or 0.0, run.latency_spread_ms, run.latency_runs)
-    if not (time.ms and run.latency_trimmed_ms):
+    latency = build.graph.run.latency
+    assert latency is not None
+    time = _estimate(latency.ms, latency.spread_ms, latency.runs)
+    if not (time.ms and latency.trimmed_ms):
         return time
     # If many runs are slow and not just a stall or two, the median alone does not tell the time.
-    lean = run.latency_trimmed_ms / time.ms
+    lean = latency.trimmed_ms / time.ms
     return time._replace(below=max(time.below, 1 / lean - 1), above=max(time.above, lean - 1))
 
 
 def _layers(build: Build) -> _Time:
     total, rows = totals.layers(build), build.rows
-    profiles = (build.lineage.graphs[stage].profile for stage in build.stages)
-    runs = min((profile.runs for profile in profiles if profile and profile.runs), default=None)
+    runs = min((profile.runs for profile in build.profiles if profile.runs), default=None)
     return _estimate(total.median, total.spread if any(row.median_ms for row in rows) else None, runs)
 
 
@@ -116,3 +121,34 @@ def _lean(build: Build) -> float:
     """The mean of a typical layer over its median. A stall in one layer does not move it."""
     ratios = [row.time_ms / row.median_ms for row in build.rows if row.median_ms]
     return statistics.median(ratios) if ratios else 1.0
+
+
+def _missing_rows(old: Build, new: Build) -> list[Timing]:
+    """Rows of `old` for work that `new` may still do without a row for it, as when a file is cut off."""
+    before, after = ({row.name for row in build.rows} for build in (old, new))
+    if after < before:  # a compiler that fuses layers gives them new names
+        return [row for row in old.rows if row.name not in after]
+    untimed = {new.nodes[i].name for i in new.layers} - after
+    lost = _untimed_sources(new)
+    source, parts = old.lineage.graphs[_source(old)], old.parts(_source(old))
+
+    def is_lost(layer: int) -> bool:
+        return any(
+            part.source is not None and source.nodes[part.source].name in lost for part in parts[layer]
+        )
+
+    return [row for layer, row in old.timings.items() if row.name in untimed or is_lost(layer)]
+
+
+def _source(build: Build) -> str:
+    return build.lineage.ancestors(build.stages[0])[:2][-1]
+
+
+def _untimed_sources(build: Build) -> set[str]:
+    """The convolutions and products of its model that no timed layer stands for, as of a lost engine."""
+    source, parts = build.lineage.graphs[_source(build)], build.parts(_source(build))
+    timed = {part.source for layer in build.timings for part in parts[layer]}
+    if None in timed or build.unmatched or source.profile:  # some time is unplaced, or that is another build
+        return set()
+    heavy = ((i, node) for i, node in enumerate(source.nodes) if ops.node_category(node) in ops.HEAVY)
+    return {node.name for i, node in heavy if i not in timed}

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
+from stagemap.document.lineage import Lineage, find_node
+from stagemap.document.stage import module_label
 from stagemap.ir import stacks
 from stagemap.ir.graph import ROOT, UNATTRIBUTED
-from stagemap.workspace.lineage import Lineage, find_node
-from stagemap.workspace.stage import module_label
 
 if TYPE_CHECKING:
     import pandas as pd

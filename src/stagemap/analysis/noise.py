@@ -13,12 +13,10 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from stagemap.analysis.builds import Build
-from stagemap.errors import StagemapError
 from stagemap.ir.profile import Stat, Timing
 
 Verdict = Literal["slower", "faster", "same"]
 
-STATS = ("mean", "median")
 _SIGMAS = 2.0
 _FLOOR = 0.02  # the least share by which two recordings are taken to differ
 # A layer that is timed run by run, as on a CPU, also gains or loses by where its memory lies in each process.
@@ -116,8 +114,3 @@ def _controls(build: Build) -> dict[tuple[object, ...], float]:
 def of_one(time: Sum, stat: Stat) -> float | None:
     """The noise of one time by itself, or None if its profile shows no variation."""
     return _SIGMAS * time.spread + abs(time.ms(stat) - time.median) or None
-
-
-def check_stat(stat: str) -> None:
-    if stat not in STATS:
-        raise StagemapError(f"stat is {stat!r}. Use 'mean' or 'median'.")

@@ -7,10 +7,9 @@ import re
 from typing import TYPE_CHECKING
 
 from stagemap.ir.graph import Graph
-from stagemap.ir.measurement import OUTPUT_ERROR
 
 if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 # Rounding moves a float32 model's outputs by about 0.001%, and float16 kernels by about 0.2%.
 TOLERANCE = 0.01
@@ -24,9 +23,9 @@ _TOLD = re.compile(r" does not agree with the model\. (?:Its output .* by (\d+\.
 
 def error(graph: Graph) -> float | None:
     """The largest relative error of an output, or None if they were not checked."""
-    if isinstance(known := graph.facts.get(OUTPUT_ERROR), int | float):
-        return float(known)
-    told = _TOLD.search(str(graph.facts.get("warnings", "")))
+    if graph.about.output_error is not None:
+        return graph.about.output_error
+    told = _TOLD.search(" ".join(graph.about.warnings))
     return told and (float(told[1]) / 100 if told[1] else math.inf)
 
 

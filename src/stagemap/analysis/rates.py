@@ -14,7 +14,7 @@ from stagemap.ir.graph import ROOT
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 _COLUMNS = {
     "node": "text",
@@ -43,15 +43,12 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
         if times and differ(timed, graph):
             warn(f"{stage!r} was timed with other sizes than these, so its times and rates are left out.")
             times = {}
-    # The time of a launch or a wait is not that of the node's work.
-    idle = {row.name for row in graph.profile.rows if row.measures != "work"} if graph.profile else ()
     rows = []
     for i, node in enumerate(graph.nodes):
         flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
         module = origins[i].module
         about = node.name, node.op, ops.node_category(node), ROOT if module == "" else module, node.precision
-        busy_ms = None if node.name in idle else time_ms
-        rates = _ratio(flops, busy_ms, 1e-9), _ratio(moved, busy_ms, 1e-6)
+        rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
         rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
     return table(_COLUMNS, rows)
 

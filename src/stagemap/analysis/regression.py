@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap.analysis import attribution, builds, compare, findings, gate, noise, totals
 from stagemap.analysis.builds import Build
+from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks
 from stagemap.ir.graph import UNATTRIBUTED, Node
 from stagemap.ir.profile import Stat
-from stagemap.workspace.lineage import Lineage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,14 +32,14 @@ class Version(NamedTuple):
 
 
 class Regression:
-    def __init__(self, lineage: Lineage, old: Version, new: Version, stat: Stat = "mean") -> None:
+    def __init__(self, lineage: Lineage, old: Version, new: Version, stat: Stat | None = None) -> None:
         self.old, self.new, self.stat = old, new, stat
         self._builds = builds.pair(lineage, old.stage, new.stage)
         if old.source != new.source:
             self._builds = _apart(lineage, old, new), _apart(lineage, new, old)
         self._sides = list(zip(self._builds, (old.source, new.source), strict=True))
         self.totals = totals.totals(*self._builds, stat)
-        self.doubts = totals.doubts(*self._builds, stat)
+        self.doubts = totals.doubts(*self._builds)
         if abs((drift := noise.drift_between(*self._builds)) - 1) > _NOTABLE_DRIFT:
             self.doubts.append(
                 f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the inputs or "

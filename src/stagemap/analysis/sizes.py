@@ -14,10 +14,9 @@ from typing import TYPE_CHECKING, Any
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Dim, Graph, Node, Shape, Tensor, element_count
-from stagemap.ir.measurement import measurement
 
 if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 Given = Mapping[str, "int | Sequence[int]"]  # a size for a symbol, or a shape for an input
 Shapes = dict[str, Shape]
@@ -103,30 +102,22 @@ def _all_tensors(graph: Graph) -> list[Tensor]:
 
 def _timed_inputs(timed: Graph, graph: Graph) -> Shapes:
     """The shapes that `timed` was fed, for the inputs of `graph` that have the same names."""
-    stated = re.findall(r"(?:^|, )(.+?): (\d+(?:x\d+)*)(?=, |$)", measurement(timed).shapes or "")
+    stated = re.findall(r"(?:^|, )(.+?): (\d+(?:x\d+)*)(?=, |$)", timed.run.shapes or "")
     shapes = _recorded(timed, timed) | {name: tuple(map(int, dims.split("x"))) for name, dims in stated}
     return {n: shapes[n] for n in graph.inputs if n in shapes and _fits(graph.tensors[n].shape, shapes[n])}
 
 
 def _recorded(graph: Graph, timed: Graph) -> Shapes:
     """The shapes that the profile of `timed` gives for the nodes that `graph` has too."""
-    by_node = timed.profile.facts.get("node_shapes") if timed.profile else None
-    if not isinstance(by_node, dict):  # a bundle may hold anything there
-        return {}
+    by_node = timed.profile.node_shapes if timed.profile else {}
     found = Shapes()
     for node in graph.nodes:
         if node.name not in timed.index or timed.nodes[timed.index[node.name]].op != node.op:
             continue
-        sides = by_node.get(node.name)
-        for names, shapes in zip(
-            (node.inputs, node.outputs), sides if isinstance(sides, list) else (), strict=False
-        ):
-            if not isinstance(shapes, list):
-                continue
+        for names, shapes in zip((node.inputs, node.outputs), by_node.get(node.name, ()), strict=False):
             # A profile may leave out the weights that a kernel has packed. Then only the first is certain.
             for name, shape in zip(names if len(names) == len(shapes) else names[:1], shapes, strict=False):
-                sound = isinstance(shape, list) and all(map(_is_size, shape))
-                if sound and _fits(graph.tensors[name].shape, tuple(shape)):
+                if all(map(_is_size, shape)) and _fits(graph.tensors[name].shape, tuple(shape)):
                     found[name] = tuple(shape)
     return found
 

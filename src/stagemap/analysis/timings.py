@@ -10,14 +10,14 @@ from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution, builds, noise, outputs
 from stagemap.analysis.builds import Build
 from stagemap.errors import StagemapError, warn
-from stagemap.formats import registry
 from stagemap.ir.graph import UNATTRIBUTED, Graph
-from stagemap.ir.profile import Stat
+from stagemap.ir.profile import NOT_TIMED, Stat
+from stagemap.tools import registry
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 SURE = 0.9  # a link of lower probability counts as uncertain
 
@@ -40,25 +40,33 @@ def timings(
     by: str = "module",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> pd.DataFrame:
     """`hotspots` as a table. Without a stage, those of the last build that has a profile."""
     attribution.check_grouping(by, depth)
-    noise.check_stat(stat)
-    rows: list[Hotspot] = []
+    builds.stat_for(stat)
+    rows: list[tuple[object, ...]] = []
     if name := stage or last_timed(lineage) or next(reversed(lineage.names), None):
         build = Build(lineage, [name]) if stage else builds.whole(lineage, name, on)
         on = on or lineage.root(name)
-        rows = _hotspots(build, by, on, depth, stat)
+        spots = _hotspots(build, by, on, depth, stat)
+        rows = [(*spot[:4], spot.uncertain_ms) for spot in spots]
+        if not build.has_times(stat):
+            rows = [
+                (spot.key, None, None, None if stat == "median" else spot.percent, None) for spot in spots
+            ]
+        if build.gap and not any(spot.key == NOT_TIMED for spot in spots):
+            rest = 100 - sum(spot.percent or 0 for spot in spots) if build.gap.whole_ms else None
+            rows.append((NOT_TIMED, None, None, rest, None))
         for part in build.stages:
             if lineage.graphs[part].profile is None:
                 file = lineage.graphs[part].file
                 warn(f"Stage {part!r} ({file.name}) has no timings. {where_to_get_timings(lineage, part)}")
-        if rows:
+        if spots:
             attribution.warn_of_one_row(lineage, on, by)
-            warn_of_doubts(lineage, build.stages, stat)
+            warn_of_doubts(lineage, build.stages)
     columns = {by: "text"} | dict.fromkeys(("time_ms", "overhead_ms", "percent", "uncertain_ms"), "float")
-    return table(columns, ((*row[:4], row.uncertain_ms) for row in rows))
+    return table(columns, rows)
 
 
 def compare_all(
@@ -67,22 +75,32 @@ def compare_all(
     by: str = "module",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> pd.DataFrame:
     """`side_by_side` as a table, with a column for each timed stage."""
     attribution.check_grouping(by, depth)
-    noise.check_stat(stat)
+    builds.stat_for(stat)
     stages = timed_stages(lineage)
     if by in stages:
         raise StagemapError(f"A timed stage is called {by!r}, like the table's first column. Rename it.")
     if stages:
         attribution.warn_of_one_row(lineage, on or lineage.root(stages[0]), by)
-        warn_of_doubts(lineage, stages, stat)
+        warn_of_doubts(lineage, stages)
     else:
         warn(f"No stage has timings. {how_to_profile(None)}")
     rows = side_by_side(lineage, stages, by, on, depth, stat)
-    cells = ((key, *(spot.time_ms if spot else 0.0 for spot in spots)) for key, spots in rows.items())
-    return table({by: "text"} | dict.fromkeys(stages, "float"), cells)
+    each = [Build(lineage, [stage]) for stage in stages]
+    if any(build.gap for build in each):
+        rows.setdefault(NOT_TIMED, [None] * len(stages))
+
+    def cell(spot: Hotspot | None, build: Build) -> float | None:
+        if not build.has_times(stat):
+            return None
+        return spot.time_ms if spot else None if build.gap else 0.0
+
+    cells = ((key, *(cell(*both) for both in zip(spots, each, strict=True))) for key, spots in rows.items())
+    titles = [f"{stage} (wrong outputs)" if outputs.wrong(lineage, stage) else stage for stage in stages]
+    return table({by: "text"} | dict.fromkeys(titles, "float"), cells)
 
 
 def side_by_side(
@@ -91,7 +109,7 @@ def side_by_side(
     by: str = "module",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> dict[str, list[Hotspot | None]]:
     """Each row's hotspot in each of the stages, or None where a stage spends nothing on it.
 
@@ -101,7 +119,17 @@ def side_by_side(
     for column, stage in enumerate(stages):
         for spot in hotspots(lineage, stage, by, on, depth, stat):
             rows[spot.key][column] = spot
-    return dict(sorted(rows.items(), key=lambda row: -sum(spot.percent or 0 for spot in row[1] if spot)))
+    totals = [
+        sum(spot.time_ms for spot in column if spot) or 1 for column in zip(*rows.values(), strict=True)
+    ]
+    return dict(
+        sorted(
+            rows.items(),
+            key=lambda row: (
+                -sum(spot.time_ms / total for spot, total in zip(row[1], totals, strict=True) if spot)
+            ),
+        )
+    )
 
 
 def timed_stages(lineage: Lineage) -> list[str]:
@@ -118,7 +146,7 @@ def hotspots(
     by: str = "module",
     on: str | None = None,
     depth: int | None = None,
-    stat: Stat = "mean",
+    stat: Stat | None = None,
 ) -> list[Hotspot]:
     """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the total."""
     return _hotspots(Build(lineage, [stage]), by, on or lineage.root(stage), depth, stat)
@@ -140,31 +168,21 @@ def where_to_get_timings(lineage: Lineage, stage: str) -> str:
 
 def how_to_profile(graph: Graph | None) -> str:
     """How to get timings for a stage: from its own tool, or else from any that could run it."""
-    own = registry.format_of(graph).how_to_profile if graph else ""
-    ways = [own] if own else [tool.how_to_profile for tool in registry.all_formats() if tool.how_to_profile]
+    own = registry.tool_of(graph).profiler.how if graph else ""
+    ways = [own] if own else [tool.profiler.how for tool in registry.TOOLS if tool.profiler.how]
     return " ".join(["Give a profile after its stage.", *ways])
 
 
-def warn_of_doubts(lineage: Lineage, stages: Iterable[str], stat: Stat) -> None:
-    """Say where a table's times are not what it was asked for."""
+def warn_of_doubts(lineage: Lineage, stages: Iterable[str]) -> None:
     for stage in stages:
-        profile = lineage.graphs[stage].profile
-        rows = [*profile.rows, *profile.unmatched] if profile else []
-        if stat == "median" and rows and all(row.median_ms is None for row in rows):
-            warn(f"The profile of stage {stage!r} has no medians, so its means stand in for them.")
         if wrong := outputs.wrong(lineage, stage):
             warn(f"{wrong} Its times are not the model's: fix that build, or remove() its stage.")
-        launches = sum(row.measures == "launch" for row in rows)
-        if launches > len(rows) / 2:
-            warn(
-                f"{launches} of the {len(rows)} rows of stage {stage!r} time only the launch of a node on "
-                "its device, so they do not rank the nodes by their work."
-            )
 
 
-def _hotspots(build: Build, by: str, on: str, depth: int | None, stat: Stat) -> list[Hotspot]:
+def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | None) -> list[Hotspot]:
     if not build.is_timed:
         return []
+    stat = builds.stat_for(asked, build)
     label = attribution.labeller(build.lineage, on, by, depth)
     parts = build.parts(on)
     groups: dict[str, list[tuple[int, float, attribution.Part]]] = defaultdict(list)
@@ -172,10 +190,14 @@ def _hotspots(build: Build, by: str, on: str, depth: int | None, stat: Stat) -> 
         for part in parts[layer]:
             groups[label(part.source, build.nodes[layer])].append((layer, row.ms(stat) * part.share, part))
     time = {key: sum(ms for _, ms, _ in members) for key, members in groups.items()}
-    time[UNATTRIBUTED] = time.get(UNATTRIBUTED, 0.0) + sum(row.ms(stat) for row in build.unmatched)
-    if not time[UNATTRIBUTED]:
-        del time[UNATTRIBUTED]
+    for row in build.unmatched:
+        key = NOT_TIMED if row.name == NOT_TIMED else UNATTRIBUTED
+        time[key] = time.get(key, 0.0) + row.ms(stat)
+    if not time.get(UNATTRIBUTED):
+        time.pop(UNATTRIBUTED, None)
     total = sum(time.values())
+    if build.gap:  # a share is one of a whole inference, or unknown
+        total = max(build.gap.whole_ms, total) if build.gap.whole_ms else 0.0
     return [
         Hotspot(
             key,

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from stagemap.analysis import conditions, noise
+from stagemap.analysis import builds, conditions, noise
 from stagemap.analysis.builds import Build
-from stagemap.ir.measurement import Measurement, measurement
-from stagemap.ir.profile import Stat
+from stagemap.ir.profile import Stat, Timing
+from stagemap.ir.run import Latency
 
 _OTHER_STORY = 0.1  # the two ratios of b to a differ by this share
 
@@ -28,30 +28,32 @@ class Totals(NamedTuple):
         return self.latency or self.layers
 
 
-def totals(a: Build, b: Build, stat: Stat = "mean") -> Totals:
+def totals(a: Build, b: Build, stat: Stat | None = None) -> Totals:
     """`stat` is that of the layers. Latencies are medians, so that one stall decides nothing."""
-    summed = noise.difference(layers(a), layers(b), stat) if a.is_timed and b.is_timed else None
-    run_a, run_b = _run(a), _run(b)
+    has_layers = a.has_times(None) and b.has_times(None)
+    summed = noise.difference(layers(a), layers(b), builds.stat_for(stat, a, b)) if has_layers else None
+    ours, theirs = latency(a), latency(b)
     # A latency that includes the profiler's overhead is no match for one that does not.
-    if run_a.latency is None or run_b.latency is None or run_a.latency_profiled != run_b.latency_profiled:
+    if ours is None or theirs is None or ours.profiled != theirs.profiled:
         return Totals(summed, None)
-    sums = (noise.Sum.of([(latency, 1.0)]) for latency in (run_a.latency, run_b.latency))
-    return Totals(summed, noise.difference(next(sums), next(sums), "median"))
+    rows = (Timing("latency", each.mean_ms, each.median_ms, each.spread_ms) for each in (ours, theirs))
+    sum_a, sum_b = (noise.Sum.of([(row, 1.0)]) for row in rows)
+    return Totals(summed, noise.difference(sum_a, sum_b, "median"))
 
 
-def doubts(a: Build, b: Build, stat: Stat = "mean") -> list[str]:
+def doubts(a: Build, b: Build) -> list[str]:
     """What a reader of the per-layer comparison should know, in sentences."""
-    run_a, run_b = _run(a), _run(b)
+    run_a, run_b = a.graph.run, b.graph.run
     name_a, name_b = a.stages[0], b.stages[0]
     # Two tools may have two names for one device.
     found = conditions.unlike(a, b) if run_a.tool == run_b.tool else []
-    layers, latency = totals(a, b, stat)
-    if layers and latency and not run_a.latency_profiled and {layers.verdict, latency.verdict} != {"same"}:
-        by_layers, by_latency = layers.b_ms * latency.a_ms, latency.b_ms * layers.a_ms
+    layers, whole = totals(a, b, "median")  # or one stall would tell another story
+    if layers and whole and run_a.benchmark and {layers.verdict, whole.verdict} != {"same"}:
+        by_layers, by_latency = layers.b_ms * whole.a_ms, whole.b_ms * layers.a_ms
         if abs(by_layers - by_latency) > _OTHER_STORY * by_latency:
             found.append(
                 f"From {name_a!r} to {name_b!r} the layers' sum goes {_in_words(layers)}, but the latency "
-                f"goes {_in_words(latency)}. Profiling adds overhead, so judge the whole by the latency."
+                f"goes {_in_words(whole)}. Profiling adds overhead, so judge the whole by the latency."
             )
     return found
 
@@ -64,7 +66,6 @@ def layers(build: Build) -> noise.Sum:
     return noise.Sum.of((row, 1.0) for row in build.rows)
 
 
-def _run(build: Build) -> Measurement:
+def latency(build: Build) -> Latency | None:
     """The latency of one engine is not that of a build of several."""
-    run = measurement(build.graph)
-    return run if len(build.stages) == 1 else run._replace(latency_ms=None)
+    return None if build.stages[1:] else build.graph.run.latency

@@ -33,7 +33,7 @@ def compare(options: Namespace) -> int:
         gate = report.Gate(limit, [*(each.judged(limit) for each in regressions), *missed])
     if options.format == "markdown":
         stages = [stage for pair in chosen.builds for stage in pair]
-        warn_of_doubts(inputs.workspace._lineage, stages, options.stat)
+        warn_of_doubts(inputs.workspace._lineage, stages)
         groupings = ("module", "location") if options.by == "region" else (options.by,)
         print(report.markdown_report(regressions, chosen, gate, groupings, options.depth))
     elif options.format == "table":
@@ -63,7 +63,7 @@ def _table(inputs: Inputs, regression: Regression, options: Namespace) -> pd.Dat
         return inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
     # A module or a line that only the second version has gets a row of its own.
     table = regression.table(options.by, options.depth)
-    warn_of_doubts(inputs.workspace._lineage, (a, b), options.stat)
+    warn_of_doubts(inputs.workspace._lineage, (a, b))
     for doubt in regression.doubts:
         warn(doubt)
     return table

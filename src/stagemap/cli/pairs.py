@@ -7,9 +7,8 @@ from typing import NamedTuple
 from stagemap import StagemapError
 from stagemap.analysis.builds import stages_of
 from stagemap.cli.inputs import Inputs
-from stagemap.ir.measurement import FAILED_BUILDS, measurement
-from stagemap.workspace.document import FAILURE_NOTE
-from stagemap.workspace.parents import COMPILED
+from stagemap.document.document import FAILURE_NOTE
+from stagemap.document.parents import COMPILED
 
 
 class Pairs(NamedTuple):
@@ -61,7 +60,7 @@ def _builds_by_argument(inputs: Inputs) -> dict[int, list[str]]:
     found: dict[int, list[str]] = {}
     for name in lineage.names:
         graph, position = lineage.graphs[name], inputs.given_by[name]
-        is_timed = graph.profile is not None or measurement(graph).latency_ms is not None
+        is_timed = graph.profile is not None or graph.run.latency_ms is not None
         has_timed_copy = any(
             lineage.parents[other] == name and inputs.given_by[other] == position for other in lineage.names
         )
@@ -103,5 +102,4 @@ def _failures(inputs: Inputs) -> list[str]:
 
 
 def _failed(inputs: Inputs, stage: str) -> list[str]:
-    names = inputs.workspace._lineage.graphs[stage].facts.get(FAILED_BUILDS)
-    return list(map(str, names)) if isinstance(names, list) else []
+    return list(inputs.workspace._lineage.graphs[stage].about.failed_builds)

@@ -35,8 +35,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--stat",
             choices=("mean", "median"),
-            default="mean",
-            help="each layer's time over the runs (default: mean)",
+            help="each layer's time over the runs (default: mean, or median after stalls)",
         )
 
     def shapes(self) -> None:
@@ -80,6 +79,12 @@ class Commands:
                 default=[],
                 metavar="CHILD=PARENT",
                 help="say which stage another was made from, if the guess is wrong; may be repeated",
+            )
+            parser.add_argument(
+                "--runs",
+                type=int,
+                metavar="N",
+                help="how many inferences a profile adds up, if it does not say",
             )
         if table:
             parser.add_argument(

@@ -61,15 +61,14 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--stat",
         choices=("mean", "median"),
-        default="mean",
-        help="a layer's time over the runs (default: mean)",
+        help="a layer's time over the runs (default: mean, or median after stalls)",
     )
 
 
 def run(options: Namespace) -> None:
     from stagemap import profile
-    from stagemap.capture.onnx_source import random_inputs
     from stagemap.cli.formats import show, with_total
+    from stagemap.measure.onnx_source import random_inputs
 
     shapes = dict(map(_shape, options.shape))
     workspace = profile(

@@ -36,9 +36,9 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(options: Namespace) -> None:
-    from stagemap.bundle import BUNDLE
     from stagemap.cli.formats import print_rows, show
     from stagemap.cli.inputs import Inputs
+    from stagemap.document.bundle import BUNDLE
 
     inputs = Inputs.of(options)
     workspace, (a, b) = inputs.workspace, _stages(inputs, options)

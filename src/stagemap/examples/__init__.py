@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap.errors import StagemapError, suggestion
 
 if TYPE_CHECKING:
-    from stagemap.workspace.workspace import Workspace
+    from stagemap.workspace import Workspace
 
 
 class _Example(NamedTuple):
@@ -63,7 +63,7 @@ def example(name: str = "resnet") -> Workspace:
     - "precisions": a classifier in FP32 and INT8, with timings measured by ONNX Runtime on a CPU.
     - "runtimes": an image tokenizer, as `stagemap.profile` timed it on four runtimes.
     """
-    from stagemap.workspace.workspace import Workspace
+    from stagemap.workspace import Workspace
 
     here = folder(name)
     workspace = Workspace(

@@ -1,7 +1,6 @@
 """What a tool's folder tells the findings: its wording, its own rules, and what its layers are.
 
-A folder's `advice.py` holds one `ADVICE = Advice(...)`. Every field is optional. Without the module, the
-neutral rules run with their neutral wording.
+It is the `advice` of a `Tool`. Every field is optional: the neutral rules have a neutral wording.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from stagemap.ir import ops, work
+from stagemap.ir import coverage, ops, work
 from stagemap.ir.advice import Advice
 from stagemap.ir.graph import Graph, Node, Tensor, element_count
 from stagemap.ir.roles import Dependence, dependences
@@ -43,11 +43,16 @@ class Build:
         self.traits = [advice.traits(node) for node in graph.nodes]
         self.rows = {graph.index[row.name]: row for row in graph.profile.rows} if graph.profile else {}
         # The time of a launch or of a wait says nothing of a layer's own work.
-        self.times = {i: row.time_ms for i, row in self.rows.items() if row.measures == "work"}
+        self.stat = graph.profile.stat if graph.profile else "mean"
+        self.times = {i: row.ms(self.stat) for i, row in self.rows.items() if row.measures == "work"}
+        self.in_ms = not graph.profile or graph.profile.in_ms  # otherwise the times are only shares
+        self.gap = coverage.gap_of(graph)
         self.launches = [i for i, row in self.rows.items() if row.measures == "launch"]
         self.is_timed = len(self.times) > len(self.launches)
         # With so few runs, one stall makes any layer look slow.
-        self.is_steady = not graph.profile or (graph.profile.runs or _FEWEST_RUNS) >= _FEWEST_RUNS
+        self.is_steady = (
+            self.in_ms and ((graph.profile and graph.profile.runs) or _FEWEST_RUNS) >= _FEWEST_RUNS
+        )
         self.layers = [i for i in active if self._works(i) and i not in self.handed_back]
         self.products = [i for i in self.layers if self.category[i] in work.PRODUCTS]
         # The runner keeps these two. A rule of tier NEEDLESS chooses among the unclaimed layers.
@@ -67,7 +72,7 @@ class Build:
     def is_free(self, layer: int) -> bool:
         """Whether it only gives memory another name or shape."""
         moves = self.category[layer] in ("view", "reformat")
-        return work.is_free_view(self.nodes[layer]) or (moves and self.graph.times.get(layer) == 0)
+        return work.is_free_view(self.nodes[layer]) or (moves and self.times.get(layer) == 0)
 
     def _prepares_weight(self, layer: int) -> bool:
         """Whether it only works on weights or sizes, which a runtime can do once, ahead of time."""
@@ -222,12 +227,18 @@ class Build:
     def fraction(self, layers: Iterable[int]) -> float:
         return sum(map(self.weight, layers)) / self.total if self.total else 0.0
 
+    def percent(self, ms: float) -> float | None:
+        """Of a whole inference, which the rows of a profile need not be."""
+        profile = self.graph.profile
+        whole = self.gap.whole_ms if self.gap else profile and profile.total
+        return 100 * ms / (whole + self.elsewhere_ms) if whole else None
+
     @cached_property
     def total(self) -> float:
         """Of `weight`."""
         profile = self.graph.profile
         if profile and self.is_timed:
-            return profile.total_ms + self.elsewhere_ms
+            return profile.total + self.elsewhere_ms
         return sum(map(self.weight, self.layers))
 
 

@@ -6,12 +6,13 @@ Inside the package a node goes by its position in `Graph.nodes`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from stagemap.ir.file import File
 from stagemap.ir.profile import Profile
+from stagemap.ir.run import Run
 
 Dim = int | str | None  # a size, a symbol or expression, or unknown
 Shape = tuple[Dim, ...]
@@ -104,6 +105,31 @@ class Node:
         return self.does or (self.op,)
 
 
+@dataclass(frozen=True)
+class Function:
+    """The text of one function of the model."""
+
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class About:
+    """What is known of a graph as a whole."""
+
+    producer: str | None = None
+    opset: int | None = None
+    example_sizes: dict[str, int] = field(default_factory=dict)  # of its symbols, as it was exported
+    sources: tuple[Function, ...] = ()
+    from_log: bool = False  # a compiler's log describes it, and stands in for its own file
+    from_profile: bool = False  # its nodes are the rows of a profile
+    sorted_by: str | None = None  # what those rows were sorted by, if they do not stand as they ran
+    output_error: float | None = None  # how far a capture found its outputs from the model's, as a share
+    failed_builds: tuple[str, ...] = ()  # those that a capture was asked for, and has no stage of
+    warnings: tuple[str, ...] = ()  # kept, so that a saved page can show them
+
+
 @dataclass(eq=False)
 class Graph:
     """Nodes in the file's order, with those of a subgraph just before their owner.
@@ -122,14 +148,28 @@ class Graph:
     # 1 for an exchange format, 2 for one that a runtime has optimised, 3 for a compiler's output.
     level: int = 1
     profile: Profile | None = None
-    facts: dict[str, Any] = field(default_factory=dict)  # JSON values only: producer, version, ...
+    about: About = field(default_factory=About)
+    logged: Run = field(default_factory=Run)  # what a log or a benchmark tells, whatever the profile
+    details: object = None  # what only its tool needs, of the type `Tool.graph_details`
     # The reader's way back to weights or to a live object. It is never saved.
     handle: Any = field(default=None, repr=False)
-    # The tool whose conventions the graph follows, which is its folder in `formats/`. By default `format`.
+    # The tool whose conventions the graph follows, by its `Tool.name`. By default `format`.
     dialect: str = ""
 
     def __post_init__(self) -> None:
         self.dialect = self.dialect or self.format
+
+    def told(self, **about: Any) -> Graph:
+        """A copy with these fields of `About` changed."""
+        return replace(self, about=replace(self.about, **about))
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (*self.about.warnings, *(self.profile.warnings if self.profile else ()))
+
+    @cached_property
+    def run(self) -> Run:
+        return self.logged.updated(self.profile.run) if self.profile else self.logged
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -167,13 +207,15 @@ class Graph:
     @property
     def is_unordered(self) -> bool:
         """Whether a schedule's rows were sorted, such as by time, so that their order tells nothing."""
-        return bool(self.facts.get("unordered"))
+        return self.about.sorted_by is not None
 
     @cached_property
     def times(self) -> dict[int, float]:
-        """Mean milliseconds of each timed node."""
-        rows = self.profile.rows if self.profile else []
-        return {self.index[row.name]: row.time_ms for row in rows}
+        """The milliseconds of each node whose own work was timed."""
+        profile = self.profile
+        if profile is None or not profile.in_ms:
+            return {}
+        return {self.index[row.name]: row.ms(profile.stat) for row in profile.rows if row.measures == "work"}
 
     def inputs_of(self, node: Node) -> tuple[Tensor, ...]:
         return node.input_views or tuple(self.tensors[name] for name in node.inputs)

@@ -1,12 +1,12 @@
 """How to read a node's arithmetic off its shapes.
 
 `Meter` assumes the usual order of operands, and reads no attribute. Where a tool's files need more, its
-folder has a `work.py` whose `METER` is an instance of a subclass.
+`Tool.meter` is an instance of a subclass.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -134,16 +134,11 @@ class Meter:
 
 
 _NEUTRAL = Meter()
-_finders: list[Callable[[str], Meter | None]] = []
-
-
-def find_meters_with(finder: Callable[[str], Meter | None]) -> None:
-    """The registry calls this, since `ir` cannot import the tools' folders."""
-    _finders.append(finder)
+METERS: dict[str, Meter] = {}  # by dialect. The registry fills it, since `ir` cannot import the tools.
 
 
 def meter_of(graph: Graph) -> Meter:
-    return next((meter for find in _finders if (meter := find(graph.dialect))), _NEUTRAL)
+    return METERS.get(graph.dialect, _NEUTRAL)
 
 
 def is_transposed(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""What one producer's files mean. Each tool's folder in `formats/` describes its own."""
+"""What one producer's files mean. Each tool's folder describes its own."""
 
 from __future__ import annotations
 

@@ -7,17 +7,17 @@ from collections.abc import Hashable
 from typing import Any, TypeVar
 
 from stagemap.analysis import outputs
-from stagemap.formats import registry
-from stagemap.formats.dialects import dialect_of
+from stagemap.analysis.summary import remarks
+from stagemap.document.lineage import Lineage
+from stagemap.document.parents import COMPILED
+from stagemap.document.sharing import known_flags
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Frame, Graph, Tensor
-from stagemap.ir.measurement import OUTPUT_ERROR, measurement
 from stagemap.ir.origins import Origin
 from stagemap.ir.roles import Dependence, dependences
+from stagemap.tools import registry
+from stagemap.tools.registry import dialect_of
 from stagemap.view.titles import titles
-from stagemap.workspace.lineage import Lineage
-from stagemap.workspace.parents import COMPILED
-from stagemap.workspace.sharing import known_flags, shared_facts
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -123,13 +123,13 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
 
 def _title(lineage: Lineage, name: str) -> str:
     """The tool's own spelling. Beside "onnx_2" or "int8", every stage keeps the name that Python takes."""
-    return (all(map(registry.title_of, lineage.names)) and registry.title_of(name)) or name
+    return registry.named(name).title if all(registry.named(n).title for n in lineage.names) else name
 
 
 def _drawn_dependences(graph: Graph) -> list[int]:
     """Constants and shape arithmetic get no box, unless they take time or leave the model."""
     found, times, results = list(dependences(graph)), graph.times, set(graph.outputs)
-    slight_ms = _SLIGHT_SHARE * graph.profile.total_ms if graph.profile and graph.level < COMPILED else 0.0
+    slight_ms = _SLIGHT_SHARE * graph.profile.total if graph.profile and graph.level < COMPILED else 0.0
     for i, node in enumerate(graph.nodes):
         if times.get(i, 0.0) > slight_ms or not results.isdisjoint(node.outputs):
             found[i] = Dependence.DATA
@@ -139,25 +139,31 @@ def _drawn_dependences(graph: Graph) -> list[int]:
 
 
 def _latency(graph: Graph) -> dict[str, Any] | None:
-    run = measurement(graph)
-    if run.latency_ms is None:
-        return None
-    return {"ms": run.typical_ms, "spreadMs": run.latency_spread_ms, "profiled": run.latency_profiled}
+    latency = graph.run.latency
+    return (
+        {"ms": latency.ms, "spreadMs": latency.spread_ms, "profiled": latency.profiled} if latency else None
+    )
 
 
 def _facts(graph: Graph) -> dict[str, str]:
-    run = measurement(graph)
-    facts = {k: v for k, v in shared_facts(graph.facts).items() if isinstance(v, str | int | float)}
-    measured = {
-        "profile": graph.profile and graph.profile.file.name,
-        "device": run.device,
-        "flags": " ".join(known_flags(run.flags)),
-        "shapes": run.shapes,
+    """What Details lists of a stage."""
+    known = {
+        key: value
+        for part in (graph.about, graph.details, graph.run)
+        if part
+        for key, value in vars(part).items()
     }
-    plain = {key: value for key, value in facts.items() if not key.startswith("latency_")}
-    if (error := outputs.error(graph)) is not None:
-        plain[OUTPUT_ERROR] = f"{100 * error:.2g}%"
-    return _texts(plain | {key: value for key, value in measured.items() if value})
+    error = outputs.error(graph)
+    known |= {
+        "first_read": None,
+        "flags": " ".join(known_flags(graph.run.flags)),
+        "profile": graph.profile and graph.profile.file.name,
+        "output_error": None if error is None else f"{100 * error:.2g}%",
+    }
+    plain = _texts(
+        {key: value for key, value in known.items() if value and isinstance(value, str | int | float)}
+    )
+    return plain | {"remarks": " ".join(found)} if (found := remarks(graph)) else plain
 
 
 def _texts(values: dict[str, Any]) -> dict[str, str]:

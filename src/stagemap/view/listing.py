@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks
 from stagemap.ir.graph import Frame
-from stagemap.workspace.lineage import Lineage
 
 Stack = tuple[Frame, ...]
 Place = tuple[str, int]  # a file, as `stacks.location` names it, and a line
@@ -60,11 +60,10 @@ def _place(frame: Frame) -> Place:
 
 
 def _whole_functions(lineage: Lineage) -> Iterator[Frame]:
-    """Each line of the functions that were read from a live model. A bundle may hold anything here."""
-    for graph in lineage.graphs.values():
-        functions = graph.facts.get("sources")
-        for function in functions if isinstance(functions, list) else ():
-            match function:
-                case {"file": str(file), "line": int(first), "text": str(text)}:
-                    lines, name = text.rstrip().split("\n"), lineage.source_names.get(file, file)
-                    yield from (Frame(name, first + i, "", line.rstrip()) for i, line in enumerate(lines))
+    """Each line of the functions that were read from a live model."""
+    for function in (function for graph in lineage.graphs.values() for function in graph.about.sources):
+        lines, name = (
+            function.text.rstrip().split("\n"),
+            lineage.source_names.get(function.file, function.file),
+        )
+        yield from (Frame(name, function.line + i, "", line.rstrip()) for i, line in enumerate(lines))

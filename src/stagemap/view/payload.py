@@ -8,13 +8,13 @@ from typing import Any
 
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.analysis.findings import default_stages, diagnose
+from stagemap.document.document import Annotation, Document
+from stagemap.document.lineage import Lineage
 from stagemap.view import times
 from stagemap.view.graphs import Sources, stage_data
 from stagemap.view.listing import listing_data
 from stagemap.view.relations import relation_data
 from stagemap.view.state import coloring_name
-from stagemap.workspace.document import Annotation, Document
-from stagemap.workspace.lineage import Lineage
 
 Json = dict[str, Any]
 
@@ -44,10 +44,7 @@ def build_payload(document: Document) -> Json:
 
 def _warnings(lineage: Lineage, name: str) -> Iterator[str]:
     """What was said when the stage was read, timed and mapped. Whoever gets a page has not seen it."""
-    graph = lineage.graphs[name]
-    for facts in (graph.facts, graph.profile.facts if graph.profile else {}):
-        if isinstance(kept := facts.get("warnings"), list):
-            yield from map(str, kept)
+    yield from lineage.graphs[name].warnings
     if lineage.parents[name] is not None:
         yield from lineage.step(name).warnings
 

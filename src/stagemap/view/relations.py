@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from stagemap.document.lineage import Lineage
 from stagemap.mapping.links import Row
 from stagemap.mapping.relation.differences import differences
 from stagemap.view.graphs import Numbering
-from stagemap.workspace.lineage import Lineage
 
 
 def relation_data(lineage: Lineage, parent: str, child: str) -> dict[str, Any]:

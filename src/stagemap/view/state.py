@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from stagemap.workspace.document import Document
+from stagemap.document.document import Document
 
 _BUILT_IN = ("operation", "differences", "time", "precision")
 _TABS = ["Hotspots", "Source", "Charts", "Findings", "Compare", "Unmatched"]

@@ -9,10 +9,9 @@ from typing import Any
 from stagemap.analysis import attribution, builds, noise, totals
 from stagemap.analysis.compare import comparison
 from stagemap.analysis.timings import Hotspot, hotspots
+from stagemap.document.lineage import Lineage
 from stagemap.ir import work
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
-from stagemap.ir.measurement import measurement
-from stagemap.workspace.lineage import Lineage
 
 Json = dict[str, Any]
 
@@ -46,8 +45,8 @@ def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) ->
         "stage": position(name),
         "root": position(root),
         "file": graph.profile.file.name,
-        "totalMs": graph.profile.total_ms,
-        "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in graph.profile.rows), "mean"),
+        "totalMs": graph.profile.total,
+        "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in graph.profile.rows), graph.profile.stat),
         "runs": graph.profile.runs,
         "times": graph.times,
         "medians": {graph.index[row.name]: row.median_ms for row in graph.profile.rows},
@@ -135,7 +134,7 @@ def comparison_data(lineage: Lineage, a: str, b: str) -> Json:
         "b": lineage.names.index(b),
         "rows": rows,
         "layers": _total(layers, [graph.profile and graph.profile.total_ms for graph in graphs]),
-        "latency": _total(latency, [measurement(graph).typical_ms for graph in graphs]),
+        "latency": _total(latency, [graph.run.latency_ms for graph in graphs]),
         "doubts": totals.doubts(*pair),
     }
 

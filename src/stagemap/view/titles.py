@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from stagemap.formats.dialects import dialect_of
+from stagemap.document.lineage import Lineage
+from stagemap.document.parents import COMPILED
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
-from stagemap.workspace.lineage import Lineage
-from stagemap.workspace.parents import COMPILED
+from stagemap.tools.registry import dialect_of
 
 _MOST_PARTS = 3
 # A title that must leave operators out keeps those that are likely to cost most.

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 from small_models import graph, model, node, with_external_data
 
 import stagemap
-from stagemap.formats.onnx.quantised import saturation
+from stagemap.tools.onnx.quantised import saturation
 
 ort = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore:.*can saturate")

@@ -7,7 +7,7 @@ from quantising import coarsened, quantise
 from small_models import model, node
 
 import stagemap
-from stagemap.formats.onnx.running import runtime
+from stagemap.tools.onnx.running import runtime
 
 pytest.importorskip("onnxruntime")
 

@@ -9,7 +9,7 @@ from quantising import coarsened, error, quantise
 from small_models import change_weight, convnet, model, node
 
 import stagemap
-from stagemap.formats.onnx.running import runtime
+from stagemap.tools.onnx.running import runtime
 
 pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings(

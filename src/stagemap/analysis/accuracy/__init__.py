@@ -9,12 +9,12 @@ from stagemap._helpers.dataframes import table
 from stagemap.analysis.accuracy import measure, runners, samples, saved
 from stagemap.analysis.accuracy.half import Risks
 from stagemap.analysis.accuracy.pairs import Limits, Pair, compare_tensors
+from stagemap.document.lineage import Lineage
+from stagemap.document.stage import module_label
 from stagemap.errors import StagemapError, warn
-from stagemap.formats.running import Run, Values, running
 from stagemap.ir import stacks
 from stagemap.ir.graph import Graph
-from stagemap.workspace.lineage import Lineage
-from stagemap.workspace.stage import module_label
+from stagemap.tools.common.running import Run, Values, running
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from stagemap.formats.running import Array, Values
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
+from stagemap.tools.common.running import Array, Values
 
 # These can leave a NaN out on purpose. ArgMax or Relu would merely hide it.
 _SELECTING = {"where", "maskedfill", "nantonum", "isnan", "isinf", "isfinite", "tril", "triu", "trilu"}

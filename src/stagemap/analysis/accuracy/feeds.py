@@ -11,10 +11,10 @@ import numpy as np
 from stagemap.analysis.accuracy.saved import read_iterations
 from stagemap.analysis.diff.ends import pair_ends
 from stagemap.errors import StagemapError, suggestion
-from stagemap.formats.running import Array, Run, to_array
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor
 from stagemap.mapping.relation.differences import shapes_differ
+from stagemap.tools.common.running import Array, Run, to_array
 
 _Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it
 
@@ -167,9 +167,7 @@ def _example_shape(declared: _Input, symbols: dict[str, int]) -> list[int] | Non
     shapes = [tensor.shape for _, _, tensor in declared if tensor.shape is not None]
     if not shapes:
         return None
-    examples = {
-        dim: size for _, graph, _ in declared for dim, size in graph.facts.get("example_sizes", {}).items()
-    }
+    examples = {dim: size for _, graph, _ in declared for dim, size in graph.about.example_sizes.items()}
     sizes = []
     for axis, dims in enumerate(zip(*shapes, strict=False)):
         names = [dim for dim in dims if isinstance(dim, str)]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stagemap.formats.running import Array
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
+from stagemap.tools.common.running import Array
 
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
 _DEFAULT_TOLERANCE = 1e-3

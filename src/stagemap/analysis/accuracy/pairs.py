@@ -15,11 +15,11 @@ from typing import NamedTuple
 from stagemap.analysis.accuracy.broken import broken_tensors
 from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, is_narrow, measure
 from stagemap.analysis.diff.ends import pair_ends
-from stagemap.formats.running import Array, Values
-from stagemap.formats.values import BLOCKED
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, element_count
 from stagemap.mapping.links import Relation, Row
+from stagemap.tools.common.running import Array, Values
+from stagemap.tools.common.values import BLOCKED
 
 _ALIKE = 0.9  # the cosine from which two tensors are taken for one quantity
 

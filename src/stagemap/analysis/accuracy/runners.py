@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stagemap.errors import StagemapError, warn
-from stagemap.formats.running import Run, Runner, Values, running
-from stagemap.formats.values import BLOCKED
-from stagemap.formats.weights import Handle, read_source
 from stagemap.ir.graph import Graph
+from stagemap.tools.common.running import Run, Runner, Values, running
+from stagemap.tools.common.values import BLOCKED
+from stagemap.tools.common.weights import Handle, read_source
 
 
 def check(stage: str, graph: Graph, trust: bool, *, or_else: str = "") -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from stagemap.analysis.accuracy import feeds
 from stagemap.analysis.accuracy.saved import read_iterations
 from stagemap.errors import StagemapError
-from stagemap.formats.running import Run
 from stagemap.ir.graph import Graph
+from stagemap.tools.common.running import Run
 
 
 def for_graphs(

@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 
 from stagemap.errors import StagemapError
-from stagemap.formats import limits, registry
-from stagemap.formats.running import Array, Run, running, to_array
 from stagemap.ir.graph import Graph
+from stagemap.tools import registry
+from stagemap.tools.common import limits
+from stagemap.tools.common.running import Array, Run, running, to_array
 
 _DAMAGED = (
     ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RecursionError, RuntimeError,
@@ -101,7 +102,7 @@ def _is_from(runner: str, graph: Graph) -> bool:
     """Whether a run of this name may be the graph's: the name is its tool's, or no other tool's."""
     if own := running(graph.format).saved_as:
         return runner.startswith(own)
-    return not any(runner.startswith(running(tool).saved_as) for tool in registry.TOOLS)
+    return not any(runner.startswith(running(tool.name).saved_as) for tool in registry.TOOLS)
 
 
 def _share_out(

@@ -9,12 +9,12 @@ from stagemap.analysis.diff.ends import end_rows
 from stagemap.analysis.diff.entry import COLUMNS
 from stagemap.analysis.diff.nodes import node_rows
 from stagemap.analysis.diff.weights import pair_weights, weight_rows
-from stagemap.formats.dialects import dialect_of
+from stagemap.document.lineage import Lineage
 from stagemap.mapping.links import Relation
 from stagemap.mapping.pipeline import align
 from stagemap.mapping.relation.classify import classify
 from stagemap.mapping.relation.shares import estimate
-from stagemap.workspace.lineage import Lineage
+from stagemap.tools.registry import dialect_of
 
 if TYPE_CHECKING:
     import pandas as pd

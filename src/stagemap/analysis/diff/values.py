@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stagemap.analysis.diff.entry import dtype_change, shape_change
-from stagemap.formats.weights import read_weight
 from stagemap.ir.graph import Graph, Tensor
+from stagemap.tools.common.weights import read_weight
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -16,18 +16,17 @@ from stagemap.analysis.builds import stages_of
 from stagemap.analysis.findings import caveats, fusion, needless, precision, running, unexplained
 from stagemap.analysis.sizes import as_timed
 from stagemap.errors import warn
-from stagemap.formats import registry
-from stagemap.ir import stacks, work
+from stagemap.ir import coverage, stacks, work
 from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
 from stagemap.ir.build import Build, counted
 from stagemap.ir.graph import ROOT, Graph
-from stagemap.ir.measurement import measurement
 from stagemap.ir.origins import Origin
+from stagemap.tools import registry
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 # Work that might be faster is not worth an engineer's attention below this part of the total.
 _WORTH_SAYING = 0.01
@@ -117,12 +116,12 @@ def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
 
 def _build(lineage: Lineage, stage: str) -> Build:
     graph, parent = as_timed(lineage, stage), lineage.parents[stage]
-    advice, active = _advice(graph), attribution.active_layers(graph)
+    advice, active = _advice(graph), coverage.active_layers(graph)
     if not parent or lineage.graphs[parent].level >= 2:  # another build is no source
         return Build(graph, advice, active, None, [()] * len(graph.nodes))
     sources = list(map(_sure_sources, attribution.parts(lineage, parent, stage)))
     others = (lineage.graphs[name].profile for name in stages_of(lineage, stage)[1:])
-    elsewhere_ms = sum(profile.total_ms for profile in others if profile)
+    elsewhere_ms = sum(profile.total_ms or 0 for profile in others if profile)
     source, left_behind = lineage.graphs[parent], _left_behind(lineage, stage)
     return Build(graph, advice, active, source, sources, left_behind, elsewhere_ms)
 
@@ -144,9 +143,8 @@ def _left_behind(lineage: Lineage, stage: str) -> list[int]:
 
 def _advice(graph: Graph) -> Advice:
     """That of the tool that made the graph or else, as for a source model, of the tool that timed it."""
-    timed_by = str(graph.profile.facts.get("tool")) if graph.profile else ""
-    module = registry.part(graph.dialect, "advice") or registry.part(timed_by, "advice")
-    return module.ADVICE if module else Advice()
+    timed_by = registry.named(graph.run.tool or "") if graph.profile else registry.NO_TOOL
+    return registry.tool_of(graph).advice or timed_by.advice or Advice()
 
 
 def _apply_rules(build: Build) -> Iterator[tuple[Rule, Diagnosis]]:
@@ -173,17 +171,19 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
     layers, rows = sorted(diagnosis.layers), build.rows
     # A launch is not the layer's time, but the host does stand still for a copy from its own memory.
     timed = [
-        rows[i].time_ms
+        rows[i].ms(build.stat)
         for i in layers
         if i in rows and (rows[i].measures != "launch" or build.traits[i].transfer)
     ]
     time_ms = sum(timed) + diagnosis.extra_ms if timed or diagnosis.extra_ms else None
-    total = _total_ms(build)
-    percent = 100 * time_ms / total if time_ms is not None and total else None
+    percent = None if time_ms is None else build.percent(time_ms)
+    time_ms = time_ms if build.in_ms else None
     modules, locations = _places(build, origins, layers)
     scope = counted(len(layers), "layer")
-    if percent is not None:
-        scope += f", {time_ms:.3g} ms ({percent:.3g}%)"
+    if time_ms is not None:
+        scope += f", {time_ms:.3g} ms" + ("" if percent is None else f" ({percent:.3g}%)")
+    elif percent is not None:
+        scope += f", {percent:.3g}%"
     if modules:
         scope += f", in {', '.join(modules[:3])}" + (f" and {len(modules) - 3} more" if modules[3:] else "")
     placed = layers and rule.tier != Tier.CAVEAT
@@ -201,12 +201,6 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
         tier=rule.tier,
         weight=build.fraction(layers),
     )
-
-
-def _total_ms(build: Build) -> float:
-    """Launches cover only a little of a run, so with them a share is that of the latency."""
-    total = build.graph.profile.total_ms + build.elsewhere_ms if build.graph.profile else 0.0
-    return max(total, measurement(build.graph).typical_ms or 0) if build.launches else total
 
 
 def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[list[str], list[str]]:

@@ -79,10 +79,10 @@ def opaque_region(build: Build) -> Diagnosis:
 
 
 def tiny_kernels(build: Build) -> Diagnosis:
-    times, facts = build.times, build.graph.profile.facts if build.graph.profile else {}
+    times = build.times if build.in_ms else {}
     tiny = [i for i in build.layers if times.get(i, _TINY_MS) < _TINY_MS]
     evidence = f"{len(tiny)} of {len(build.layers)} layers take under {_TINY_MS} ms each."
-    enqueue, compute = facts.get("enqueue_ms"), facts.get("compute_ms")
+    enqueue, compute = build.graph.run.enqueue_ms, build.graph.run.compute_ms
     if starved := bool(enqueue and compute and enqueue > 0.8 * compute):
         evidence += f" Enqueueing takes {enqueue:.3g} ms, against {compute:.3g} ms on the GPU."
     many = len(tiny) >= 20 and (starved or build.fraction(tiny) >= 0.2)

@@ -106,11 +106,13 @@ def _one(build: Build, group: list[int]) -> str:
     if ops.known(main) and main.lower() not in said.lower():
         said += f" ({main})"
     said += f" and {len(group) - 1} like it take" if len(group) > 1 else " takes"
-    flops, moved = _amounts(build, group[0])
+    flops, moved = _amounts(build, group[0]) if build.in_ms else (None, None)
     rates = [f"{_rounded(moved / time_ms * 1e-6)} GB/s"] if moved else []
     if flops and build.category[group[0]] in work.PRODUCTS:
         rates.insert(0, f"{_rounded(flops / time_ms * 1e-9)} TFLOP/s")
-    return f"{said} {build.fraction(group):.1%}" + (f", at {' and '.join(rates)}" if rates else "")
+    percent = build.percent(time_ms := sum(build.times[i] for i in group))
+    amount = f"{time_ms:.3g} ms" if percent is None else f"{percent:.1f}%"
+    return f"{said} {amount}" + (f", at {' and '.join(rates)}" if rates else "")
 
 
 def _rounded(rate: float) -> str:

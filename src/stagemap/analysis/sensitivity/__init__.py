@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from importlib import import_module
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -19,19 +20,19 @@ from stagemap.analysis.sensitivity.metrics import Metric
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.progress import Progress
 from stagemap.analysis.sensitivity.trials import cores
+from stagemap.document.stage import module_label
 from stagemap.errors import StagemapError, warn
-from stagemap.formats import registry
-from stagemap.formats.quantised import Operation, Program
-from stagemap.formats.running import Run
-from stagemap.formats.values import BLOCKED
 from stagemap.ir import stacks
 from stagemap.ir.graph import Graph
-from stagemap.workspace.stage import module_label
+from stagemap.tools import registry
+from stagemap.tools.common.quantised import Operation, Program
+from stagemap.tools.common.running import Run
+from stagemap.tools.common.values import BLOCKED
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 _COLUMNS = {
     "node": "text", "module": "text", "error": "float", "cost_ms": "float", "cause": "text",
@@ -109,20 +110,21 @@ def models(lineage: Lineage) -> list[str]:
     return [
         name
         for name in lineage.names
-        if graphs[name].level == 1 and registry.part(graphs[name].format, "quantised")
+        if graphs[name].level == 1 and registry.named(graphs[name].format).quantised
     ]
 
 
 def _read(lineage: Lineage, stage: str) -> tuple[Program, list[Operation]]:
     graph = lineage.graphs[stage]
-    tool = registry.part(graph.format, "quantised")
-    if tool is None or any(tensor.layout == BLOCKED for tensor in graph.tensors.values()):
+    module = registry.named(graph.format).quantised
+    if module is None or any(tensor.layout == BLOCKED for tensor in graph.tensors.values()):
         raise StagemapError(
             "sensitivity takes a float and a quantised ONNX model, as they are before a runtime compiles "
             f"them. The stage {stage!r} ({graph.file.name}) is not one. "
             f"Such stages here: {', '.join(map(repr, models(lineage))) or 'none'}."
         )
     runners.check(stage, graph, trust=False)
+    tool = import_module(module)
     with runners.failures_explained(graph, loading=True):
         program = tool.read(graph, runners.content(graph))
         return program, tool.operations(program)

@@ -13,7 +13,7 @@ from stagemap.errors import warn
 from stagemap.ir import ops, work
 
 if TYPE_CHECKING:
-    from stagemap.workspace.lineage import Lineage
+    from stagemap.document.lineage import Lineage
 
 
 class Cost(NamedTuple):
@@ -42,7 +42,7 @@ def timed_builds(lineage: Lineage, a: str, b: str) -> tuple[str, str] | None:
         return graphs[x].dialect == graphs[y].dialect, -chains[x].index(a) - chains[y].index(b)
 
     pair = max(reversed([*product(floats, quantised)]), key=fit)
-    for doubt in totals.doubts(*builds.pair(lineage, *pair, a), "mean"):
+    for doubt in totals.doubts(*builds.pair(lineage, *pair, a)):
         warn(f"cost_ms: {doubt}")
     return pair
 

@@ -13,8 +13,8 @@ from stagemap.analysis.sensitivity import metrics, remedies
 from stagemap.analysis.sensitivity.metrics import Metric
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.trials import Bench, Trial
-from stagemap.formats.quantised import Program
-from stagemap.formats.running import Array, Run
+from stagemap.tools.common.quantised import Program
+from stagemap.tools.common.running import Array, Run
 
 _FEW = 8  # the samples that cause and remedy are measured on: those that the operation harms most
 _LEAST_GAIN = 0.3  # the part of the error that a remedy must remove

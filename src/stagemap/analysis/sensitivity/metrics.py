@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stagemap.errors import StagemapError
-from stagemap.formats.running import Array
+from stagemap.tools.common.running import Array
 
 # Of the float model's output and the changed one. For a model with several outputs, each is a tuple.
 Metric = Callable[[Any, Any], Any]

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stagemap.analysis.sensitivity.trials import Trial
-from stagemap.formats.quantised import Operation, Program, Rounding, Weight
-from stagemap.formats.running import Array
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 from stagemap.mapping.links import Relation
+from stagemap.tools.common.quantised import Operation, Program, Rounding, Weight
+from stagemap.tools.common.running import Array
 
 
 @dataclass

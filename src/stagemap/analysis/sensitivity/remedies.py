@@ -11,8 +11,8 @@ import numpy as np
 
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.trials import Round, Trial
-from stagemap.formats.quantised import Range, Rounding
-from stagemap.formats.running import Array
+from stagemap.tools.common.quantised import Range, Rounding
+from stagemap.tools.common.running import Array
 
 _KEPT = 8192  # values of each sample
 _PERCENTILES = (100.0, 99.9)

@@ -14,8 +14,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stagemap.formats.quantised import Program
-from stagemap.formats.running import Array, Run
+from stagemap.tools.common.quantised import Program
+from stagemap.tools.common.running import Array, Run
 
 Round = Callable[[Array], Array]
 

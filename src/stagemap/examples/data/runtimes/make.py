@@ -11,7 +11,7 @@ import torch
 from model import Tokenizer
 
 import stagemap
-from stagemap.capture import source_text
+from stagemap.tools.torch import source_text
 
 HERE = Path(__file__).parent
 

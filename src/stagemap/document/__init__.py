@@ -1,0 +1,1 @@
+"""Stages, their lineage, notes and annotations: all that is saved."""

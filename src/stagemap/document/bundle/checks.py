@@ -1,0 +1,78 @@
+"""What the parts of a bundle must agree on. The rest of stagemap takes all of it for granted."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping
+
+from stagemap.document.bundle.codecs import Malformed
+from stagemap.document.bundle.schema import Manifest
+from stagemap.ir.graph import Graph, element_count
+from stagemap.mapping.links import Alignment
+from stagemap.tools.common.limits import MAX_NESTING
+
+MAX_STAGES = 200
+
+
+def check_manifest(manifest: Manifest) -> None:
+    if len(manifest.stages) > MAX_STAGES:
+        raise Malformed(f"there are more stages than the limit of {MAX_STAGES:,}")
+    _distinct([entry.name for entry in manifest.stages], "stages")
+    parents = dict(manifest.stages)
+    _known(parents.values(), parents, "parent stage")
+    if (roots := list(parents.values()).count(None)) != 1:
+        raise Malformed(f"{roots} stages have no parent, where one is the root")
+    _shallow(parents, MAX_STAGES, "the stages' parents form a circle")
+    for stages in manifest.annotations.values():
+        _known(stages, parents, "annotated stage")
+
+
+def check_graph(graph: Graph) -> None:
+    _distinct([node.name for node in graph.nodes], "nodes")
+    _known((*graph.inputs, *graph.outputs), graph.tensors, "tensor")
+    for tensor in graph.tensors.values():
+        if tensor.value is not None and element_count(tensor.shape) not in (None, len(tensor.value)):
+            raise Malformed(f"the {len(tensor.value)} values of {tensor.name[:80]!r} do not fill its shape")
+    for node in graph.nodes:
+        _known((*node.inputs, *node.outputs), graph.tensors, "tensor")
+        _known((node.owner, node.hints.serves), graph.index, "node")
+        for names, views in ((node.inputs, node.input_views), (node.outputs, node.output_views)):
+            if views and len(views) != len(names):
+                raise Malformed(f"node {node.name[:80]!r} has {len(views)} views of {len(names)} tensors")
+    owners = {node.name: node.owner for node in graph.nodes if node.owner is not None}
+    _shallow(owners, MAX_NESTING, f"subgraphs are nested deeper than the limit of {MAX_NESTING} levels")
+    if graph.profile:
+        timed = [row.name for row in graph.profile.rows]
+        _known(timed, graph.index, "timed node")
+        _distinct(timed, "timings")
+
+
+def check_links(alignment: Alignment) -> None:
+    if len({(link.source, link.target) for link in alignment.links}) < len(alignment.links):
+        raise Malformed("two links join the same nodes")
+
+
+def check_annotations(manifest: Manifest, graphs: Mapping[str, Graph]) -> None:
+    for stages in manifest.annotations.values():
+        for stage, values in stages.items():
+            _known(values, graphs[stage].index, "annotated node")
+
+
+def _known(names: Iterable[str | None], known: Container[str], what: str) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise Malformed(f"the {what} {name[:80]!r} does not exist")
+
+
+def _distinct(names: list[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        raise Malformed(f"two {what} have one name")
+
+
+def _shallow(above: Mapping[str, str | None], limit: int, problem: str) -> None:
+    """Require that no chain in `above` is longer than `limit`. A circle is endless, so it fails too."""
+    level = set(above)
+    for _ in range(limit + 1):
+        level = {higher for name in level if (higher := above.get(name)) is not None}
+        if not level:
+            return
+    raise Malformed(problem)

@@ -1,1 +1,0 @@
-"""Per-layer timings from any tool, and their join to a graph."""

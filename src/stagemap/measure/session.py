@@ -1,0 +1,247 @@
+"""One capture from start to end: the model's files, then each build in turn, then the manifest."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stagemap.errors import StagemapError
+from stagemap.ir.graph import Function
+from stagemap.loading import captured
+from stagemap.loading.captured import Entry, Manifest
+from stagemap.measure import agreement, builds, child, onnx_export, onnx_source, torch_source
+from stagemap.measure.builds import RUNTIMES, Build
+from stagemap.measure.machine import processor
+from stagemap.measure.progress import Progress
+from stagemap.tools.common import arrays
+from stagemap.tools.common.job import Job, Result
+
+
+@dataclass
+class Options:
+    runs: int
+    warmup: int
+    threads: int | None
+    device: str | None
+    timeout: float | None
+    progress: bool
+    keep: bool  # the folder is the user's, and stays
+
+
+class Session:
+    def __init__(
+        self, chosen: list[Build], source: str, options: Options, folder: Path, scratch: Path
+    ) -> None:
+        self.program: Any = None
+        self._builds, self._options, self._folder, self._scratch = chosen, options, folder, scratch
+        self._manifest = Manifest(captured.VERSION, [])
+        self._progress = Progress(options.progress, len({source, *(b.reads for b in chosen)}) + len(chosen))
+        self._models: dict[str, Path] = {}  # by stage
+        self._inputs = scratch / "inputs.npz"
+        self._expected: agreement.Expected | None = None
+        self._output_names: tuple[str, ...] = ()  # of a user's ONNX file
+        self._device = options.device or "cpu"
+        self._imports: list[str] = []
+        # A wrong path should not come to light only after minutes of compiling.
+        self._given = {
+            b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
+        }
+
+    @staticmethod
+    def entries(chosen: list[Build], source: str) -> list[str]:
+        """What a capture may write at the top of its folder."""
+        exported = [torch_source.FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
+        own = [name for build in chosen for name in (build.name, build.parent)]
+        return [captured.MANIFEST, *own, *(exported if source == "pytorch" else ["onnx"])]
+
+    # The model
+
+    def take_torch_model(self, model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any) -> None:
+        marks: list[tuple[str, float]] = []
+
+        def step(doing: str) -> None:
+            marks.append((doing, time.monotonic()))
+            self._progress.step(doing)
+
+        self._progress.begin("pytorch")
+        try:
+            source = torch_source.prepare(model, inputs, kwargs, dynamic_shapes, self._folder, step)
+        except BaseException:
+            self._progress.end("failed")
+            raise
+        ends = [*(start for _, start in marks[1:]), time.monotonic()]
+        seconds = {doing: round(end - start, 3) for (doing, start), end in zip(marks, ends, strict=True)}
+        self._progress.end("exported")
+        self.program, self._expected, self._imports = source.program, source.expected, source.imports
+        self._device = self._options.device or source.device
+        self._manifest.shapes = _shapes_text(source.shapes)
+        self._manifest.sources = [Function(**function) for function in source.sources]
+        self._add_model(Entry("pytorch", [torch_source.FILE], seconds=seconds))
+
+    def take_onnx_file(self, path: Any, inputs: Any) -> None:
+        graph = onnx_source.checked(path)
+        feeds = onnx_source.fitted_inputs(graph, inputs)
+        self._progress.begin("onnx")
+        arrays.save(self._inputs, {name: arrays.to_numpy(value) for name, value in feeds.items()})
+        copy = onnx_source.copy(graph, self._folder / "onnx", link=not self._options.keep)
+        self._manifest.shapes = _shapes_text({name: value.shape for name, value in feeds.items()})
+        self._output_names = graph.outputs
+        entry = self._add_model(Entry("onnx", [self._relative(copy)]))
+        job = self._job(copy, self._scratch)
+        try:
+            self._expect(
+                self._run("stagemap.tools.onnxruntime.runner:reference", job), "the unoptimised model's"
+            )
+            entry.seconds = child.seconds_by_step(job)
+        except StagemapError:  # without ONNX Runtime, the first build's outputs stand in
+            pass
+        self._progress.end("read")
+
+    def _export_onnx(self) -> None:
+        self._progress.begin("onnx")
+        job = self._job(self._models["pytorch"], self._folder)
+        job.device = "cpu"
+        job.settings = {
+            "widen_bfloat16": any(b.reads == "onnx" and b.runtime != "tensorrt" for b in self._builds)
+        }
+        try:
+            if remedy := builds.missing_exporter():
+                raise StagemapError(remedy)
+            result = self._run("stagemap.measure.onnx_export:export", job)
+        except StagemapError as error:
+            names = ", ".join(build.name for build in self._builds if build.reads == "onnx")
+            self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
+            return
+        self._progress.end("exported")
+        entry = Entry(
+            "onnx", result.files, "pytorch", warnings=result.warnings, seconds=child.seconds_by_step(job)
+        )
+        self._add_model(entry)
+
+    def _add_model(self, entry: Entry) -> Entry:
+        self._models[entry.name] = self._folder / entry.files[0]
+        return self._add(entry)
+
+    def _add(self, entry: Entry) -> Entry:
+        self._manifest.stages.append(entry)
+        return entry
+
+    # The builds
+
+    def run_builds(self) -> Manifest:
+        if "onnx" not in self._models and any(build.reads == "onnx" for build in self._builds):
+            self._export_onnx()
+        for build in self._builds:
+            self._progress.begin(build.name)
+            if build.reads in self._models:
+                self._run_build(build)
+            else:
+                self._progress.end("skipped")
+        manifest = self._manifest
+        if not any(entry.name == build.name for entry in manifest.stages for build in self._builds):
+            raise StagemapError(
+                "\n".join(["No runtime could profile the model.", *manifest.failures.values()])
+            )
+        return manifest
+
+    def _run_build(self, build: Build) -> None:
+        (self._folder / build.name).mkdir()
+        job = self._job(self._models[build.reads], self._folder / build.name)
+        job.settings, job.device = build.settings, build.device or self._device
+        job.threads = build.threads or job.threads
+        try:
+            if build.model is not None:
+                job.model = self._own_model(build)
+            result = self._run(RUNTIMES[build.runtime].runner, job)
+        except StagemapError as error:
+            self._fail(build.name, f"{build.name} failed, so it has no times.", error, job)
+            return
+        latencies = [round(ms, 6) for ms in result.measured.latencies_ms]
+        self._progress.end(f"{statistics.median(latencies):.3g} ms an inference" if latencies else "done")
+        flags = (
+            [f"{key}={value}" for key, value in build.settings.items()]
+            if result.flags is None
+            else result.flags
+        )
+        entry = Entry(
+            build.name,
+            [f"{build.name}/{name}" for name in result.files],
+            build.parent,
+            latencies,
+            version=result.version.rpartition(" ")[2],
+            device=result.device or processor(job.threads),
+            flags=flags,
+            warnings=result.warnings,
+            seconds=child.seconds_by_step(job),
+        )
+        self._check_outputs(self._add(entry), result)
+
+    def _own_model(self, build: Build) -> Path:
+        """The ONNX file that this build runs in place of the model's own. It is a stage too."""
+        home = self._folder / build.parent
+        if callable(build.model):
+            self._progress.step("converting the ONNX file")
+            home.mkdir()
+            path = home / onnx_export.FILE
+            try:
+                build.model(str(self._models["onnx"]), str(path))
+            except Exception as error:  # the user's function
+                raise StagemapError(f"Its model function failed. {child.cause_of(error)}") from error
+            onnx_source.checked(path)
+        else:
+            path = onnx_source.copy(self._given[build.name], home, link=not self._options.keep)
+        self._add_model(Entry(build.parent, [self._relative(path)], "onnx"))
+        return path
+
+    def _check_outputs(self, entry: Entry, result: Result) -> None:
+        if self._expected is None:
+            if self._output_names:
+                self._expect(result, f"{entry.name}'s")
+        elif not result.measured.outputs:
+            whose = self._expected.whose
+            entry.warnings.append(f"{entry.name} gave no outputs, so they were not checked against {whose}.")
+        else:
+            error, found = agreement.checked(self._expected, result.measured.outputs)
+            entry.output_error = error if math.isfinite(error) else "inf"
+            if found:
+                hint = "A lower precision explains a few percent. More suggests a wrong build."
+                entry.warnings.append(f"{entry.name} does not agree with the model. {found} {hint}")
+
+    def _expect(self, result: Result, whose: str) -> None:
+        if len(result.measured.outputs) == len(self._output_names):
+            outputs = dict(zip(self._output_names, result.measured.outputs, strict=True))
+            self._expected = agreement.Expected(outputs, whose)
+
+    # Children
+
+    def _job(self, model: Path, folder: Path) -> Job:
+        options, scratch = self._options, Path(tempfile.mkdtemp(dir=self._scratch))
+        job = Job(model, folder, scratch, self._inputs, options.runs, options.warmup, options.threads)
+        job.imports = self._imports
+        return job
+
+    def _run(self, target: str, job: Job) -> Result:
+        return child.run(target, job, self._options.timeout, self._progress.step)
+
+    def _fail(self, name: str, what: str, error: StagemapError, job: Job) -> None:
+        self._progress.end("failed")
+        cause = f"{what} {error}".replace(f"{self._folder}{os.sep}", "")
+        if self._options.keep and (job.scratch / child.LOG_FILE).exists():
+            (self._folder / name).mkdir(exist_ok=True)
+            shutil.copyfile(job.scratch / child.LOG_FILE, self._folder / name / child.LOG_FILE)
+        self._manifest.failures[name] = cause
+
+    def _relative(self, path: Path) -> str:
+        return path.relative_to(self._folder).as_posix()
+
+
+def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    return ", ".join(f"{name}: {'x'.join(map(str, shape)) or 'scalar'}" for name, shape in shapes.items())

@@ -1,0 +1,163 @@
+"""A PyTorch model, made ready for the runners: run once for its outputs, exported and saved."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stagemap import loading
+from stagemap.analysis.outputs import TOLERANCE_16_BITS
+from stagemap.errors import StagemapError, warn
+from stagemap.measure import agreement, structures
+from stagemap.measure.child import cause_of
+from stagemap.measure.export import Call, export
+from stagemap.measure.module_state import borrowed, state_kept
+from stagemap.tools.common import arrays
+from stagemap.tools.torch import programs, source_text
+
+FILE = "model.pt2"
+
+
+class TorchSource(NamedTuple):
+    program: Any  # flat
+    expected: agreement.Expected | None  # None for a model that draws random numbers
+    device: str
+    shapes: dict[str, tuple[int, ...]]  # of the inputs
+    sources: list[dict[str, Any]]
+    imports: list[str]
+
+
+def prepare(
+    model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any, folder: Path, step: Callable[[str], None]
+) -> TorchSource:
+    """`model` is an nn.Module, an ExportedProgram or the path of one that the user trusts."""
+    import torch
+
+    call = _call(inputs, kwargs)
+    if isinstance(model, torch.nn.Module):
+        model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
+        _check_module(model, call)
+        step("running the model")
+        with borrowed(model, call):
+            expected = _expected(model, call)
+        step("exporting")
+        program = export(model, call, dynamic_shapes)
+        program = programs.flattened(program, program.example_inputs)
+    else:
+        if dynamic_shapes is not None:
+            raise StagemapError("dynamic_shapes has no effect on a program that is exported. Leave it out.")
+        step("loading")
+        program = model if isinstance(model, torch.export.ExportedProgram) else _load(model)
+        program = programs.flattened(program, _program_call(program, call))
+        step("running the model")
+        with torch.no_grad(), state_kept(program.state_dict, program.constants):
+            module = program.module()
+            expected = _expected(module, program.example_inputs)
+    step("saving")
+    try:
+        programs.save(program, folder / FILE)
+    except Exception as error:
+        raise StagemapError(
+            f"torch cannot save the exported program, and the runtimes read it from a file. {cause_of(error)}"
+        ) from error
+    named = zip(program.graph_signature.user_inputs, program.example_inputs[0], strict=True)
+    tensors = {name: value for name, value in named if torch.is_tensor(value)}
+    everything = [*program.state_dict.values(), *tensors.values()]
+    if expected and any(value.dtype in (torch.bfloat16, torch.float16) for value in everything):
+        expected = expected._replace(tolerance=TOLERANCE_16_BITS)
+    return TorchSource(
+        program,
+        expected,
+        device=next((str(value.device) for value in everything if value.device.type != "cpu"), "cpu"),
+        shapes={name: tuple(value.shape) for name, value in tensors.items()},
+        sources=source_text.functions(node.meta.get("stack_trace") or "" for node in programs.nodes(program)),
+        imports=programs.operator_modules(program),
+    )
+
+
+def _call(inputs: Any, kwargs: Any) -> Call:
+    if not isinstance(kwargs, Mapping | None):
+        raise StagemapError(f"kwargs is a {type(kwargs).__name__}. Give a dict of keyword inputs.")
+    if isinstance(inputs, Mapping):
+        return (), {**inputs, **(kwargs or {})}
+    args = () if inputs is None else tuple(inputs) if type(inputs) in (tuple, list) else (inputs,)
+    return args, dict(kwargs or {})
+
+
+def _check_module(model: Any, call: Call) -> None:
+    import torch
+
+    if not structures.tensors_in(call):
+        raise StagemapError(
+            f"The inputs of {type(model).__name__} hold no tensor. Pass a tuple of tensors, as in "
+            "profile(model, (x,)), or a dict of keyword inputs."
+        )
+    weights = [*model.parameters(), *model.buffers()]
+    if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
+        raise StagemapError(
+            f"{type(model).__name__} has weights without values, lazy or on the meta device. "
+            "Load them, or run the model once, before you profile it."
+        )
+
+
+def _expected(model: Any, call: Call) -> agreement.Expected | None:
+    import torch
+
+    def random_state() -> list[bytes]:
+        states = [
+            torch.get_rng_state(),
+            *(torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ()),
+        ]
+        return [state.numpy().tobytes() for state in states]
+
+    args, kwargs = structures.rebuilt(call, lambda tensor: tensor.detach().clone())
+    before = random_state()
+    try:
+        outputs = structures.tensors_in(model(*args, **kwargs))
+    except Exception as error:  # the model's own code may raise anything
+        raise StagemapError(
+            f"The model itself fails on these inputs. {cause_of(error)}\nA tuple is passed as "
+            "model(*inputs) and a dict as model(**inputs). For both, add kwargs=."
+        ) from error
+    if not outputs:
+        raise StagemapError("The model returns no tensor, so a compiler would remove all of it. Return one.")
+    if random_state() != before:
+        warn("The model draws random numbers, so the runtimes' outputs cannot be checked against its own.")
+        return None
+    named = {".".join(map(str, path)) or "output": arrays.to_numpy(value) for path, value in outputs.items()}
+    return agreement.Expected(named, "the model's")
+
+
+def _load(path: str | os.PathLike[str]) -> Any:
+    import torch
+
+    try:
+        return torch.export.load(os.path.expanduser(path))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise StagemapError(
+            f"torch {torch.__version__} cannot load {Path(path).name}. {cause_of(error)}\n"
+            "If it needs a package's classes or operators, import that in Python and pass the loaded program."
+        ) from error
+
+
+def _program_call(program: Any, call: Call) -> Call:
+    """The user's inputs, or else the program's examples, or else random ones."""
+    import numpy as np
+    import torch
+
+    from stagemap.measure.onnx_source import fitted_inputs
+
+    given = [*call[0], *call[1].values()]
+    if not given and program.example_inputs:
+        return tuple(program.example_inputs[0]), dict(program.example_inputs[1])
+    if given and not all(isinstance(value, np.ndarray | str | os.PathLike) for value in given):
+        return call
+    graph = loading.load_graph(program)
+    feeds = fitted_inputs(graph, call[1] or call[0] or None)
+    return tuple(
+        torch.tensor(feeds[n]).to(getattr(torch, str(graph.tensors[n].dtype))) for n in graph.inputs
+    ), {}

@@ -1,0 +1,1 @@
+"""What the readers and runners of several tools share."""

@@ -1,0 +1,127 @@
+"""Decode text and JSON as tools, shells and editors really write them."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+import re
+from typing import Any
+
+from stagemap.errors import StagemapError
+from stagemap.tools.common import limits
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+_JSON_START = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$)|"\{)')
+_STRING = (
+    r'"[^"\\]*(?:\\.[^"\\]*)*"?'  # if one that never closes failed to match, each quote in it would rescan
+)
+# C++ streams print nan, -nan(ind) and inf; people leave a comma before a closing bracket.
+_LOOSE = re.compile(rf"({_STRING})|(-?\b(?:nan(?:\(\w*\))?|inf(?:inity)?\b))|,(?=\s*[\]}}])", re.I | re.S)
+# trtexec writes the names in a profile without escaping them.
+_RAW_NAME = re.compile(r'^([ \t,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
+_SURROGATES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.I)
+_COMMENTS = re.compile(r"(?:(?://|#).*\n+)+")  # a note that someone put above the JSON
+_BETWEEN_VALUES = re.compile(r"[\s,\0\x1a]*")
+
+
+def encoding_of(head: bytes) -> str | None:
+    """The encoding that a file's first bytes give away, if they do."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    for encoding, letters, zeros in (("utf-16-le", 0, 1), ("utf-16-be", 1, 0)):
+        if len(head) >= 4 and not any(head[zeros:32:2]) and not _CONTROL.search(head[letters:32:2]):
+            return encoding
+    return None
+
+
+def control_share(head: bytes) -> float:
+    """The share of bytes that text does not hold."""
+    return 0.0 if encoding_of(head) else len(_CONTROL.findall(head)) / len(head)
+
+
+def decode(data: bytes) -> str:
+    """The text, with every kind of line end as a newline."""
+    encoding = encoding_of(data[:32])
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        text = data.decode(encoding or "cp1252", errors="replace")
+    return normalise(text)
+
+
+def normalise(text: str) -> str:
+    text = re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff")
+    if text.startswith("```"):  # copied from an issue
+        text = text.partition("\n")[2].rstrip().removesuffix("```")
+    comments = _COMMENTS.match(text)
+    return text[comments.end() :] if comments and is_json(text[comments.end() :]) else text
+
+
+def is_json(text: str) -> bool:
+    return _JSON_START.match(text) is not None
+
+
+def parse_json(text: str, name: str, *, first_only: bool = False) -> Any:
+    """The document in the text. Several in a row, as in JSON Lines, give a list."""
+    text = _SURROGATES.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
+    try:
+        try:
+            values = _values(text, first_only)
+        except json.JSONDecodeError:
+            values = _values(_repair(text), first_only)
+    except json.JSONDecodeError as error:
+        raise StagemapError(
+            f"{name} is cut off or damaged: its JSON breaks at line {error.lineno}, column {error.colno}. "
+            "Copy or export the whole file again."
+        ) from None
+    except RecursionError:
+        limits.check_nesting(limits.MAX_NESTING + 1, name)
+        raise
+    return values[0] if len(values) == 1 else values
+
+
+def check_depth(document: Any, name: str) -> None:
+    level, depth = [document], 0
+    while level:
+        depth += 1
+        limits.check_nesting(depth, name)
+        # Keyed by identity, because a live object may hold one container many times, or itself.
+        level = list(
+            {
+                id(child): child
+                for item in level
+                for child in (item.values() if isinstance(item, dict) else item)
+                if isinstance(child, (dict, list))
+            }.values()
+        )
+
+
+def _values(text: str, first_only: bool) -> list[Any]:
+    decoder = json.JSONDecoder(strict=False, parse_constant=str, parse_float=_finite)
+    values: list[Any] = []
+    position = len(text) - len(text.lstrip())
+    while position < len(text) and not (first_only and values):
+        value, position = decoder.raw_decode(text, position)
+        values.append(value)
+        if gap := _BETWEEN_VALUES.match(text, position):
+            position = gap.end()
+    return values
+
+
+def _finite(literal: str) -> float | str:
+    value = float(literal)
+    return value if math.isfinite(value) else literal
+
+
+def _repair(text: str) -> str:
+    text = _RAW_NAME.sub(lambda match: match[1] + json.dumps(match[2])[1:-1] + match[3], text)
+    return _LOOSE.sub(lambda match: match[1] or (f'"{match[2]}"' if match[2] else ""), text)

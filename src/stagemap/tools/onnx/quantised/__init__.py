@@ -1,0 +1,6 @@
+"""Quantised ONNX models, as `formats/quantised.py` describes them."""
+
+from stagemap.tools.onnx.quantised.operations import operations
+from stagemap.tools.onnx.quantised.program import Model as read
+
+__all__ = ["operations", "read"]

@@ -1,0 +1,171 @@
+"""The operations that a model quantises, and which roundings each one answers for.
+
+One rounded tensor lies between the node that writes it and the nodes that read it. It is charged to those of
+them that are convolutions or matmuls, since they are what a model is quantised for. If there is none, it is
+charged to the others.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from stagemap.tools.common.quantised import Operation, Rounding
+from stagemap.tools.onnx.quantised import forms, requantising, weights
+from stagemap.tools.onnx.quantised.program import Model
+from stagemap.tools.onnx.quantised.roundings import Roundings
+
+_READS_SHAPE = ("Shape", "Size")
+
+
+@dataclass(eq=False)
+class _Layer:
+    """A node with all the roundings that it borders."""
+
+    operation: Operation
+    quantised: bool = True  # False for a float node that merely stands next to a quantiser
+    integers: dict[int, str] = field(default_factory=dict)  # the tensor behind each rounded operand
+
+    @property
+    def claim(self) -> tuple[bool, bool, bool]:
+        """A rounding is charged to the layers with the greatest claim."""
+        op = self.operation.op
+        return op in forms.PRODUCTS and self.quantised, op not in forms.MOVES, self.quantised
+
+
+def operations(model: Model) -> list[Operation]:
+    """In order of execution, with the nested ones last."""
+    roundings = Roundings(model)
+    layers = [layer for node in model.steps if (layer := _layer(model, node, roundings))]
+    borders: dict[Rounding, list[_Layer]] = defaultdict(list)
+    for layer in layers:
+        for rounding in {*layer.operation.operands.values(), *layer.operation.results.values()}:
+            borders[rounding].append(layer)
+    quantised = {layer.operation.node for layer in layers if layer.quantised}
+    products = {layer.operation.node for layer in layers if layer.operation.op in forms.PRODUCTS}
+    found = []
+    for layer in layers:
+        operation = layer.operation
+        if operation.op in requantising.REQUANTISED and 0 in operation.operands and operation.results:
+            operation.companions = requantising.companions(model, operation.node, quantised, products)
+        for side in (operation.operands, operation.results):
+            for position, rounding in list(side.items()):
+                if layer.claim < max(other.claim for other in borders[rounding]):
+                    del side[position]
+        charged = [*operation.operands.values(), *operation.results.values()]
+        operation.shared = {
+            position
+            for position, rounding in operation.operands.items()
+            if _is_shared(model, layer.integers.get(position, ""), layer, borders[rounding])
+        }
+        operation.neighbours = sorted({
+            other.operation.node
+            for rounding in charged
+            for other in borders[rounding]
+            if other is not layer and other.quantised and not rounding.dynamic
+        })  # fmt: skip
+        if layer.quantised or charged:
+            found.append(operation)
+    return [*found, *_nested(model)]
+
+
+def _layer(model: Model, node: int, roundings: Roundings) -> _Layer | None:
+    proto = model.protos[node]
+    op = proto.op_type
+    if op in (*forms.QUANTISE, forms.DEQUANTISE, *_READS_SHAPE):
+        return None
+    if op in forms.PACKED:
+        op, position = forms.PACKED[op]
+        return _Layer(Operation(node, op, {position: weights.packed(model, node)}))
+    if form := forms.form_of(proto):
+        return _in_operator_form(model, node, form, roundings)
+    if op == "Gather" and proto.input[0] in model.fixed and (table := weights.table(model, node)):
+        return _Layer(Operation(node, op, {0: table}))
+    if op in forms.MOVES and roundings.get(proto.input[0]):
+        return _Layer(Operation(node, op))  # it moves integers
+    return _between_quantisers(model, node, roundings)
+
+
+def _in_operator_form(model: Model, node: int, form: forms.Form, roundings: Roundings) -> _Layer:
+    proto = model.protos[node]
+    layer = _Layer(operation := Operation(node, form.op))
+    operands = forms.integer_operands(proto)
+    for position, integers in operands.items():
+        if integers.tensor in model.fixed:
+            operation.weights[position] = weights.of_operator(model, node, integers)
+        elif rounding := roundings.get(integers.tensor):
+            operation.operands[position], layer.integers[position] = rounding, integers.tensor
+    if form.rounds_input:
+        operation.operands[0] = roundings.dynamic()
+    if (bias := forms.input_at(proto, form.bias)) in model.fixed:
+        operation.weights[2] = weights.bias(model, bias, [operands[0].scale, operands[1].scale])
+    if rounding := roundings.get(proto.output[0]):
+        operation.results[0] = rounding
+    if proto.name.endswith("_MatMul_quant"):  # quantize_dynamic first turns a Gemm into a MatMul and an Add
+        operation.renamed = "_MatMul"
+    return layer
+
+
+def _between_quantisers(model: Model, node: int, roundings: Roundings) -> _Layer | None:
+    """A float node, with whatever Q/DQ nodes stand around it."""
+    proto = model.protos[node]
+    layer = _Layer(operation := Operation(node, proto.op_type))
+    reads_floats = False
+    for position, name in enumerate(proto.input):
+        if name in model.fixed:
+            if weight := weights.dequantised(model, name):
+                operation.weights[position] = weight
+        elif integers := _dequantised_from(model, name):
+            if rounding := roundings.get(integers):
+                operation.operands[position], layer.integers[position] = rounding, integers
+        elif name:
+            reads_floats |= "float" in (model.graph.tensors[name].dtype or "float")
+    for position, name in enumerate(proto.output):
+        quantiser = _only_quantiser(model, name)
+        rounding = roundings.get(model.protos[quantiser].output[0]) if quantiser is not None else None
+        if rounding and not rounding.dynamic:
+            operation.results[position] = rounding
+    reads_integers = bool(layer.integers) and not reads_floats
+    is_product = proto.op_type in forms.PRODUCTS
+    has_float_weight = is_product and proto.input[1] in model.fixed and 1 not in operation.weights
+    layer.quantised = bool(operation.weights) or (
+        reads_integers and not has_float_weight and (is_product or bool(operation.results))
+    )
+    return layer if layer.quantised or operation.operands or operation.results else None
+
+
+def _dequantised_from(model: Model, name: str) -> str | None:
+    writer = model.writer_of(name)
+    if writer is not None and writer.op_type == "Cast":  # from the scale's type to the model's
+        return _dequantised_from(model, writer.input[0])
+    return writer.input[0] if writer is not None and writer.op_type == forms.DEQUANTISE else None
+
+
+def _only_quantiser(model: Model, name: str) -> int | None:
+    """The quantiser of a tensor that nothing reads unrounded."""
+    readers = [i for i in model.readers.get(name, ()) if model.protos[i].op_type not in _READS_SHAPE]
+    if len(readers) != 1 or name in model.graph.outputs:
+        return None
+    return readers[0] if model.protos[readers[0]].op_type in forms.QUANTISE else None
+
+
+def _is_shared(model: Model, integers: str, layer: _Layer, bordering: list[_Layer]) -> bool:
+    """Whether the layer also answers for what other nodes read, as a residual Add beside a convolution."""
+    writer = model.writer_of(integers)
+    if writer is None or (
+        writer.op_type in forms.QUANTISE and _only_quantiser(model, writer.input[0]) is None
+    ):
+        return False
+    return any(other.claim < layer.claim and integers in other.integers.values() for other in bordering)
+
+
+def _nested(model: Model) -> Iterator[Operation]:
+    graph = model.graph
+    for i, node in enumerate(graph.nodes):
+        if node.owner is not None:
+            sources = (graph.nodes[j].op for name in node.inputs for j in graph.writers.get(name, ()))
+            if forms.is_quantised_form(node.op) or (
+                node.op in forms.PRODUCTS and forms.DEQUANTISE in sources
+            ):
+                yield Operation(i, node.op, nested=True)

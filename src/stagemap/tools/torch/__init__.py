@@ -1,0 +1,1 @@
+"""PyTorch: its exported programs, its eager mode, and Inductor."""

@@ -1,0 +1,183 @@
+"""A torch.profiler trace as a recording: its runs, each with a time for every step."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from stagemap.errors import StagemapError
+from stagemap.ir import run as whole
+from stagemap.ir.file import File
+from stagemap.ir.graph import Graph
+from stagemap.ir.profile import Inference, Kind, Recording
+from stagemap.tools.common import limits
+from stagemap.tools.common.files import Content
+from stagemap.tools.common.names import Namer
+from stagemap.tools.torch.eager import events, order
+from stagemap.tools.torch.eager.details import TOOL, Steps
+from stagemap.tools.torch.eager.names import operator_of
+from stagemap.tools.torch.eager.runs import Cut, Run, cut, is_layer, is_warm, may_be_block
+from stagemap.tools.torch.eager.schedule import is_compiled
+from stagemap.tools.torch.eager.steps import GAP, GENERATED, Timed, Timeline, step_name, timeline
+
+_OCCASIONAL = "(operators of only some runs)"
+_WORTH_SAYING = 0.05  # of the traced time
+
+
+def read(content: Content) -> Recording:
+    file, trace = content.file, events.read(content)
+    names = {span.name for thread in trace.threads for span in thread.spans}
+    with_gaps = not trace.device_us and not any(GENERATED.fullmatch(step_name(name)) for name in names)
+    timelines = [each for thread in trace.threads if (each := timeline(thread, with_gaps=with_gaps)).steps]
+    if not timelines:
+        raise StagemapError(
+            f"{file.name} is a torch.profiler trace in which no operator ran. Call the model inside the "
+            "`with profile(...)` block, with ProfilerActivity.CPU among the activities. With a schedule, "
+            "call step() often enough to reach its active phase."
+        )
+    return _Reader(replace(trace, threads=[]), timelines, file).first
+
+
+class _Reader:
+    def __init__(self, trace: events.Trace, timelines: list[Timeline], file: File) -> None:
+        self._trace, self._file = trace, file
+        self._timelines = sorted(timelines, key=lambda each: -self._time_of(each.steps))  # the busiest first
+        self._cuts = [cut(each) for each in self._timelines]
+        self.first = replace(self._recording(self._cuts), settle=self._settled)
+
+    def _time_of(self, steps: list[Timed]) -> float:
+        """On a GPU, what an operator takes on the host is only the time to launch its kernels."""
+        return sum(timed.device_us if self._trace.device_us else timed.host_us for timed in steps)
+
+    def _settled(self, model: Graph | None, count: int | None) -> Recording:
+        """The model or the user settles what a run is, where the trace does not mark its runs."""
+        # A compiled model's runs are plain to see, and its products are not the program's.
+        is_compiled_run = any(is_compiled(timed.step) for timed in self._cuts[0].runs[-1].steps)
+        has_program = model and model.level == 0 and not is_compiled_run
+        products = (
+            sum(call.is_product for _, call in order.calls_of(model)) if model and has_program else None
+        )
+        cuts = [cut(each, products, count) for each in self._timelines] if products or count else self._cuts
+        main = cuts[0]
+        if main.guessed and not is_compiled_run and (count or may_be_block(main.runs[-1])):
+            raise StagemapError(
+                f"{self._file.name} does not mark its runs. Its operators repeat {len(main.runs)} times, "
+                "which may be runs or the equal blocks of one model. Say how many runs it holds with "
+                "runs=N or --runs N, "
+                'pass the model\'s .pt2 too, or put each run in record_function("run").'
+            )
+        is_same = [len(each.runs) for each in cuts] == [len(each.runs) for each in self._cuts]
+        return self.first if is_same else self._recording(cuts)
+
+    def _recording(self, cuts: list[Cut]) -> Recording:
+        kinds: dict[Hashable, list[Run]] = {}
+        for run in cuts[0].runs:
+            kinds.setdefault(_kind(run), []).append(run)
+        for run in (run for other in cuts[1:] for run in other.runs):  # threads that serve the same model
+            kinds.get(_kind(run), []).append(run)
+        inferences = [each for runs in kinds.values() for each in self._inferences(runs)]
+        names = {name for each in inferences for name in each.times_ms} if self._trace.only_launches else ()
+        commonest = max(reversed(kinds.values()), key=len)
+        operands = {
+            tuple(timed.step.operands for timed in run.steps if is_layer(timed.step)) for run in commonest
+        }
+        return Recording(
+            self._file,
+            whole.Run(TOOL, device=self._trace.device),
+            inferences=inferences,
+            roles=dict.fromkeys(names, (None, "launch")),
+            warm_up="none" if is_warm(self._timelines[0]) else "maybe",
+            remarks=["Some shapes change from run to run, as when a cache grows."]
+            if len(operands) > 1
+            else [],
+            warnings=list(
+                self._doubts([run for runs in kinds.values() for run in runs], commonest[-1].steps)
+            ),
+        )
+
+    def _inferences(self, runs: list[Run]) -> Iterator[Inference]:
+        """Runs of one kind, with each step under the name that it has in the usual run."""
+        sequences = [tuple(timed.step.name for timed in run.steps) for run in runs]
+        usual = Counter(reversed(sequences)).most_common(1)[0][0]
+        limits.check_nodes(len(usual), self._file.name)
+        typical = next(run for run, names in zip(runs[::-1], sequences[::-1], strict=True) if names == usual)
+        namer = Namer()
+        steps = {namer.unique(timed.step.name): timed.step for timed in typical.steps}
+        kind, rows = Kind(_shapes(typical), details=Steps(steps)), list(steps)
+        for run, names, latency in zip(runs, sequences, _latencies(runs), strict=True):
+            times, places = dict.fromkeys(rows, 0.0), _places(names, usual)
+            for i, timed in enumerate(run.steps):
+                row = rows[places[i]] if i in places else _OCCASIONAL
+                times[row] = (
+                    times.get(row, 0.0) + (timed.device_us if self._trace.device_us else timed.host_us) / 1000
+                )
+            yield Inference(times, latency, kind)
+
+    def _doubts(self, runs: list[Run], steps: list[Timed]) -> Iterator[str]:
+        name = self._file.name
+        total = self._trace.device_us or sum(self._time_of(each.steps) for each in self._timelines)
+        outside = 1 - sum(self._time_of(run.steps) for run in runs) / total if total else 0
+        if outside > _WORTH_SAYING:
+            yield (
+                f"{outside:.0%} of the time in {name} is left out: it lies outside the runs of the model, "
+                "or on other threads. Profile nothing but inference, under torch.no_grad()."
+            )
+        # A forward kernel that saves values for the gradient has "backward" in its name too.
+        if any("backward" in timed.step.name and "::" in timed.step.name for timed in steps):
+            yield f"{name} holds a backward pass, whose time is (unattributed). Use torch.no_grad()."
+        if hidden := self._time_of([timed for timed in steps if timed.step.replayed]):
+            yield (
+                f"{hidden / self._time_of(steps):.0%} of the GPU's time in {name} is in CUDA graphs (or HIP "
+                "graphs), which hide the operators: their kernels are listed by name only. Profile a run "
+                "without "
+                'them, such as torch.compile without mode="reduce-overhead", or vLLM with enforce_eager=True.'
+            )
+        if self._trace.only_launches:
+            yield (
+                f"{name} was recorded beside a GPU but holds no work on it, so its operators have no times: "
+                "a launch is not the work. Add ProfilerActivity.CUDA to the activities."
+            )
+        if any(timed.step.name == GAP for timed in steps):
+            yield (
+                f"{name} has no events for the CPU kernels that torch.compile generated, so the time between "
+                "library calls stands in for them. For their own times, set "
+                "torch._inductor.config.cpp.enable_kernel_profile = True before compiling."
+            )
+
+
+def _kind(run: Run) -> Hashable:
+    layers = [timed.step for timed in run.steps if is_layer(timed.step)]
+    return tuple((step.name, step.frame) for step in layers), _shapes(run)
+
+
+def _shapes(run: Run) -> str | None:
+    """The trace does not tell the model's inputs, so that of its first layer stands in for them."""
+    steps = [timed.step for timed in run.steps if timed.step.operands]
+    first = next(filter(is_layer, steps), steps[0] if steps else None)
+    if first is None:
+        return None
+    after_weight = operator_of(first.name) in ("embedding", "addmm") and len(first.operands) > 1
+    return "x".join(map(str, first.operands[after_weight][0]))
+
+
+def _places(names: tuple[str, ...], usual: tuple[str, ...]) -> dict[int, int]:
+    """Which of the usual steps each step of a run is. Code that depends on the data makes runs differ."""
+    if names == usual:
+        return {i: i for i in range(len(names))}
+    blocks = difflib.SequenceMatcher(None, names, usual, autojunk=False).get_matching_blocks()
+    return {a + n: b + n for a, b, size in blocks for n in range(size)}
+
+
+def _latencies(runs: list[Run]) -> list[float | None]:
+    """From the start of each mark until the host and the device have both finished it."""
+    found: list[float | None] = [None] * len(runs)
+    busy_until = 0.0
+    for n, run in sorted(enumerate(runs), key=lambda each: each[1].steps[0].start):
+        if run.mark is None:
+            return [None] * len(runs)
+        device_end = max(timed.device_end for timed in run.steps)
+        found[n] = max(max(run.mark.end, device_end) - max(run.mark.start, busy_until), 0) / 1000
+        busy_until = device_end
+    return found

@@ -1,0 +1,190 @@
+"""Cut a thread's steps into inferences: at the user's marks, or where the model's layers start again."""
+
+from __future__ import annotations
+
+import bisect
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from stagemap.ir import ops
+from stagemap.ir.work import PRODUCTS
+from stagemap.tools.torch.eager.details import Step
+from stagemap.tools.torch.eager.events import MODULE
+from stagemap.tools.torch.eager.names import in_vocabulary, operator_of
+from stagemap.tools.torch.eager.steps import GENERATED, Mark, Timed, Timeline
+
+_PROFILER_STEP = "ProfilerStep#"
+_ALIKE = 2 / 3  # of the pieces of an unmarked trace must be equal. The first may set up, the last clean up.
+
+
+class Run(NamedTuple):
+    steps: list[Timed]
+    mark: Mark | None = None
+
+
+class Cut(NamedTuple):
+    runs: list[Run]
+    guessed: bool  # from repetition alone, which the equal blocks of one model also show
+
+
+def cut(timeline: Timeline, products: int | None = None, runs: int | None = None) -> Cut:
+    """If known, `products` counts the model's convolutions, products and attentions, and `runs` the runs."""
+    marked, trusted = _marked_runs(timeline)
+    if runs and not trusted:
+        counted = marked if len(marked) == runs else _split(Run(timeline.steps), runs)
+        if counted:
+            return Cut(counted, guessed=False)
+    pieces = [piece for run in marked for piece in ([run] if trusted else _repetitions(run))]
+    guess = Cut(pieces, guessed=len(pieces) > 1 and not trusted)
+    if not products:
+        return guess
+    for found in (pieces, marked, [Run(timeline.steps)]):
+        counts = [sum(is_product(timed.step.name) for timed in run.steps) for run in found]
+        if products in counts:
+            return Cut(found, guessed=False)
+        if all(count and count % products == 0 for count in counts):
+            split = [_split(run, count // products) for run, count in zip(found, counts, strict=True)]
+            if all(split):
+                return Cut([piece for each in split for piece in each], guessed=False)
+    return guess
+
+
+@lru_cache(maxsize=4096)
+def category_of(name: str) -> str:
+    return ops.category((in_vocabulary(operator_of(name)),))
+
+
+def is_product(name: str) -> bool:
+    return category_of(name) in PRODUCTS
+
+
+def is_layer(step: Step) -> bool:
+    """Whether a step is surely the model's, and not of the code that prepares inputs or reads results."""
+    return step.compiled or step.replayed or _names_layer(step.name)
+
+
+@lru_cache(maxsize=4096)
+def _names_layer(name: str) -> bool:
+    return (
+        category_of(name) in (*PRODUCTS, "norm")
+        or name == "aten::embedding"
+        or bool(GENERATED.fullmatch(name))
+    )
+
+
+def may_be_block(run: Run) -> bool:
+    """Whether the piece's result could be the input of the next, as that of a block within a model is."""
+    steps = [timed.step for timed in run.steps]
+    layers = [step for step in steps if is_layer(step)] or steps
+    if any(step.frame or step.replayed or step.name == "aten::embedding" for step in steps):
+        return False
+    first, last = layers[0], next((step for step in reversed(layers) if step.result), None)
+    if first.operands and last and last.result and category_of(first.name) in (*PRODUCTS, "norm"):
+        data = first.operands[operator_of(first.name) == "addmm"][0]
+        is_reshaped = any(
+            category_of(step.name) in ("pool", "resize", "index") for step in steps[steps.index(last) :]
+        )
+        return is_reshaped or math.prod(data) == math.prod(last.result)
+    # Without shapes, only a classifier shows it: convolutions, then a pool, then a product.
+    kinds = [
+        category_of(step.name)
+        for step in steps
+        if category_of(step.name) in ("conv", "pool", "reduce", "matmul")
+    ]
+    return not re.fullmatch(r"conv.*(pool|reduce)( matmul)+", " ".join(kinds))
+
+
+def is_warm(timeline: Timeline) -> bool:
+    """Whether the profiler's schedule let steps pass before it recorded any."""
+    names = {mark.name for mark in timeline.marks if mark.name.startswith(_PROFILER_STEP)}
+    return bool(names) and f"{_PROFILER_STEP}0" not in names
+
+
+def _marked_runs(timeline: Timeline) -> tuple[list[Run], bool]:
+    """The runs by the ranges that hold all the layers, and whether each surely is one inference."""
+    steps = timeline.steps
+    starts = [timed.start for timed in steps]
+    layers = [timed.start for timed in steps if is_layer(timed.step)] or starts
+    kinds: dict[str, list[Mark]] = {}
+    for mark in timeline.marks:
+        alike = kinds.setdefault(mark.name if mark.name.startswith(MODULE) else _unnumbered(mark.name), [])
+        if _between(layers, mark) and not (alike and mark.start < alike[-1].end):
+            alike.append(mark)
+
+    def runs_of(marks: list[Mark]) -> list[Run]:
+        spans = [_between(starts, mark) for mark in marks]
+        return [Run(steps[span.start : span.stop], mark) for span, mark in zip(spans, marks, strict=True)]
+
+    profiler_steps = kinds.get(_PROFILER_STEP, [])
+    if profiler_steps[1:]:
+        return runs_of(profiler_steps), True
+    whole = [marks for marks in kinds.values() if sum(len(_between(layers, m)) for m in marks) == len(layers)]
+    if repeated := next((marks for marks in whole if len(marks) > 1), None):
+        # Numbered ranges may be "step 1", "step 2", but also "layer 1", "layer 2".
+        return runs_of(repeated), len({mark.name for mark in repeated}) == 1
+    if profiler_steps:
+        return runs_of(profiler_steps), True
+    if whole:
+        return runs_of(whole[-1]), whole[-1][0].name.startswith(MODULE)
+    return [Run(steps)], False
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
+def _between(starts: list[float], mark: Mark) -> range:
+    return range(bisect.bisect_left(starts, mark.start), bisect.bisect_left(starts, mark.end))
+
+
+def _repetitions(run: Run) -> list[Run]:
+    """The most pieces that the run falls into, nearly all of which do the same."""
+    keys = [_key(run.steps[i].step) for i in _landmarks(run)]
+    most = len(keys) // _period(keys)
+    for count in (n for n in range(most, 1, -1) if most % n == 0):
+        pieces = _split(run, count)
+        kinds = Counter(
+            tuple(timed.step.name for timed in piece.steps if category_of(timed.step.name) != "view")
+            for piece in pieces
+        )
+        if max(kinds.values()) >= _ALIKE * count:
+            return pieces
+    return [run]
+
+
+def _split(run: Run, count: int) -> list[Run]:
+    """`count` pieces with the same layers, or nothing if the layers do not repeat that often."""
+    steps, places = run.steps, _landmarks(run)
+    keys = [_key(steps[i].step) for i in places]
+    length = len(keys) // count
+    if not length or keys != keys[:length] * count:
+        return []
+    # A run begins as many steps before its first layer as the first and the second run have in common there.
+    lead = places[0]
+    if count > 1:
+        room = min(places[0], places[length] - places[length - 1] - 1)
+        before = ((steps[places[0] - n], steps[places[length] - n]) for n in range(1, room + 1))
+        lead = next((n for n, (a, b) in enumerate(before) if a.step.name != b.step.name), room)
+    later = [max(places[n] - lead, places[n - 1] + 1) for n in range(length, len(places), length)]
+    return [Run(steps[start:end]) for start, end in pairwise([places[0] - lead, *later, len(steps)])]
+
+
+def _landmarks(run: Run) -> Sequence[int]:
+    return [i for i, timed in enumerate(run.steps) if is_layer(timed.step)] or range(len(run.steps))
+
+
+def _key(step: Step) -> Hashable:
+    """What stays the same when the model runs on another batch or sequence: the layer, and its weight."""
+    weighted = step.name in ("aten::linear", "aten::conv2d", "aten::conv1d", "aten::conv3d")
+    return step.name, step.opens, step.frame, step.operands[1:2] if weighted else None
+
+
+def _period(keys: list[Hashable]) -> int:
+    """The length of the shortest piece that the keys are whole repetitions of."""
+    lengths = (n for n in range(1, len(keys) + 1) if len(keys) % n == 0)
+    return next((n for n in lengths if keys[n:] == keys[:-n]), 1)

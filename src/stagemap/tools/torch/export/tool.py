@@ -1,0 +1,59 @@
+"""PyTorch's sources: a .pt2 archive or a live ExportedProgram."""
+
+from __future__ import annotations
+
+from stagemap.errors import StagemapError
+from stagemap.ir.file import File
+from stagemap.tools.common.files import Content
+from stagemap.tools.tool import (
+    Readers,
+    Reading,
+    Readings,
+    Refusal,
+    Tool,
+    class_names,
+)
+from stagemap.tools.torch.export.dialect import DIALECT
+from stagemap.tools.torch.export.work import METER
+
+_EXPORT = "torch.export.save(torch.export.export(model, example_inputs), 'model.pt2')"
+_WEIGHTS = f"holds weights but no graph. Load them into your model and run {_EXPORT}."
+_REFUSED = (
+    Refusal(
+        rb"\x80[\x02-\x05]",
+        "a torch.save checkpoint or another pickle, which holds no graph and is never unpickled here. "
+        f"Load it into your model and run {_EXPORT}.",
+    ),
+    Refusal(rb'.{4}\0{4}\{"', f"a safetensors file, which {_WEIGHTS}"),
+    Refusal(rb"GGUF", f"a GGUF file, which {_WEIGHTS}"),
+)
+
+
+def _read_content(content: Content) -> Readings:
+    if content.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        from stagemap.tools.torch.export import reader
+
+        yield Reading(reader.read(content.data, content.file))
+
+
+def _read_live(source: object, file: File) -> Readings:
+    kinds = class_names(source)
+    if "ExportedProgram" in kinds:
+        from stagemap.tools.torch.export import reader
+
+        yield Reading(reader.from_object(source))
+    elif "Module" in kinds and hasattr(source, "named_parameters"):
+        raise StagemapError(
+            f"A {type(source).__name__} module has no graph until it is exported. Pass "
+            "torch.export.export(model, example_inputs), or call stagemap.profile(model, example_inputs)."
+        )
+
+
+PYTORCH = Tool(
+    "pytorch",
+    "PyTorch",
+    Readers("torch.export's .pt2", content=_read_content, live=_read_live, refused=_REFUSED),
+    dialect=DIALECT,
+    meter=METER,
+    running="stagemap.tools.torch.export.running:RUNNING",
+)

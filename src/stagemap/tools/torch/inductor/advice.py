@@ -1,0 +1,93 @@
+"""What to try about a model that Inductor compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
+from stagemap.ir.build import Build
+from stagemap.tools.torch.eager.advice import device_sync, host_bound
+from stagemap.tools.torch.inductor.details import PREPARES, compilation_of
+
+# Among torch.compile's own options it has no effect, since Dynamo has to know of it too.
+_FREEZE = "turn freezing on with TORCHINDUCTOR_FREEZING=1, and call the model under torch.no_grad()"
+
+
+def graph_break(build: Build) -> Iterator[Diagnosis]:
+    for found in compilation_of(build.graph).graph_breaks:
+        location, inside, hint = found.location, found.inside, found.hint
+        place = f"At {location or 'an unknown line'}{f', within {inside}' if inside else ''}"
+        yield Diagnosis(
+            [],
+            "Graph break",
+            f"{place}: {found.cause} Nothing is fused across a break, and Python runs at each one.",
+            f"{hint or 'Move that out of forward.'} With fullgraph=True, any break is an error.",
+            always=True,
+            location=location,
+        )
+
+
+def recompilation(build: Build) -> Diagnosis | None:
+    counts = compilation_of(build.graph).recompiled
+    if not counts:
+        return None
+    return Diagnosis(
+        [],
+        "Compiled more than once",
+        f"{len(counts)} function{'s were' if len(counts) > 1 else ' was'} compiled up to "
+        f"{max(counts.values())} times, for other shapes, values or modules. Each time stalls a call.",
+        'TORCH_LOGS="recompiles" prints why. For shapes, pass dynamic=True or pad to a few sizes.',
+        always=True,
+    )
+
+
+def unfolded_batch_norm(build: Build) -> Diagnosis:
+    layers = [
+        i
+        for i in build.layers
+        if "affine" in build.primitives(i) and any(build.category[j] == "conv" for j in build.before(i))
+    ]
+    repacking = sum(PREPARES in build.nodes[i].attributes for i in layers)
+    return Diagnosis(
+        [] if compilation_of(build.graph).frozen else layers,
+        "Batch norm not folded",
+        "These kernels apply a batch norm to a convolution's result, since the weights are not taken for "
+        "constants."
+        + (
+            f" {repacking} of them also repack a later convolution's weight, in every run."
+            if repacking
+            else ""
+        ),
+        f"Fold and pack once: {_FREEZE}.",
+    )
+
+
+def _layout_reformat(build: Build, layers: Sequence[int]) -> str:
+    served = {build.nodes[i].hints.serves for i in layers}
+    if not any(node.name in served and build.category[i] == "conv" for i, node in enumerate(build.nodes)):
+        return (
+            "A library call needs its operands laid out plainly. Avoid a transpose or a slice just before it."
+        )
+    advice = "Convolutions want channels last. Pass the input so: x.to(memory_format=torch.channels_last)."
+    return advice if compilation_of(build.graph).frozen else f"{advice} To pack the weights once: {_FREEZE}."
+
+
+ADVICE = Advice(
+    wording={
+        "fallback": "They ran in eager PyTorch, between compiled graphs. Remove the graph breaks, or move "
+        "them into the function that is compiled.",
+        "layout_reformat": _layout_reformat,
+        "io_reformat": "Pass the input in that layout, as with .to(memory_format=torch.channels_last).",
+        "unfused_activation": 'A library call has no epilogue. mode="max-autotune" lets Inductor write the '
+        "product itself and fuse what follows; on a CPU that needs freezing too.",
+        "tiny_kernels": 'Try a larger batch or, on a GPU, mode="reduce-overhead". Profiling inflates short '
+        "kernels most, so judge by the end-to-end time.",
+    },
+    rules=(
+        Rule(graph_break, Tier.NEEDLESS),
+        Rule(unfolded_batch_norm),
+        Rule(device_sync),
+        Rule(recompilation, Tier.CAVEAT),
+        Rule(host_bound, Tier.CAVEAT),
+    ),
+)

@@ -1,0 +1,125 @@
+"""An ExportedProgram on its way to a child process, which has none of the caller's classes."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from stagemap.errors import StagemapError
+from stagemap.tools.common.job import Job
+from stagemap.tools.torch.source_text import short_stack_trace
+
+
+def flattened(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
+    """The same graph and weights behind flat tuples, with buffers and example inputs of its own."""
+    import torch
+    from torch.export import ModuleCallEntry, ModuleCallSignature
+    from torch.utils import _pytree as pytree
+
+    def own(value: Any) -> Any:
+        return value.detach().clone() if type(value) is torch.Tensor else value
+
+    args = tuple(map(own, _flat_arguments(program, call)))
+    specs = program.graph_signature.input_specs
+    signature = ModuleCallSignature(
+        inputs=[],
+        outputs=[],
+        in_spec=pytree.tree_structure(((0,) * len(args), {})),
+        out_spec=pytree.tree_structure((0,) * program.call_spec.out_spec.num_leaves),
+        forward_arg_names=[spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"],
+    )
+    flat = copy.copy(program)
+    inner = [ModuleCallEntry(entry.fqn) for entry in program.module_call_graph[1:]]
+    flat._module_call_graph = [ModuleCallEntry("", signature), *inner]
+    flat._example_inputs, flat._guards_code = (args, {}), []  # the guards name the old arguments
+    flat._state_dict = {name: own(value) for name, value in program.state_dict.items()}
+    flat._constants = {name: own(value) for name, value in program.constants.items()}
+    return flat
+
+
+def _flat_arguments(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> list[Any]:
+    from torch.utils import _pytree as pytree
+
+    (args, kwargs), spec = call, program.call_spec.in_spec
+    # The graph takes its inputs in the order in which they were given to torch.export.
+    positional, keywords = pytree.tree_unflatten([0] * spec.num_leaves, spec)
+    declared = program.module_call_graph[0].signature.forward_arg_names or ()
+    order = {name: position for position, name in enumerate([*declared[: len(positional)], *keywords])}
+    leaves = pytree.tree_leaves((args, [kwargs[name] for name in order if name in kwargs]))
+    if len(leaves) != spec.num_leaves or kwargs.keys() - order.keys():
+        wanted = order or program.graph_signature.user_inputs
+        raise StagemapError(
+            f"The inputs do not fit the program, which takes {', '.join(map(str, wanted))}. "
+            "Pass them as they were passed to torch.export, or leave them out."
+        )
+    return list(leaves)
+
+
+def save(program: Any, path: Path) -> None:
+    import torch
+
+    traced = [
+        (node.meta, node.meta["stack_trace"]) for node in nodes(program) if node.meta.get("stack_trace")
+    ]
+    try:
+        for meta, trace in traced:
+            meta["stack_trace"] = short_stack_trace(trace)
+        torch.export.save(program, path)
+    finally:
+        for meta, trace in traced:
+            meta["stack_trace"] = trace
+
+
+def nodes(program: Any) -> Iterator[Any]:
+    """Those of the subgraphs too."""
+    for module in program.graph_module.modules():
+        yield from module.graph.nodes if hasattr(module, "graph") else ()
+
+
+def operator_modules(program: Any) -> list[str]:
+    """The modules that a child must import, because they register operators that the program calls."""
+    import torch
+
+    defined = getattr(getattr(torch._library, "custom_ops", None), "OPDEFS", {})
+    found = set()
+    for node in nodes(program):
+        if (namespace := getattr(node.target, "namespace", "aten")) != "aten":
+            function = getattr(defined.get(node.target.name()), "_init_fn", None)
+            found.add(getattr(function, "__module__", namespace))  # torchvision::nms is torchvision's
+    return sorted(name for name in found if name in sys.modules and name != "__main__")
+
+
+def load(path: Path, device: str, threads: int | None, imports: Iterable[str]) -> tuple[Any, tuple[Any, ...]]:
+    """The saved program and its arguments. It changes torch's global settings, so only a child calls it."""
+    import torch
+
+    for module in imports:
+        import_module(module)
+    torch.set_grad_enabled(False)
+    if threads:
+        torch.set_num_threads(threads)
+    program = torch.export.load(path)
+    args = tuple(program.example_inputs[0])
+    tensors = [value for value in (*args, *program.state_dict.values()) if isinstance(value, torch.Tensor)]
+    target = torch.empty(0, device=device).device
+    if any(tensor.device != target for tensor in tensors):
+        from torch.export.passes import move_to_device_pass
+
+        program = move_to_device_pass(program, target)
+        args = tuple(value.to(target) if isinstance(value, torch.Tensor) else value for value in args)
+    return program, args
+
+
+def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
+    """The ExportedProgram and its arguments, on the device, with threads set and gradients off.
+
+    The program takes a flat tuple and returns one, whatever the user's model takes and returns.
+    """
+    job.step("loading")
+    program, args = load(job.model, job.device, job.threads, job.imports)
+    job.keep_counters((*args, *program.state_dict.values(), *program.constants.values()))
+    return program, args

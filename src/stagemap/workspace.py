@@ -1,0 +1,779 @@
+"""The public face: a set of stages, the mappings between them, and the questions they answer."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from stagemap import loading
+from stagemap._helpers.garbage_collection import collector_paused
+from stagemap._helpers.output import PathLike, checked_path
+from stagemap.analysis import link_tables
+from stagemap.analysis.samples import Inputs, Outputs
+from stagemap.document.annotations import checked_values
+from stagemap.document.document import Document
+from stagemap.document.lineage import Lineage
+from stagemap.document.stage import Stage
+from stagemap.errors import StagemapError, warn
+from stagemap.ir.graph import Graph
+from stagemap.ir.profile import Stat
+from stagemap.loading.assembly import Assembly
+from stagemap.loading.join import detached, join, with_shapes
+from stagemap.loading.sources import (
+    Given,
+    Source,
+    checked_name,
+    checked_runs,
+    listed,
+    name_taken,
+    plain,
+    stage_in,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StageKey = str | int | Stage  # a stage's name or position, or the stage
+
+
+@collector_paused()
+def load(
+    source: Source, *, profile: Source | None = None, name: str | None = None, runs: int | None = None
+) -> Stage:
+    """Read one stage. The content tells the format, not the extension.
+
+    Args:
+        source: A path, a file's content, a live object, or a profile, whose rows are then the nodes.
+        profile: Timings that name the source's nodes.
+        name: By default the format, such as "onnx".
+        runs: How many inferences a profile adds up, where its file does not say.
+
+    Example:
+        >>> stagemap.load("layers.json", profile="profile.json").profile
+    """
+    loaded = stage_in(source)
+    name = checked_name(name) if name is not None else loaded._name if loaded else None
+    return Stage(loading.load_graph(plain(source), plain(profile), checked_runs(runs)), name)
+
+
+@collector_paused()
+def open(path: PathLike) -> Workspace:
+    """Open a bundle that `Workspace.save` wrote. The original files are not needed.
+
+    Example:
+        >>> stagemap.open("run.stagemap").timings()
+    """
+    from stagemap.document import bundle
+
+    return Workspace._from_document(bundle.load(checked_path(path)))
+
+
+class Workspace:
+    """Stages of one model, mapped to each other.
+
+    Wherever a stage is asked for, its name, its position or the `Stage` itself will do.
+
+    Args:
+        sources: A list of sources, a dict that names them, or one alone. A source is a file, a live object,
+            a (graph, profile) pair, a folder, a bundle or another workspace. A profile goes to the stage
+            that it times, and is a stage itself if there is none.
+        parents: What was made from what, where the guess is wrong: `{"int8": "qdq"}`.
+        runs: How many inferences a profile adds up, where its file does not say.
+
+    Example:
+        >>> ws = stagemap.Workspace(["model.pt2", "model.onnx", "layers.json", "profile.json"])
+        >>> ws = stagemap.Workspace({"onnx": "model.onnx", "fp16": "fp16.log", "int8": "int8.log"})
+    """
+
+    _document: Document
+    _listeners: list[Callable[[], None]]
+
+    def __init__(
+        self,
+        sources: Source | Iterable[Source] | Mapping[str, Source],
+        *,
+        parents: Mapping[Any, StageKey | None] | None = None,
+        runs: int | None = None,
+    ) -> None:
+        if not isinstance(parents, Mapping | None):
+            raise StagemapError(f"parents is {parents!r}. Give a dict such as {{'int8': 'qdq'}}.")
+        self._read(listed(sources), parents or {}, runs)
+
+    @collector_paused()
+    def _read(
+        self, sources: list[Given], parents: Mapping[Any, StageKey | None], runs: int | None
+    ) -> list[dict[str, str | None]]:
+        """Start from these sources. Return the stages that each made, with any names that they had there."""
+        assembly = Assembly(runs=runs)
+        entries = [assembly.add(source, name) for source, name in sources]
+        self._document, self._listeners = assembly.finish(), []
+        self._choose_parents({self._name(child): self._optional(parent) for child, parent in parents.items()})
+        names, own = assembly.names, assembly.own_names
+        return [{names[entry]: own.get(entry) for entry in each if entry in names} for each in entries]
+
+    @classmethod
+    def _from_document(cls, document: Document) -> Workspace:
+        workspace = cls.__new__(cls)
+        workspace._document, workspace._listeners = document, []
+        return workspace
+
+    # A copy has no views. It shares the graphs, which never change, and nothing that does.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspace._from_document, (self._document,)
+
+    def __copy__(self) -> Workspace:
+        document = self._document
+        annotations = copy.deepcopy(document.annotations)
+        return self._from_document(
+            replace(document, lineage=copy.copy(self._lineage), annotations=annotations)
+        )
+
+    def __deepcopy__(self, memo: Any) -> Workspace:
+        return self.__copy__()
+
+    # Stages
+
+    def __getitem__(self, stage: StageKey) -> Stage:
+        return self._stage(self._name(stage))
+
+    def __len__(self) -> int:
+        return len(self._lineage.names)
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self.stages)
+
+    def __contains__(self, stage: object) -> bool:
+        name = stage._name_among(self._lineage.graphs) if isinstance(stage, Stage) else stage
+        return name in self._lineage.names
+
+    def __repr__(self) -> str:
+        graphs = self._lineage.graphs
+        stages = ", ".join(f"{name!r} ({len(graphs[name].nodes)} nodes)" for name in self._lineage.names)
+        return f"<Workspace: {stages}>"
+
+    @property
+    def stages(self) -> list[Stage]:
+        """All stages, in pane order."""
+        return [self[name] for name in self._lineage.names]
+
+    @property
+    def parents(self) -> dict[str, str | None]:
+        """What each stage was made from. The root has None."""
+        return {name: self._lineage.parents[name] for name in self._lineage.names}
+
+    @collector_paused()
+    def add(
+        self,
+        source: Source,
+        *,
+        name: str | None = None,
+        parent: StageKey | None = None,
+        runs: int | None = None,
+    ) -> Stage:
+        """Add a source, and return the stage that it made or timed. Of several, that is the last.
+
+        Args:
+            source: As for `Workspace`. A profile goes to the stage that it fits.
+            name: For the new stage. With a profile, the name of a stage that exists says which it times.
+            parent: What the stage was made from, where the guess would be wrong.
+            runs: As for `Workspace`.
+
+        Example:
+            >>> ws.add("int8.layers.json", name="int8", parent="qdq")
+            >>> ws.add("int8.profile.json", name="int8")
+        """
+        assembly = Assembly(self._document, runs)
+        above = None if parent is None else assembly.existing[self._name(parent)]
+        entries = assembly.add(source, None if name is None else checked_name(name), is_listed=False)
+        if len(entries) == 1 and not entries[0].folder:
+            entry = entries[0]
+            entry.may_replace = False
+            if name in assembly.existing and (entry.graph is None or (entry.is_log and entry.graph.profile)):
+                entry.given_with, entry.must_join, entry.name = assembly.existing[name], True, None
+            elif entry.graph is None:
+                entry.given_with = above
+        if above and (stages := [entry for entry in entries if entry.is_stage and not entry.given_with]):
+            assembly.set_parent(min(stages, key=lambda stage: stage.stage.level), above)
+        self._adopt(assembly.finish())
+        return self._stage(assembly.stage_of([e for e in entries if e.is_stage or e.attached_to][-1]))
+
+    @collector_paused()
+    def set_profile(self, stage: StageKey, profile: Source | None, *, runs: int | None = None) -> None:
+        """Give a stage this profile in place of any that it has. That of another build is refused.
+
+        Args:
+            stage: The stage whose nodes the profile's rows name.
+            profile: A file or a table of timings, or None to remove the stage's profile.
+            runs: As for `Workspace`.
+
+        Example:
+            >>> ws.set_profile("fp16", "fp16.profile.json")
+            >>> ws.set_profile("fp16", None)
+        """
+        name = self._name(stage)
+        if profile is None:
+            self._replace_graph(name, replace(self._lineage.graphs[name], profile=None))
+            return
+        assembly = Assembly(self._document, runs)
+        entries = assembly.add(profile, is_listed=False)
+        if len(entries) > 1 or any(entry.folder for entry in entries):
+            raise StagemapError("set_profile takes one profile. Pass a source of several to add.")
+        for entry in entries:
+            entry.given_with, entry.must_join = assembly.existing[name], True
+        self._adopt(assembly.finish())
+
+    def remove(self, stage: StageKey) -> None:
+        """Remove a stage. Its children are mapped anew to the stages that remain.
+
+        Example:
+            >>> ws.remove("onnx")
+        """
+        lineage, name = self._lineage, self._name(stage)
+        if len(lineage.names) == 1:
+            raise StagemapError(f"{name!r} is the only stage. Add another before you remove it.")
+        graphs = {other: graph for other, graph in lineage.graphs.items() if other != name}
+        self._revise(graphs, {c: p for c, p in lineage.chosen.items() if name not in (c, p)})
+
+    def rename(self, stage: StageKey, name: str) -> None:
+        """Give a stage another name. Its place, parent, links and annotations stay.
+
+        Example:
+            >>> ws.rename("tensorrt_2", "int8")
+        """
+        old = self._name(stage)
+        if checked_name(name) != old and name in self._lineage.graphs:
+            raise name_taken(name)
+        assembly = Assembly(self._document)
+        assembly.existing[old].name = name
+        self._adopt(assembly.finish())
+
+    def reorder(self, names: Iterable[StageKey]) -> None:
+        """Put the panes in this order, which lists each stage once. The parents stay as they are.
+
+        Example:
+            >>> ws.reorder(["fp16", "onnx", "int8"])
+        """
+        order = list(self._names(*([names] if isinstance(names, str) else names)))
+        if sorted(order) != sorted(self._lineage.names):
+            raise StagemapError(f"reorder got {order}, but needs each of {self._lineage.names} once.")
+        self._lineage.names = order
+        self._changed()
+
+    def set_parent(self, stage: StageKey, parent: StageKey | None) -> None:
+        """Say which stage another was made from. With None it becomes the root.
+
+        Example:
+            >>> ws.set_parent("int8", "qdq")
+        """
+        self._choose_parents({self._name(stage): self._optional(parent)})
+
+    # Links
+
+    @collector_paused()
+    def mapping(self, a: StageKey | None = None, b: StageKey | None = None) -> pd.DataFrame:
+        """The links from one stage to another.
+
+        Args:
+            a: The source of the links. By default the first stage.
+            b: Their target. By default the last stage. If neither is given and the stages were listed
+                from the engine back to the model, the links still run from the model to the engine.
+
+        Returns:
+            One row for each link, and one for each node without a link:
+
+            - `source`, `target`, `source_op`, `target_op`: the two nodes.
+            - `source_module`, `source_location`: the module and the line behind the source.
+            - `kind`: same, changed, fused, split, regrouped, removed, inserted or unknown.
+            - `evidence`, `confidence`: what the link rests on, and recorded, matched or inferred.
+            - `group`: numbers the connected sets of links.
+            - `share`, `source_share`: the link's estimated part of its target, and of its source.
+            - `probability`: the chance that the link is true.
+
+        Example:
+            >>> links = stagemap.example().mapping("pytorch", "tensorrt")
+            >>> links[links.probability < 0.9]
+        """
+        first, last = self._lineage.ends() if a is None and b is None else (0, -1)
+        names = self._names(first if a is None else a, last if b is None else b)
+        return link_tables.mapping(self._lineage, *names)
+
+    def trace(self, stage: StageKey, node: str | Iterable[str]) -> pd.DataFrame:
+        """Follow nodes through every stage.
+
+        Args:
+            stage: The stage that they are in.
+            node: A node's name, or several. The name of a tensor stands for the node that writes it.
+
+        Returns:
+            The nodes and their counterparts, in pane order: `stage`, `node`, `op`, `module`, `location`
+            and `time_ms`.
+
+        Example:
+            >>> stagemap.example().trace("pytorch", "conv2d")
+        """
+        name = self._name(stage)
+        nodes = [node] if isinstance(node, str) or not isinstance(node, Iterable) else node
+        return link_tables.trace(self._lineage, [(name, each) for each in nodes])
+
+    def diff(self, a: StageKey, b: StageKey) -> pd.DataFrame:
+        """Two models side by side, aligned, with what changed.
+
+        Args:
+            a: The older stage.
+            b: The newer stage.
+
+        Returns:
+            One row for each input, weight, node and output: `element`, its names `a` and `b`, `kind`,
+            `changes` in words, `op_a`, `op_b` and `group`.
+
+        Example:
+            >>> stagemap.example("precisions").diff("onnx", "qdq").query("kind != 'same'")
+        """
+        from stagemap.analysis.diff import diff
+
+        return diff(self._lineage, *self._names(a, b))
+
+    # Times
+
+    def summary(self) -> pd.DataFrame:
+        """One row per stage.
+
+        Returns:
+            `stage`, `format`, `parent`, `nodes`, `mapped` (the share of nodes that are linked or explained),
+            `time_ms` (the sum of its layers' times), `file`, `latency_ms` (the median inference, end to end),
+            `device`, `latency_mean_ms`, `output_error` (how far `profile` found the outputs from the
+            model's), and `remarks` (what was done to its times, and what its files were warned of).
+            What no file tells is missing. A latency that only a profile gives includes the
+            profiler's overhead.
+
+        Example:
+            >>> ws.summary()[["stage", "time_ms", "latency_ms"]]
+        """
+        from stagemap.analysis.summary import summary
+
+        return summary(self._lineage)
+
+    def timings(
+        self,
+        stage: StageKey | None = None,
+        *,
+        by: str = "module",
+        on: StageKey | None = None,
+        depth: int | None = None,
+        stat: Stat | None = None,
+    ) -> pd.DataFrame:
+        """A stage's time, added up by something in its source. The slowest row comes first.
+
+        Args:
+            stage: Whose profile. By default the last that has one, with any other engines of its program.
+            by: "module", "role" (the module's path with each index as `*`), "class", "location" (file and
+                line), "op", "category", "node", or "precision" (of the layers that ran).
+            on: The stage whose nodes are grouped. By default the root.
+            depth: How many levels of a module's path to keep.
+            stat: "mean" or "median": each layer's time over the runs. By default the mean, or the median
+                where stalls have moved a profile's means.
+
+        Returns:
+            The `by` column, `time_ms` (which sums to the profile's total), `overhead_ms` (the part spent in
+            inserted layers), `percent`, and `uncertain_ms` (the part on links of probability under 0.9).
+            Where the profile leaves a part of an inference out, a row `(not timed)` stands for that.
+
+        Example:
+            >>> ws.timings(by="location").head()
+        """
+        from stagemap.analysis.timings import timings
+
+        stage, on = self._optional(stage), self._optional(on)
+        return timings(self._lineage, stage, by=by, on=on, depth=depth, stat=stat)
+
+    def compare(
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        by: str = "region",
+        on: StageKey | None = None,
+        depth: int | None = None,
+        stat: Stat | None = None,
+    ) -> pd.DataFrame:
+        """Two builds side by side, through their common source. The largest slowdown comes first.
+
+        Args:
+            a: The build to compare with.
+            b: The build to judge.
+            by: "region" (the smallest pieces that hold whole layers of both), or as in `timings`.
+            on, depth, stat: As in `timings`.
+
+        Returns:
+            The `by` column, a region's `module`, `nodes_a`, `nodes_b`, `precision_a`, `precision_b`,
+            `time_ms_a`, `time_ms_b`, `delta_ms` (b minus a), `noise_ms`, and `verdict`: "slower", "faster",
+            or "same" when the difference is within the noise.
+
+        Example:
+            >>> ws.compare("fp16", "int8").query("verdict == 'slower'")
+        """
+        from stagemap.analysis.compare import compare
+
+        return compare(
+            self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth, stat=stat
+        )
+
+    def compare_all(
+        self,
+        *,
+        by: str = "module",
+        on: StageKey | None = None,
+        depth: int | None = None,
+        stat: Stat | None = None,
+    ) -> pd.DataFrame:
+        """Every timed stage side by side. The row with the largest shares of the time comes first.
+
+        Args:
+            by, on, depth, stat: As in `timings`.
+
+        Returns:
+            The `by` column, then a column of milliseconds for each timed stage, named after it. Each sums to
+            its profile's total, and holds 0 where the stage spends nothing on a row.
+
+        Example:
+            >>> ws.compare_all(by="location").head()
+        """
+        from stagemap.analysis.timings import compare_all
+
+        return compare_all(self._lineage, by=by, on=self._optional(on), depth=depth, stat=stat)
+
+    def pick_shapes(self, stage: StageKey, shapes: str | int) -> None:
+        """Use only one kind of run from a profile whose runs had different input shapes.
+
+        Every table and the view follow. The other runs are kept, so you can pick again.
+
+        Args:
+            stage: The timed stage.
+            shapes: A name from the warning that reading the profile gave, or its position there.
+
+        Example:
+            >>> ws.pick_shapes("onnxruntime", "1x1")  # decode, without prefill
+        """
+        name = self._name(stage)
+        self._replace_graph(name, with_shapes(self._lineage.graphs[name], shapes))
+
+    def work(
+        self, stage: StageKey | None = None, *, sizes: Mapping[str, int | Sequence[int]] | None = None
+    ) -> pd.DataFrame:
+        """FLOPs, bytes moved and achieved rates of each node. An amount that is not known is NA.
+
+        Args:
+            stage: By default the last stage that has a profile, or else the last.
+            sizes: For dynamic shapes: a size for each symbol, or a shape for each input. By default
+                those that a profile records.
+
+        Returns:
+            One row a node: `node`, `op`, `category`, `module`, `precision`, `flops`, `bytes`,
+            `flops_per_byte`, `time_ms`, `tflops_per_s` and `gb_per_s`.
+
+        Example:
+            ws.work("onnx", sizes={"batch": 8}).nlargest(3, "flops")
+        """
+        from stagemap.analysis.rates import work_table
+
+        return work_table(self._lineage, self._optional(stage), sizes)
+
+    def findings(self, stage: StageKey | None = None) -> pd.DataFrame:
+        """Likely performance problems, with the time at stake and what to try.
+
+        Args:
+            stage: By default every stage that was compiled or timed.
+
+        Returns:
+            One row a finding, weightiest first: `rule`, `stage`, `nodes` (a list of layer names), `module`,
+            `time_ms` and `percent` (at stake, which is not a promised saving), `message`, and `location`
+            (the source line with most of that time).
+
+        Example:
+            print(*ws.findings().message, sep="\\n")
+        """
+        from stagemap.analysis.findings import findings
+
+        return findings(self._lineage, self._optional(stage))
+
+    # Accuracy
+
+    def accuracy(
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        inputs: Inputs | None = None,
+        outputs: Outputs = None,
+        trust: bool = False,
+    ) -> pd.DataFrame:
+        """Run two stages on the same inputs, and compare the tensors that the mapping pairs.
+
+        `max_rel` is also kept as the annotation "accuracy", which colours the view.
+
+        Args:
+            a: The reference.
+            b: The stage to judge. The rows are in its order of execution.
+            inputs: One sample or a list of them. A sample is an array, a tuple of arrays, a dict by input
+                name, or a file (.npy, .npz, Polygraphy's). By default, one seeded random sample.
+            outputs: Saved values, in place of running: a Polygraphy file, or a pair with one for each stage.
+            trust: Allow running a `.pt2` file, which unpickles it.
+
+        Returns:
+            One row for each compared tensor, with the worst value over the samples.
+
+            - `source`, `target`: the nodes of `a` and `b`; `source_tensor`, `tensor`: their results
+            - `module`, `location`: where in the source
+            - `max_abs`, `max_rel`, `cosine`, `snr_db`: how far apart the two are
+            - `ok`: within the tolerance of the float type, or 15 dB after a quantiser. A tensor that is NaN
+              in both stages is not ok, and has NA errors.
+            - `fp16`: "overflow", "underflow" or "mask" if FP16 cannot hold `a`'s tensor
+
+        Example:
+            >>> table = ws.accuracy("onnx", "qdq", inputs=[image1, image2])
+            >>> table[~table.ok].iloc[0].location
+        """
+        from stagemap.analysis.accuracy import accuracy
+
+        names = self._names(a, b)
+        result = accuracy(self._lineage, *names, inputs=inputs, outputs=outputs, trust=trust)
+        sides = zip(names, ("source", "target"), strict=True)
+        self._keep("accuracy", {name: result.groupby(side)["max_rel"].max() for name, side in sides})
+        return result
+
+    def sensitivity(
+        self,
+        a: StageKey,
+        b: StageKey,
+        *,
+        inputs: Inputs | None = None,
+        metric: Callable[[Any, Any], float] | None = None,
+    ) -> pd.DataFrame:
+        """Measure the harm that each quantised operation does to the model's outputs, on ONNX Runtime.
+
+        `error` is also kept as the annotation "sensitivity", which colours the view.
+
+        Args:
+            a: The float ONNX model.
+            b: Its quantised form: Q/DQ, the operator form, dynamic or weight-only.
+            inputs: A list of samples, as for `accuracy`. By default, eight seeded random ones.
+            metric: A function of the float output and the changed output of one sample, larger for worse.
+                Both are arrays, or tuples of them if the model has several outputs. By default, the norm of
+                their difference over that of the float output.
+
+        Returns:
+            One row for each operation that `b` quantises, the most harmful first. `attrs["error"]` is the
+            error of `b` as a whole.
+
+            - `node`, `op`, `target`: its name and operator in `a`, and its name in `b`
+            - `module`, `location`: where in the source
+            - `error`: the metric's mean over the samples, with this operation alone quantised
+            - `cost_ms`: its time in a float build less that in a quantised one; NA without both profiles
+            - `cost_estimated`: it shares a fused layer with other rows, among which the time is divided
+            - `cause`, `weights_share`: "weights" or "activations", and the weights' part of the noise
+            - `remedy`, `remedy_gain`: another way to quantise it, and the part of its error that this removes
+            - `exclude`: all the names that `nodes_to_exclude` needs to remove the cause
+
+            With `node` alone, ONNX Runtime may quantise an excluded convolution's weights after all, as it
+            loads the model. Use `exclude`, or open it with `disabled_optimizers=["WeightBiasQuantization"]`.
+
+        Example:
+            >>> table = ws.sensitivity("onnx", "qdq", inputs=samples)
+            >>> quantize_static("model.onnx", "better.onnx", reader, nodes_to_exclude=list(table.node[:6]))
+        """
+        from stagemap.analysis.sensitivity import sensitivity
+
+        first, second = self._names(a, b)
+        result = sensitivity(self._lineage, first, second, inputs, metric)
+        sides = ((first, "node"), (second, "target"))
+        self._keep("sensitivity", {name: result.groupby(side)["error"].max() for name, side in sides})
+        return result
+
+    def fp16_risks(
+        self, stage: StageKey = 0, *, inputs: Inputs | None = None, trust: bool = False
+    ) -> pd.DataFrame:
+        """Run an FP32 stage, and list the tensors that would overflow or vanish in FP16.
+
+        Args:
+            stage: An ONNX model or a PyTorch program.
+            inputs: As for `accuracy`. Use real ones: the ranges depend on them.
+            trust: Allow running a `.pt2` file, which unpickles it.
+
+        Returns:
+            One row for each tensor at risk, in order of execution. No row means no risk on these inputs.
+
+            - `node`, `tensor`: the node that computes it, or the first that reads a weight or an input
+            - `risk`: "overflow", "underflow", or "mask" for a mask that becomes minus infinity
+            - `magnitude`: the largest element that overflows, or the smallest that vanishes
+            - `share`: the part of its elements that become infinite or zero
+            - `module`, `location`: where in the source
+
+        Example:
+            >>> ws.fp16_risks("onnx", inputs=samples).query("risk == 'overflow'").location
+        """
+        from stagemap.analysis.accuracy.half import fp16_risks
+
+        return fp16_risks(self._lineage, self._name(stage), inputs, trust)
+
+    # Annotating
+
+    def annotate(
+        self,
+        stage: StageKey,
+        values: pd.Series[Any] | Mapping[str, float | str | bool | None],
+        *,
+        name: str | None = None,
+    ) -> None:
+        """Put values of your own on a stage's nodes. The view colours by them, and a bundle keeps them.
+
+        Args:
+            stage: The stage whose nodes these are.
+            values: Numbers, text or booleans, keyed by node name. Missing values are left out.
+            name: What `color_by` calls them. By default the Series' name.
+
+        Example:
+            >>> ws.annotate("onnx", ws.work("onnx").set_index("node").flops)
+        """
+        stage = self._name(stage)
+        name = str(name or getattr(values, "name", None) or "annotation")
+        checked = checked_values(self._lineage.graphs[stage], stage, values)
+        self._document.annotations.setdefault(name, {})[stage] = checked
+        self._changed()
+
+    @property
+    def notes(self) -> str:
+        """Free text that is shown in the view and saved with the workspace."""
+        return self._document.notes
+
+    @notes.setter
+    def notes(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise StagemapError(f"notes must be text, not {type(text).__name__}. Pass a str.")
+        self._document.notes = text
+        self._changed()
+
+    # Keeping
+
+    def save(self, path: PathLike, *, source_lines: bool = True) -> None:
+        """Write a bundle: one small file with the graphs, links, timings and notes, and no weights.
+
+        Args:
+            path: Where to. It replaces an earlier bundle, and no other file.
+            source_lines: False leaves out stack traces and source text.
+
+        Example:
+            >>> ws.save("run.stagemap")
+        """
+        from stagemap.document import bundle
+
+        bundle.save(self._document, path, source_lines=source_lines)
+
+    @collector_paused()
+    def to_html(self, path: PathLike, *, source_lines: bool = True) -> None:
+        """Write the view as one page that works offline.
+
+        Args:
+            path: Where to. It replaces an earlier page, and no other file.
+            source_lines: As in `save`.
+
+        Example:
+            >>> ws.to_html("run.html")
+        """
+        from stagemap.view import page
+
+        page.write_html(self._document, path, source_lines=source_lines)
+
+    # Private
+
+    @property
+    def _lineage(self) -> Lineage:
+        return self._document.lineage
+
+    def _name(self, stage: StageKey) -> str:
+        return self._lineage.resolve(stage)
+
+    def _names(self, *stages: StageKey) -> tuple[str, ...]:
+        return tuple(map(self._name, stages))
+
+    def _optional(self, stage: StageKey | None) -> str | None:
+        return None if stage is None else self._name(stage)
+
+    def _stage(self, name: str) -> Stage:
+        return Stage(self._lineage.graphs[name], name, self._lineage.origins(name))
+
+    def _replace_graph(self, name: str, graph: Graph) -> None:
+        """Put another graph in a stage's place, such as the same one with another profile."""
+        self._revise({**self._lineage.graphs, name: graph}, self._lineage.chosen)
+
+    def _revise(self, graphs: dict[str, Graph], chosen: dict[str, str | None]) -> None:
+        old = self._lineage
+        lineage = old.revised(graphs, chosen)
+        for child in list(lineage.steps):  # a mapping holds only for the nodes that it was made of
+            if any(graphs[name].nodes is not old.graphs[name].nodes for name in old.ancestors(child)[:2]):
+                del lineage.steps[child]
+        annotations = {
+            title: kept
+            for title, by_stage in self._document.annotations.items()
+            if (kept := {stage: values for stage, values in by_stage.items() if stage in graphs})
+        }
+        self._adopt(replace(self._document, lineage=lineage, annotations=annotations))
+
+    def _adopt(self, document: Document) -> None:
+        """Map what is new first, so that a failure leaves the workspace as it was."""
+        lineage = document.lineage
+        fresh = [name for name, parent in lineage.parents.items() if parent and name not in lineage.steps]
+        for name in fresh:
+            for message in lineage.step(name).warnings:
+                warn(message)
+        self._document = document
+        self._changed()
+
+    def _changed(self) -> None:
+        for callback in list(self._listeners):
+            callback()
+
+    def _choose_parents(self, parents: dict[str, str | None]) -> None:
+        if not parents:
+            self._adopt(self._document)
+            return
+        has_new_root = None in parents.values()
+        kept = {c: p for c, p in self._lineage.chosen.items() if p is not None or not has_new_root}
+        self._revise(self._lineage.graphs, kept | parents)
+
+    @collector_paused()
+    def _add_all(self, sources: Iterable[Source]) -> None:
+        """Add files that come in no order, as when they are dropped on the view."""
+        assembly = Assembly(self._document)
+        for source in sources:
+            assembly.add(source, is_listed=False)
+        self._adopt(assembly.finish())
+
+    def _move_profile(self, source: StageKey, target: StageKey) -> None:
+        """Give one stage's profile to another."""
+        old, new = self._names(source, target)
+        graphs = dict(self._lineage.graphs)
+        if graphs[old].profile is None:
+            raise StagemapError(f"Stage {old!r} has no profile to move.")
+        if new != old and graphs[new].profile:
+            raise StagemapError(f"Stage {new!r} has a profile already. Remove that first.")
+        found = join(graphs[new], detached(graphs[old]))
+        if found.doubt:
+            raise found.refusal()
+        graphs[old] = replace(graphs[old], profile=None)
+        graphs[new] = found.timed_graph()
+        self._revise(graphs, self._lineage.chosen)
+
+    def _keep(self, annotation: str, values: Mapping[str, pd.Series[float] | Mapping[str, float]]) -> None:
+        graphs = self._lineage.graphs
+        self._document.annotations[annotation] = {
+            stage: checked_values(graphs[stage], stage, by_node) for stage, by_node in values.items()
+        }
+        self._changed()
+
+    def _subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back after every change, until the returned function is called."""
+        self._listeners.append(callback)
+        return lambda: self._listeners.remove(callback) if callback in self._listeners else None
