@@ -171,8 +171,8 @@ def test_to_networkx(ws):
 
 
 def test_a_warning_points_at_the_callers_line():
-    with pytest.warns(StagemapWarning, match="names only") as caught:
-        Workspace([{"Layers": ["conv"]}])
+    with pytest.warns(StagemapWarning, match="Only 1 of 2") as caught:
+        Workspace([({"Layers": ["conv"]}, {"conv": 1.5, "other": 0.5})])
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -206,8 +206,7 @@ def test_a_copy_is_whole_and_on_its_own(clone):
 
 def test_a_table_of_times_annotates_despite_rows_that_are_no_node(tmp_path):
     times = pd.DataFrame({"name": [fused_blocks()[0]["Name"], None], "time_ms": [1.0, 2.0]})
-    with pytest.warns(StagemapWarning, match="Only 1 of 2"):
-        ws = Workspace([two_blocks(), (engine(tmp_path, fused_blocks(), timed=False), times)])
+    ws = Workspace([two_blocks(), (engine(tmp_path, fused_blocks(), timed=False), times)])
     assert ws["tensorrt"].profile.node[1] == "(unnamed)"
     ws.annotate("tensorrt", ws["tensorrt"].profile.set_index("node").time_ms)
     ws.annotate("onnx", ws.timings(by="node").set_index("node").time_ms)

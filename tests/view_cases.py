@@ -18,7 +18,7 @@ from synthetic_layers import (
 )
 
 import stagemap
-from stagemap.ir.graph import Frame
+from stagemap.ir.graph import About, Frame, Function
 
 FIRST, SECOND = (f"/net/{block}/conv/Conv + /net/{block}/act/Relu" for block in "ab")
 REFORMAT = f"Reformatting CopyNode for Input Tensor 0 to {SECOND}"
@@ -54,8 +54,8 @@ def traced_blocks(*, live=False):
     calls = [Frame("net.py", 20 + i, "forward", f"x = self.{block}(x)") for i, block in enumerate("ab")]
     lines = [Frame("net.py", i + 1, "forward", CODE.splitlines()[i].strip()) for i in (3, 4)]
     nodes = [replace(own, stack=(calls[i // 2], lines[i % 2])) for i, own in enumerate(graph.nodes)]
-    facts = {"sources": [{"file": "net.py", "line": 1, "text": CODE}]} if live else {}
-    return stagemap.Stage(replace(graph, nodes=nodes, facts=facts))
+    sources = (Function("net.py", 1, CODE),) if live else ()
+    return stagemap.Stage(replace(graph, nodes=nodes, about=About(sources=sources)))
 
 
 def two_builds(folder, *, live=False):

@@ -105,7 +105,14 @@ export interface ProfileData {
   stage: number;
   root: number;
   file: string;
+  /** Otherwise only the layers' shares are known, and every time of this profile is a percentage. */
+  inMs: boolean;
+  stat: "mean" | "median";
   totalMs: number;
+  /** What a share is a part of: the total, or more if there is a gap, or null if no file tells. */
+  wholeMs: number | null;
+  /** A sentence, if the rows are not all of an inference. */
+  gap: string | null;
   noiseMs: number | null;
   runs: number | null;
   /** The measured milliseconds of each node. */
@@ -155,6 +162,7 @@ export interface Finding {
   stage: number;
   nodes: number[];
   ms: number | null;
+  percent: number | null;
   evidence: string;
   advice: string;
 }

@@ -130,8 +130,7 @@ def test_a_transformer_keeps_its_regions_apart(corpus):
 
 
 def test_a_layer_that_the_profile_leaves_out_has_no_time_rather_than_zero(builds):
-    with pytest.warns(stagemap.StagemapWarning, match="only in part"):
-        rows = json.loads(builds["b"][1].read_text())[:3]
-        ws = Workspace({"onnx": made.two_blocks(), "a": builds["a"], "b": (builds["b"][0], rows)})
+    rows = json.loads(builds["b"][1].read_text())[:3]
+    ws = Workspace({"onnx": made.two_blocks(), "a": builds["a"], "b": (builds["b"][0], rows)})
     table = ws.compare("a", "b")
     assert table.time_ms_b.isna().tolist() == table.delta_ms.isna().tolist() == [False, True]

@@ -152,7 +152,7 @@ CASES = {
     ),
     "slow_outlier": (chain([0.1, 0.1, 0.3, 0.1]), ["c2"], chain([0.1, 0.11, 0.12, 0.1])),
     "untrustworthy_profile": (
-        [conv("steady", "x", "a"), conv("it", "a", "y", median=0.04)],
+        [conv("steady", "x", "a"), conv("it", "a", "y", median=0.07)],
         ["it"],
         [conv("steady", "x", "a"), conv("nearly", "a", "y", median=0.098)],
     ),

@@ -63,13 +63,15 @@ def test_a_change_counts_only_as_far_as_the_median_shows_it(tmp_path, mean, medi
     assert ws.timings("b", stat="median").time_ms.sum() == pytest.approx(median + 0.35)
 
 
-def test_means_stand_in_for_missing_medians_with_a_warning(tmp_path):
+def test_a_mean_is_never_given_as_a_median(tmp_path):
     layers = made.fused_blocks()
-    ws = Workspace(
-        [made.engine(tmp_path, layers, timed=False), {each["Name"]: each["ms"] for each in layers}]
-    )
-    with pytest.warns(StagemapWarning, match="no medians"):
-        assert ws.timings(stat="median").time_ms.sum() == pytest.approx(0.55)
+    times = {each["Name"]: each["ms"] for each in layers}
+    engine = made.engine(tmp_path, layers, timed=False)
+    ws = Workspace({"a": (engine, times), "b": (engine, times)})
+    assert ws.timings().time_ms.sum() == pytest.approx(0.55)
+    assert ws.timings(stat="median")[["time_ms", "percent"]].isna().all(axis=None)
+    assert ws.compare("a", "b", stat="median")[["time_ms_a", "verdict"]].isna().all(axis=None)
+    assert ws.compare_all(stat="median")[["a", "b"]].isna().all(axis=None)
     with pytest.raises(StagemapError, match="'mean' or 'median'"):
         ws.timings(stat="min")
 

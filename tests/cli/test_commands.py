@@ -194,10 +194,11 @@ def test_a_bug_is_not_taken_for_a_difference(run, monkeypatch):
 
 
 def test_warnings_are_plain_lines_on_stderr(run, tmp_path):
-    (tmp_path / "names.json").write_text('{"Layers": ["a"]}')
-    status, out, err = run("summary names.json --format json")
+    (tmp_path / "names.json").write_text('{"Layers": ["a", "b"]}')
+    (tmp_path / "times.csv").write_text("name,time_ms\na,1\nb,2\nc,4\n")
+    status, out, err = run("summary names.json times.csv --format json")
     assert (status, len(json.loads(out))) == (0, 1)
-    assert err.startswith("stagemap: warning: ") and "names only" in err and ".py" not in err
+    assert err.startswith("stagemap: warning: ") and "Only 2 of 3 rows" in err and ".py" not in err
 
 
 @pytest.mark.parametrize("form", ["table", "csv", "json"])

@@ -216,7 +216,7 @@ def test_a_profile_that_lacks_layers_does_not_pass(gate):
     files = made.engine(Path(), conv_chain(dict.fromkeys(range(6), 1)))
     files[1].write_text(json.dumps(json.loads(files[1].read_text())[:-1]))
     status, told = gate.run(*map(str, files * 2))
-    assert status == 2 and "leaves out 1 of its 6" in told
+    assert status == 2 and "no time for 1 of the layers, such as 'c5'" in told
 
 
 @pytest.mark.parametrize(("ms", "status"), [(1, 0), (1.4, 2), (2, 1)])
@@ -255,10 +255,15 @@ def test_a_log_that_ends_in_a_failure_does_not_pass(gate, end, status):
     assert gate.run("old.log", "new.log")[0] == status
 
 
-def test_a_real_runtime_graph_of_openvino_passes_against_itself(gate, cases):
-    files = sorted(cases.rglob("runtime.xml"))
-    timed = [str(file) for file in files if len(stagemap.load(file).profile)][:4]
-    assert timed and [gate.run(file, file)[0] for file in timed] == [0] * len(timed)
+def test_openvino_s_counters_include_the_warm_up_so_only_a_latency_gives_a_verdict(gate, cases, tmp_path):
+    graph = str(cases / "openvino/convnet/average-csv/runtime.xml")
+    status, said = gate.run(graph, graph)
+    assert (status, "include warming up" in said) == (2, True)
+    assert stagemap.Workspace([graph, graph]).compare(0, 1).verdict.isna().all()
+    (tmp_path / "run.json").write_text(json.dumps({"latencies_ms": [1.0] * 100}))
+    assert gate.run(graph, str(tmp_path / "run.json"), graph, str(tmp_path / "run.json"))[0] == 0
+    timed = (graph, tmp_path / "run.json")
+    assert set(stagemap.Workspace([timed, timed]).compare(0, 1).verdict) == {"same"}
 
 
 def test_a_failure_that_only_the_notes_of_a_bundle_tell_does_not_pass(gate):

@@ -1,5 +1,7 @@
 """A profile without a graph of its own is a stage: a schedule."""
 
+from contextlib import nullcontext
+
 import pandas as pd
 import pytest
 from engine_texts import NAMES, TIMES, nvtx_projection, profile_rows, profile_table, times, trtexec_log
@@ -38,9 +40,8 @@ def by_block(ws, stage=None):
 )
 @pytest.mark.parametrize("with_model", [True, False])
 def test_a_tensorrt_profile_needs_no_layer_file(profile, with_model):
-    with pytest.warns(StagemapWarning, match="--exportLayerInfo") as caught:
-        ws = Workspace([two_blocks(), profile] if with_model else [profile])
-    assert len(caught) == 1
+    ws = Workspace([two_blocks(), profile] if with_model else [profile])
+    assert "--exportLayerInfo" in ws.findings().set_index("rule").message["missing_detail"]
     assert list(ws["tensorrt"].nodes.node) == NAMES
     assert by_block(ws) == pytest.approx(BY_BLOCK)
 
@@ -108,9 +109,6 @@ def test_a_table_of_no_known_tool_is_a_stage_alone_but_not_beside_a_model_that_i
 def test_a_table_of_modules_times_is_read_by_module():
     table = pd.Series({"net.a.conv": 0.2, "net.b.conv": 0.3, "net.b.act": 0.05}, name="time_ms")
     assert by_block(Workspace([two_blocks(), table])) == pytest.approx(BY_BLOCK)
-    table["net.b"] = 0.35
-    with pytest.warns(StagemapWarning, match="count it twice"):
-        Workspace([two_blocks(), table])
 
 
 @pytest.mark.parametrize(
@@ -120,8 +118,6 @@ def test_a_table_of_modules_times_is_read_by_module():
 def test_sorted_rows_are_no_schedule(key, cause):
     kinds = ["Pad", "Conv", "Relu", "Add", "Pool", "Gemm", "Tanh", "Mul", "Softmax"]
     rows = [(f"/{kind}", ms) for kind, ms in zip(kinds, (3, 9, 1, 2, 6, 8, 4, 7, 5), strict=True)]
-    with pytest.warns(StagemapWarning) as caught:
+    with pytest.warns(StagemapWarning, match=f"sorted by {cause}") if cause else nullcontext():
         stage = stagemap.load(profile_rows(sorted(rows, key=key) if key else rows))
-    (warning,) = caught
-    assert (f"sorted by {cause}" if cause else "profile without") in str(warning.message)
-    assert stage._graph.facts.get("unordered", False) == bool(cause)
+    assert stage._graph.about.sorted_by == cause

@@ -19,7 +19,7 @@ from engine_texts import (
 from synthetic_layers import layer, two_blocks
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, Workspace
+from stagemap import StagemapError, StagemapWarning, Workspace, examples
 from stagemap.tools.common.files import Upload
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning", "ignore:.*one model")
@@ -29,6 +29,10 @@ OTHER_TIMES = {"/other/Conv + /other/Relu": 1.0, "/other/Gemm": 2.0}
 OTHER_ENGINE = {
     "Layers": [layer(name, "kgen", [f"t{i}"], [f"t{i + 1}"]) for i, name in enumerate(OTHER_TIMES)]
 }
+
+
+def latency(ms):
+    return logged(f"Latency: min = 0.1 ms, max = 0.9 ms, mean = {ms} ms")
 
 
 def all_times(ws):
@@ -47,41 +51,93 @@ def builds(tmp_path):
     return [write(tmp_path, json.dumps(content), name) for name, content in contents.items()]
 
 
-def test_a_profile_that_mostly_does_not_fit_is_refused_and_the_timings_stay():
-    ws = Workspace([ENGINE, profile_rows()])
-    stranger = profile_rows({NAMES[0]: 0.1, **OTHER_TIMES})
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {NAMES[0]: 0.1, **OTHER_TIMES},
+        {NAMES[0]: 0.1, NAMES[1]: 0.1, "Conv_7": 0.1},  # another layer in the place of one
+        {**SLOWER, "Reformatting CopyNode for Input Tensor 0 to Conv_7": 0.001},  # one layer more
+    ],
+)
+def test_another_build_s_profile_lands_on_no_engine_by_any_way_in(rows):
+    stranger, log = profile_rows(rows), trtexec_log(latency(9), profile_table(rows))
+    ws = Workspace({"engine": ENGINE, "stranger": stranger})
     for attempt in (
         lambda: ws.add(stranger),
-        lambda: ws.add(stranger, name="tensorrt"),
-        lambda: ws.set_profile(0, stranger),
+        lambda: ws.add(stranger, name="engine"),
+        lambda: ws.add(log, name="engine"),
+        lambda: ws.set_profile("engine", stranger),
+        lambda: ws.set_profile("engine", log),
+        lambda: ws._move_profile("stranger", "engine"),
+        lambda: ws._add_all([Upload("profile.json", json.dumps(stranger).encode())]),
         lambda: Workspace([ENGINE, stranger]),
+        lambda: Workspace([(ENGINE, stranger)]),
         lambda: stagemap.load(ENGINE, profile=stranger),
     ):
-        with pytest.raises(StagemapError, match=r"Only 1 of 3 rows.*another build or model"):
+        with pytest.raises(StagemapError, match=r"Only \d of \d rows.*another build or model"):
             attempt()
-    assert all_times(ws) == {"tensorrt": TIMES}
+    assert all_times(ws) == {"stranger": rows}
+    assert ws.summary().latency_ms.isna().all()
+    assert all_times(Workspace([ENGINE, profile_rows(), stranger])) == {"tensorrt": TIMES, "tensorrt_2": rows}
 
 
-def test_a_real_profile_of_another_model_is_refused(corpus):
-    folder = corpus / "tensorrt"
-    ws = Workspace([folder / f"trex-resnet18-qat/qat.{kind}.json" for kind in ("layers", "profile")])
-    before = ws[0].profile
-    with pytest.raises(StagemapError, match="Only 1 of 73 rows"):
-        ws.add(folder / "trex-mobilenetv2-qat/qat.profile.json")
-    assert ws[0].profile.equals(before)
+def test_a_whole_profile_that_lacks_a_layer_is_of_another_build():
+    with pytest.raises(StagemapError, match=r"has all the layers that ran, but lacks 1 of"):
+        Workspace([ENGINE, trtexec_log(profile_table({NAMES[0]: 0.2, NAMES[1]: 0.05}))])
 
 
-def test_a_profile_that_fits_in_part_replaces_a_better_one_only_when_told_to():
-    ws = Workspace([ENGINE, profile_rows()])
-    partial = profile_rows({**SLOWER, "/other/Gemm": 0.1})
-    with pytest.raises(StagemapError, match="Only 3 of 4 rows"):
-        ws.add(partial)
-    with pytest.raises(StagemapError, match="times only 1 nodes"):
-        ws.add(profile_rows({NAMES[0]: 1.0}))
-    with pytest.warns(StagemapWarning) as caught:
-        ws.set_profile("tensorrt", partial)
-    assert ["replaces" in str(caught[0].message), "Only 3 of 4" in str(caught[1].message)] == [True, True]
-    assert ws[0].profile.time_ms.sum() == pytest.approx(1.2)
+def test_file_names_that_tell_two_precisions_are_asked_about(tmp_path):
+    engine = write(tmp_path, json.dumps(ENGINE), "fp16.layers.json")
+    profile = write(tmp_path, json.dumps(profile_rows()), "fp32.profile.json")
+    benchmark = write(tmp_path, '{"latencies_ms": [3.0]}', "fp32.latency.json")
+    with pytest.raises(StagemapError, match="different precisions"):
+        Workspace([engine, profile])
+    with pytest.raises(StagemapError, match="tells no build"):
+        Workspace([engine, benchmark])
+    assert all_times(Workspace([(engine, profile)])) == {"tensorrt": TIMES}
+    summary = Workspace(tmp_path).summary().set_index("stage")
+    assert summary[["time_ms", "latency_ms"]].fillna(0).T.to_dict("list") == {
+        "fp16": [0, 0],
+        "fp32": [0.55, 3],
+    }
+
+
+@pytest.mark.parametrize(
+    ("layers", "profile"),
+    [
+        ("trex-resnet18-qat/qat.layers.json", "trex-mobilenetv2-qat/qat.profile.json"),
+        ("trex-tf-resnet50/fp16.layers.json", "trex-tf-resnet50/fp32.profile.json"),
+        ("trex-mobilenetv2-qat/qat-older.layers.json", "trex-mobilenetv2-qat/qat.profile.json"),
+    ],
+)
+def test_a_real_profile_of_another_build_is_refused(corpus, layers, profile):
+    with pytest.raises(StagemapError, match="another build or model"):
+        stagemap.load(corpus / "tensorrt" / layers, profile=corpus / "tensorrt" / profile)
+
+
+def test_a_second_profile_gets_a_copy_of_the_stage_and_only_set_profile_replaces():
+    both = {"tensorrt": TIMES, "tensorrt_2": SLOWER}
+    fast, slow = profile_rows(), profile_rows(SLOWER)
+    assert all_times(Workspace([ENGINE, fast, slow])) == both
+    assert all_times(Workspace([json.dumps(ENGINE | {"times": fast}), slow])) == both
+    ws = Workspace([ENGINE, fast, trtexec_log(latency(0.4))])
+    with pytest.raises(StagemapError, match=r"To keep both.*set_profile"):
+        ws.add(slow, name="tensorrt")
+    assert ws.add(slow).edges.equals(ws[0].edges)
+    assert all_times(ws) == both
+    assert ws.summary().latency_ms.fillna(0).tolist() == [0.4, 0]
+    with pytest.raises(StagemapError, match="has a profile already"):
+        ws._move_profile(1, 0)
+    ws.set_profile(0, slow)
+    assert times(ws[0]) == SLOWER
+
+
+def test_a_profile_without_its_optimised_model_stands_beside_a_timed_one():
+    folder = examples.folder("precisions")
+    files = "model.pt2 model.onnx fp32.onnx fp32.profile.json qdq.onnx int8.profile.json"
+    ws, whole = Workspace([folder / name for name in files.split()]), stagemap.example("precisions")
+    assert list(ws.parents.values())[2:] == ["onnx", "onnx", "onnx_3"]
+    assert ws.summary().time_ms.dropna().tolist() == pytest.approx(whole.summary().time_ms.dropna().tolist())
 
 
 def test_a_profile_with_a_name_of_its_own_replaces_nothing():
@@ -99,27 +155,30 @@ def test_a_profile_goes_to_the_engine_that_it_fits_wherever_it_stands():
 
 
 def test_an_engine_that_is_added_after_its_profile_takes_its_place():
-    with pytest.warns(StagemapWarning, match="without its layer file"):
-        ws = Workspace([two_blocks(), profile_rows()])
+    ws = Workspace([two_blocks(), profile_rows()])
     assert ws.add(ENGINE, name="fp16").name == "fp16"
     assert all_times(ws) == {"fp16": TIMES}
     assert ws.mapping().equals(Workspace([two_blocks(), ENGINE]).mapping())
 
 
 @pytest.mark.parametrize("order", ["0213", "2031", "0123", "0132", "2301"])
-def test_between_engines_with_equal_names_the_files_names_and_order_decide(builds, order, recwarn):
+def test_between_engines_with_equal_names_the_files_names_and_order_decide(builds, order):
     ws = Workspace([builds[int(i)] for i in order])
     assert all_times(ws) == {"tensorrt": TIMES, "tensorrt_2": SLOWER}
-    assert len(recwarn) == (order == "0123")  # there, a profile skips the graph that it follows
+
+
+def test_where_name_and_order_disagree_the_user_is_asked(builds):
+    with pytest.raises(StagemapError, match=r"follows slow.layers.json, but is named like fast.layers.json"):
+        Workspace(builds[:3])
 
 
 def test_without_names_the_order_decides_or_the_user_is_asked():
     fast, slow = profile_rows(), profile_rows(SLOWER)
     expected = {"tensorrt": TIMES, "tensorrt_2": SLOWER}
     assert all_times(Workspace([ENGINE, fast, ENGINE, slow])) == expected
-    assert all_times(Workspace([fast, ENGINE, slow, ENGINE])) == expected
-    with pytest.raises(StagemapError, match=r"equally well\. Say which"):
-        Workspace([ENGINE, ENGINE, fast, slow])
+    for sources in ([ENGINE, ENGINE, fast, slow], [fast, ENGINE, slow, ENGINE]):
+        with pytest.raises(StagemapError, match=r"equally well\. Say which"):
+            Workspace(sources)
 
     ws = Workspace({"a": ENGINE, "b": ENGINE})
     with pytest.raises(StagemapError, match=r"fits 'a' .* and 'b' .* equally well"):
@@ -152,24 +211,40 @@ def test_a_log_that_lists_the_same_engine_only_times_it():
     ws = Workspace([ENGINE])
     ws.add(log)
     assert all_times(ws) == all_times(Workspace([ENGINE, log])) == {"tensorrt": TIMES}
-    assert len(Workspace([ENGINE, profile_rows(), log])) == 2
+    assert all_times(Workspace([ENGINE, profile_rows(SLOWER), log])) == {
+        "tensorrt": SLOWER,
+        "tensorrt_2": TIMES,
+    }
+
+
+@pytest.mark.parametrize("parts", [(), (layer_list(),), (profile_table(),), (layer_list(), profile_table())])
+def test_a_build_s_exports_and_its_log_are_one_stage_with_the_exported_digits(parts):
+    exact = {name: ms + 0.00001 for name, ms in TIMES.items()}
+    log = trtexec_log(latency(0.4), *parts)
+    for sources in ([ENGINE, profile_rows(exact), log], [ENGINE, log, profile_rows(exact)]):
+        ws = Workspace(sources)
+        assert (all_times(ws), ws.summary().latency_ms.tolist()) == ({"tensorrt": exact}, [0.4])
+
+
+def test_the_log_of_a_build_with_the_same_names_and_other_types_is_another_stage():
+    wider = json.loads(json.dumps(LAYERS).replace("Half", "Float").replace("FP16", "FP32"))
+    ws = Workspace([ENGINE, trtexec_log(layer_list(wider), latency(9), profile_table())])
+    assert ws.summary().latency_ms.fillna(0).tolist() == [0, 9]
 
 
 def test_a_fuller_log_has_its_engine_mapped_anew():
-    with pytest.warns(StagemapWarning, match="names only"):
-        ws = Workspace([two_blocks(), {"Layers": NAMES}])
+    ws = Workspace([two_blocks(), {"Layers": NAMES}])
     before = ws.mapping()
     ws.add(trtexec_log(layer_list(LAYERS) + profile_table()))
     assert not ws.mapping().equals(before)
     assert ws.mapping().equals(Workspace([two_blocks(), ENGINE]).mapping())
 
 
-def test_warnings_that_still_hold_are_kept_for_the_view():
-    with pytest.warns(StagemapWarning):
-        stage = stagemap.load({"Layers": NAMES}, profile=profile_rows({**TIMES, "other": 0.1}))
-    graph = stage._graph
-    assert "names only" in graph.facts["warnings"][0]
-    assert "Only 3 of 4 rows" in graph.profile.facts["warnings"][0]
+def test_a_warning_is_given_once_and_kept():
+    with pytest.warns(StagemapWarning, match="Only 3 of 4 rows"):
+        ws = Workspace([ENGINE, profile_rows({**TIMES, "other": 0.1})])
+    ws.rename(0, "quiet")
+    assert "Only 3 of 4 rows" in ws.summary().remarks[0]
 
 
 def test_a_log_times_the_engine_that_is_named_and_is_a_stage_beside_a_model():
@@ -199,8 +274,10 @@ def test_a_benchmark_gives_its_latency_to_its_build_and_replaces_nothing(builds,
     assert all_times(ws) == {"tensorrt": TIMES, "tensorrt_2": SLOWER}
 
     runs = json.dumps([{"startComputeMs": i, "computeMs": 0.7, "latencyMs": 0.7} for i in range(5)])
-    with pytest.raises(StagemapError, match=r"may be of 'tensorrt' .* or 'tensorrt_2'"):
+    with pytest.raises(StagemapError, match=r"fits 'tensorrt' .* and 'tensorrt_2'"):
         ws.add(runs)
+    with pytest.raises(StagemapError, match=r"latency of 0.7 ms, where 'tensorrt' .* has one of 0.4 ms"):
+        ws.add(runs, name="tensorrt")
     ws.add(write(tmp_path, runs, "slow.timing.json"))
     assert ws.summary().latency_ms.tolist() == pytest.approx([0.4, 0.7])
     assert Workspace(tmp_path).summary().set_index("stage").latency_ms.dropna().to_dict() == pytest.approx(

@@ -19,6 +19,7 @@ from synthetic_layers import two_blocks
 
 import stagemap
 from stagemap import StagemapError, StagemapWarning, Workspace, examples
+from stagemap.ir.graph import Function
 from stagemap.loading import folders
 from stagemap.tools.common.files import Upload
 
@@ -91,7 +92,7 @@ def test_a_folder_says_which_of_our_files_it_cannot_read(tmp_path):
 
 
 def test_a_folder_takes_a_builds_log_and_its_exports_for_one_engine(tmp_path):
-    log = trtexec_log(logged("Selected Device: Made Up"), layer_list(), profile_table(SLOWER))
+    log = trtexec_log(logged("Selected Device: Made Up"), layer_list(), profile_table())
     (stage,) = ws = Workspace(
         fill(tmp_path, {"build.log": log, "layers.json": ENGINE, "profile.json": profile_rows()})
     )
@@ -105,8 +106,7 @@ def test_a_profile_in_a_folder_never_takes_another_builds_engine(tmp_path):
         "b/layers.json": ENGINE,
         "b/profile.json": profile_rows(),
     }
-    with pytest.warns(StagemapWarning, match="without its layer file"):
-        ws = Workspace(fill(tmp_path, contents))
+    ws = Workspace(fill(tmp_path, contents))
     assert {stage.name: times(stage) for stage in ws} == {"a": SLOWER, "b": TIMES}
 
 
@@ -176,10 +176,10 @@ def test_a_stage_is_a_key():
 
 def test_source_text_is_dropped_with_the_source_lines(tmp_path):
     stage = stagemap.load(PT2)
-    stage._graph.facts["sources"] = [{"file": "model.py", "line": 1, "text": "secret = 1"}]
+    stage = stagemap.Stage(stage._graph.told(sources=(Function("model.py", 1, "secret = 1"),)))
     for wanted in (True, False):
         Workspace([stage]).save(tmp_path / "run.stagemap", source_lines=wanted)
-        assert ("sources" in stagemap.open(tmp_path / "run.stagemap")[0]._graph.facts) == wanted
+        assert bool(stagemap.open(tmp_path / "run.stagemap")[0]._graph.about.sources) == wanted
 
 
 @pytest.mark.parametrize(
@@ -198,3 +198,14 @@ def test_a_parsers_error_leads_to_the_source_line(cited):
         f"{row.node!r} (Conv) of model.onnx, in module {row.module}. It comes from {row.location}: "
         in str(caught.value)
     )
+
+
+@pytest.mark.parametrize(
+    ("stems", "names"),
+    [
+        (("trt10.3-fp16", "trt10.7-best"), ["trt10.3_fp16", "trt10.7_best"]),
+        (("run-1", "run-2"), ["tensorrt_1", "tensorrt_2"]),
+    ],
+)
+def test_a_stage_s_name_keeps_a_version_whole_and_is_never_a_bare_number(tmp_path, stems, names):
+    assert list(Workspace(fill(tmp_path, {f"{stem}.layers.json": ENGINE for stem in stems})).parents) == names

@@ -3,7 +3,7 @@ import { overheadOf } from "../model/account";
 import { cached, sum } from "../model/collections";
 import type { Coloring, Paint } from "../model/colors";
 import type { Diagram } from "../model/diagram";
-import { formatTime, LEAST_MS } from "../model/format";
+import { formatCost, LEAST_MS } from "../model/format";
 import { repeatText, WITH_OVERHEAD } from "../model/labels";
 import type { Item } from "../model/scene";
 import type { Group } from "../model/tree";
@@ -52,6 +52,10 @@ export class Looks {
     const times = stage.shownTimes(this.timed);
     if (!times || nodes.every((node) => times[node] === undefined)) return "";
     const ms = sum(nodes, (node) => times[node] ?? 0);
-    return stage.profile ? formatTime(ms) : ms < LEAST_MS ? "" : formatTime(ms, true);
+    return stage.profile
+      ? formatCost(stage.profile, ms)
+      : ms < LEAST_MS
+        ? ""
+        : formatCost(this.timed, ms, true);
   }
 }

@@ -2,7 +2,7 @@
 import type { Annotation, ProfileData } from "../payload";
 import { clamp, distinct, groupBy, least, sum } from "./collections";
 import type { Diagram } from "./diagram";
-import { formatCount, formatNumber, formatTime, shortType } from "./format";
+import { formatCost, formatCount, formatNumber, shortType } from "./format";
 import type { Model } from "./model";
 import {
   BLUE,
@@ -163,7 +163,7 @@ function byTime(timed: ProfileData, { slowest, power }: TimeScale): Coloring {
     },
     legend: {
       low: "0",
-      high: formatTime(slowest),
+      high: formatCost(timed, slowest),
       ramp: STEPS.map((part) => shadeOf(part, power)),
       note: "Each box by the time that it shows",
     },

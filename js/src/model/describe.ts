@@ -1,11 +1,11 @@
 /** Sentences about stages and links that more than one panel uses. */
 import type { Latency, Verdict } from "../payload";
 import { distinct, groupBy } from "./collections";
-import { counted, formatTime } from "./format";
+import { counted, formatTime, formatTotal } from "./format";
 import type { Stage } from "./stage";
 
 export function describeStage(stage: Stage): string {
-  const time = stage.profile && formatTime(stage.profile.totalMs);
+  const time = formatTotal(stage.profile);
   return [counted(stage.count, stage.noun), time].filter(Boolean).join(" · ");
 }
 

@@ -1,4 +1,4 @@
-import type { Dim } from "../payload";
+import type { Dim, ProfileData } from "../payload";
 
 /** Less would be written as zero. */
 export const LEAST_MS = 5e-6;
@@ -6,6 +6,23 @@ export const LEAST_MS = 5e-6;
 export function formatTime(ms: number, estimated = false): string {
   if (ms < LEAST_MS) return ms > 0 ? "<0.01 µs" : "0 µs";
   return (estimated ? "≈" : "") + (ms < 1 ? `${digits(ms * 1000)} µs` : `${digits(ms)} ms`);
+}
+
+/** One of a profile's times, which is a percentage if it has only shares. */
+export function formatCost(profile: ProfileData | undefined, ms: number, estimated = false): string {
+  if (profile?.inMs === false) return (estimated ? "≈" : "") + formatPercent(ms, 100);
+  return formatTime(ms, estimated);
+}
+
+/** Its share of a whole inference. Empty if that is not known, or if `formatCost` says the same. */
+export function formatShare(profile: ProfileData | undefined, ms: number): string {
+  return profile?.inMs && profile.wholeMs !== null ? formatPercent(ms, profile.wholeMs) : "";
+}
+
+/** The sum of a profile's rows. Empty if it has no times. */
+export function formatTotal(profile: ProfileData | undefined): string {
+  if (!profile?.inMs || !profile.totalMs) return "";
+  return formatTime(profile.totalMs) + (profile.gap ? " (in part)" : "");
 }
 
 export function formatDelta(ms: number): string {

@@ -2,7 +2,7 @@
 import type { Grouping, Hotspot, ProfileData } from "../payload";
 import { differ, layersMs, withOverhead } from "./account";
 import { cached, distinct } from "./collections";
-import { formatTime } from "./format";
+import { formatCost } from "./format";
 import { type Model, type NodeRef, refs } from "./model";
 import { prefixesOf, relativePath } from "./paths";
 
@@ -22,7 +22,8 @@ export interface Spot {
 }
 
 /** What `timings` calls the time that belongs to no named module, line or operator. */
-const NAMELESS = ["(root)", "(unattributed)"];
+const NOT_TIMED = "(not timed)";
+const NAMELESS = ["(root)", "(unattributed)", NOT_TIMED];
 
 export const GROUPINGS: Record<Grouping, string> = {
   module: "by module",
@@ -36,11 +37,14 @@ export const GROUPINGS: Record<Grouping, string> = {
 };
 
 /** All that is known of a row's time, for a tooltip. */
-export function describeSpot({ ms, noiseMs, overheadMs, uncertainMs }: Spot): string {
+export function describeSpot(
+  profile: ProfileData | undefined,
+  { ms, noiseMs, overheadMs, uncertainMs }: Spot,
+): string {
   return [
-    formatTime(ms) + (noiseMs === null ? "" : ` ± ${formatTime(noiseMs)}`),
-    overheadMs && `${formatTime(overheadMs)} of it overhead`,
-    uncertainMs && `${formatTime(uncertainMs)} of it on doubtful links`,
+    formatCost(profile, ms) + (noiseMs === null ? "" : ` ± ${formatCost(profile, noiseMs)}`),
+    overheadMs && `${formatCost(profile, overheadMs)} of it overhead`,
+    uncertainMs && `${formatCost(profile, uncertainMs)} of it on doubtful links`,
   ]
     .filter(Boolean)
     .join(", ");
@@ -75,9 +79,10 @@ export function spotOf(model: Model, profile: ProfileData, by: Grouping, row: Ho
   };
   if (!sources.length) {
     const stray = ms - layersMs(profile, layers);
-    const note = differ(ms, ms - stray)
-      ? `${formatTime(stray)} in rows of the profile that name no ${stage.noun}`
-      : "";
+    const note =
+      differ(ms, ms - stray) && key !== NOT_TIMED
+        ? `${formatCost(profile, stray)} in rows of the profile that name no ${stage.noun}`
+        : "";
     return { ...spot, note, nodes: () => refs(stage, layers) };
   }
   if (by === "layer") {

@@ -7,7 +7,7 @@ import type { Pane } from "../board/pane";
 import type { Theme } from "../draw/theme";
 import { describeStage } from "../model/describe";
 import { PLAIN, tail } from "../model/fonts";
-import { counted, formatTime } from "../model/format";
+import { counted, formatTotal } from "../model/format";
 import type { Stage } from "../model/stage";
 import type { Session } from "../state/session";
 import type { Store } from "../state/store";
@@ -109,7 +109,7 @@ export function Panes({ session, store, theme, board, onDrawn }: Props) {
               onLostPointerCapture={() => setDrag(undefined)}
             >
               <h2 class="cut">{stage.title}</h2>
-              <span class="cut time">{stage.profile && formatTime(stage.profile.totalMs)}</span>
+              <span class="cut time">{formatTotal(stage.profile)}</span>
               <span class="muted cut file">
                 {counted(stage.count, stage.noun)} · {stage.data.file}
               </span>

@@ -9,6 +9,7 @@ from typing import Any
 from stagemap.document.lineage import find_node
 from stagemap.errors import StagemapError
 from stagemap.ir.graph import UNATTRIBUTED, Graph
+from stagemap.ir.profile import NOT_TIMED
 
 
 def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | str | bool]:
@@ -29,7 +30,11 @@ def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | s
             "From a table, pass table.set_index('node')[column]."
         )
     # Tables of times have rows that are no node.
-    spare = {UNATTRIBUTED, *(row.name for row in (graph.profile.unmatched if graph.profile else ()))}
+    spare = {
+        UNATTRIBUTED,
+        NOT_TIMED,
+        *(row.name for row in (graph.profile.unmatched if graph.profile else ())),
+    }
     checked: dict[str, float | str | bool] = {}
     for node, value in values.items():
         if node in spare and node not in graph.index:

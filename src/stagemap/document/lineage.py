@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import SupportsIndex
 
 from stagemap.document import parts
-from stagemap.document.parents import COMPILED, descends, likely_parents
+from stagemap.document.parents import COMPILED, descends, is_of_another_model, likely_parents
 from stagemap.document.stage import Stage
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir.graph import Graph
@@ -16,7 +16,7 @@ from stagemap.ir.origins import Origin, own_origins, source_names
 from stagemap.ir.paths import SourceNames
 from stagemap.mapping.explain import explain
 from stagemap.mapping.links import Alignment, Link, Relation
-from stagemap.mapping.pipeline import Flows, align
+from stagemap.mapping.pipeline import Flows, align, unrelated
 from stagemap.mapping.relation.classify import classify
 from stagemap.mapping.relation.compose import Weighted, compose, reverse
 from stagemap.mapping.relation.shares import estimate
@@ -152,9 +152,11 @@ class Lineage:
 
     def _aligned(self, child: str) -> Alignment:
         if child not in self.steps:
-            self.steps[child] = align(
-                self.graphs[self.ancestors(child)[1]], self.graphs[child], dialect_of, self._flows
-            )
+            source, target = self.graphs[self.ancestors(child)[1]], self.graphs[child]
+            if is_of_another_model(target, source, self.graphs.values()):
+                self.steps[child] = unrelated(source, target)
+            else:
+                self.steps[child] = align(source, target, dialect_of, self._flows)
             if len(self.steps) == len(self.graphs) - 1:
                 self._flows.clear()
         return self.steps[child]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from stagemap.ir import ops
@@ -55,6 +56,11 @@ class _Traits:
         results = sum(any(name in other.graph.writers for name in node.outputs) for node in self.graph.nodes)
         return max(kept, results / max(len(self.graph.nodes), 1) if kept else 0.0)
 
+    def cited_in(self, other: _Traits) -> float:
+        """The share of the source names that it refers to which the other has."""
+        found = sum(any(name in other.names for name in spellings) for spellings in self.references)
+        return found / max(len(self.references), 1)
+
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
         """The spellings of each source name that the graph refers to."""
@@ -105,6 +111,18 @@ def likely_parents(graphs: dict[str, Graph], fixed: dict[str, str | None]) -> di
     return {name: parents[name] for name in graphs}
 
 
+def is_of_another_model(engine: Graph, model: Graph, others: Iterable[Graph]) -> bool:
+    """Whether it names none of the model's nodes, where another engine of its log does.
+
+    By itself that could be another export of the model, and an encoder and a decoder may align by order.
+    """
+    beside = [_Traits(other, 0) for other in others if other.file is engine.file and other is not engine]
+    own, source = _Traits(engine, 0), _Traits(model, 0)
+    if not beside or model.level == COMPILED or not own.references or own.cited_in(source):
+        return False
+    return any(other.cited_in(source) >= _DERIVED for other in beside)
+
+
 def descends(parents: dict[str, str | None], name: str, ancestor: str) -> bool:
     """Whether `name` is `ancestor` or lies below it. `parents` must be free of cycles."""
     step: str | None = name
@@ -123,8 +141,7 @@ def _rooted(parents: dict[str, str | None], name: str) -> bool:
 def _likelihood(parent: _Traits, child: _Traits) -> tuple[float, int, bool, int]:
     a, b = parent.graph, child.graph
     if b.level == COMPILED:
-        found = sum(any(name in parent.names for name in spellings) for spellings in child.references)
-        score = found / max(len(child.references), 1)
+        score = child.cited_in(parent)
         # Kernels that name traced calls came straight from the framework.
         score += a.level == 0 and any(node.hints.call for node in b.nodes)
     else:

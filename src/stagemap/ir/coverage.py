@@ -10,7 +10,7 @@ from stagemap.ir.graph import Graph
 from stagemap.ir.profile import NOT_TIMED
 from stagemap.ir.roles import Dependence, dependences
 
-_IDLE = ("constant", "bookkeeping", "view", "reformat", "shape")  # a profiler may have no row for these
+_IDLE = ("constant", "bookkeeping", "view", "shape")  # a profiler may have no row for these
 _FEW = 0.1  # of the light layers of a list of names, which does not show that they all do work
 _SLIVER = 0.5  # of the latency
 
@@ -32,7 +32,7 @@ def untimed_layers(graph: Graph, timed: Collection[int]) -> list[int]:
     nodes = graph.nodes
     # A branch may never have been taken.
     left = [i for i in active_layers(graph, timed) if i not in timed and nodes[i].owner is None]
-    left = [i for i in left if not nodes[i].hints.inserted and ops.node_category(nodes[i]) not in _IDLE]
+    left = [i for i in left if not work.is_free_view(nodes[i]) and ops.node_category(nodes[i]) not in _IDLE]
     if left and not graph.is_schedule:  # what depends on no input is worked out once
         depends = dependences(graph)
         left = [i for i in left if depends[i] == Dependence.DATA]

@@ -50,7 +50,7 @@ def load_graph(source: object, profile: object = None, runs: int | None = None) 
     first, last = entries[0], entries[-1]
     if last.given_with is None:
         only(entries)
-    elif last.profile and last.profile.rows:
+    elif last.profile and last.profile.rows and not last.graph:
         last.must_join = join(first.stage, last.profile).is_mostly
     placing.stages_of(entries, runs)
     if last is not first and last.is_stage:

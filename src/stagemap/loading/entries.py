@@ -32,7 +32,7 @@ class Entry:
 
     file: File
     graph: Graph | None = None
-    profile: Profile | None = None  # without rows, it is a benchmark
+    profile: Profile | None = None  # as it was read. Without rows, it is a benchmark.
     recording: Recording | None = None  # that the profile was made from
     described: Graph | None = None  # these three as in `Reading`
     is_log: bool = False
@@ -60,7 +60,7 @@ class Entry:
             found = join(graph, profile)
             if not found.match.timed:
                 raise found.refusal()
-            graph, profile = found.timed_graph(), None
+            graph = found.timed_graph()
         source = graph or profile
         assert source is not None
         return cls(
@@ -92,7 +92,7 @@ def find_words(entries: Sequence[Entry]) -> None:
     levels = zip(*(parts[:-1] for parts in paths.values()), strict=False)
     shared = len(list(itertools.takewhile(lambda folders: len(set(folders)) == 1, levels)))
     for entry in entries:
-        path = "/".join(paths[entry][shared:]) if entry in paths else entry.file.name
+        path = "/".join(paths[entry][shared:]) if entry in paths else entry.file.name * _has_name(entry)
         entry.words = [
             word for word in _WORD.findall(os.path.splitext(path)[0].lower()) if word not in _KINDS
         ]
@@ -110,7 +110,7 @@ def named_alike(entry: Entry, stages: Sequence[Entry]) -> Entry | None:
 
 def has_same_stem(a: Entry, b: Entry) -> bool:
     """Whether two files are named as one build's are, such as fp16.layers.json and fp16.profile.json."""
-    return set(a.words) == set(b.words)
+    return set(a.words) == set(b.words) and _has_name(a) and _has_name(b)
 
 
 def named_apart(a: Entry, b: Entry) -> bool:
@@ -121,3 +121,7 @@ def named_apart(a: Entry, b: Entry) -> bool:
 def name_other_precisions(a: Entry, b: Entry) -> bool:
     ours, theirs = (_PRECISIONS.intersection(entry.words) for entry in (a, b))
     return bool(ours and theirs and ours.isdisjoint(theirs))
+
+
+def _has_name(entry: Entry) -> bool:
+    return not entry.file.name.startswith("<")  # an object or a text is called after its type

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
 from stagemap.ir.run import Run
 from stagemap.loading import entries as names
@@ -65,15 +64,16 @@ def repeated_by(log: Entry, entries: Sequence[Entry]) -> list[Entry]:
         if other.is_stage and other.file is not log.file and log.folder in (None, other.folder)
         if not other.is_log or (other in earlier and log.folder and names.has_same_stem(log, other))
         if not other.stage.about.from_profile and not names.name_other_precisions(log, other)
-        if not (log.folder and names.named_apart(log, other)) and is_same_engine(log.graph, other.stage)
+        if not (log.folder and names.named_apart(log, other)) and is_same_engine(log, other)
     ]
 
 
-def is_same_engine(log: Graph, graph: Graph) -> bool:
+def is_same_engine(entry: Entry, stage: Entry) -> bool:
+    log, graph = entry.stage, stage.stage
     if log.dialect != graph.dialect or graph.level < log.level:
         return False
     if log.index.keys() != graph.index.keys():  # a log may show a region as one layer, but time its kernels
-        return bool(log.profile and not (found := join(graph, detached(log))).doubt and not found.strays)
+        return bool(entry.profile and not (found := join(graph, entry.profile)).doubt and not found.strays)
     # Two builds may give their layers the same names.
     ours = (
         (log.outputs_of(node), graph.outputs_of(graph.nodes[graph.index[node.name]])) for node in log.nodes
@@ -84,15 +84,14 @@ def is_same_engine(log: Graph, graph: Graph) -> bool:
 
 def adds_to(log: Entry, stage: Entry) -> bool:
     """Whether the stage can take the log in and lose nothing."""
-    own = log.stage
-    if conflict(own.logged, stage):
+    if conflict(log.stage.logged, stage):
         return False
-    return not (own.profile and stage.stage.profile) or is_repeat(log, detached(own), stage)
+    return not (log.profile and stage.stage.profile) or is_repeat(log, log.profile, stage)
 
 
 def merge_log(log: Entry, stage: Entry) -> None:
-    if log.stage.profile:
-        attach(log, stage, join(stage.stage, detached(log.stage)))
+    if log.profile:
+        attach(log, stage, join(stage.stage, log.profile))
     else:
         _take_details(log, stage)
         log.attached_to = stage

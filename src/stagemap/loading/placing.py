@@ -46,11 +46,10 @@ def stages_of(entries: Sequence[Entry], runs: int | None = None) -> list[Entry]:
 class _Placing:
     def __init__(self, entries: list[Entry], runs: int | None) -> None:
         self._entries, self._runs = entries, runs
-        self._profiles = [
-            e for e in entries if e.profile and e.profile.rows and not (e.given_with or e.graph)
-        ]
         # A log that lists the graph of another source waits, so that profiles go to that source.
         self._logs = {e: found for e in entries if (found := merging.repeated_by(e, entries))}
+        self._fits: dict[Entry, list[Entry]] = {}  # the stages of each profile's build
+        self._named: dict[Entry, Entry | None] = {}  # the one of those that its file is named after
 
     @property
     def _stages(self) -> list[Entry]:
@@ -60,32 +59,38 @@ class _Placing:
         for entry in self._entries:
             if entry.given_with:
                 self._pair(entry, entry.given_with)
-        self._fits = {entry: self._fitting(entry) for entry in self._profiles}
-        self._named = {
-            entry: names.named_alike(entry, fits) for entry, fits in self._fits.items() if fits[1:]
-        }
-        # Those that their names place go first, and leave the others less in doubt.
-        homeless = [
-            e for e in sorted(self._profiles, key=lambda e: not self._named.get(e)) if not self._place(e)
-        ]
-        for log, stages in list(self._logs.items()):
-            free = [stage for stage in stages if merging.adds_to(log, stage)]
-            before = self._before(log)
-            stage = free[0] if len(free) == 1 else names.named_alike(log, free) or (before in free and before)
-            if stage and not (log.is_listed and before in stages and before is not stage):
-                merging.merge_log(log, stage)
+        waiting = [e for e in self._entries if e.profile and not (e.given_with or e.graph)]
+        profiles = [entry for entry in waiting if entry.profile and entry.profile.rows]
+        self._fits = {entry: self._fitting(entry) for entry in profiles}
+        self._named = {entry: names.named_alike(entry, fits) for entry, fits in self._fits.items()}
+        homeless = [entry for entry in sorted(profiles, key=self._turn) if not self._place(entry)]
+        for log in list(self._logs):
+            self._place_log(log)
             del self._logs[log]
         for entry in homeless:
             self._refuse_if_meant_for_a_stage(entry)
             self._make_stage(entry)
         merging.complete_schedules(self._entries)
-        for entry in self._entries:
-            if entry.profile and not (entry.graph or entry.attached_to or entry.profile.rows):
+        for entry in waiting:
+            if entry.profile and not entry.profile.rows:
                 self._place_benchmark(entry, entry.profile)
 
+    def _turn(self, entry: Entry) -> int:
+        """Sort key: a profile with a stage's stem goes first, then one that is named like a stage."""
+        stage = self._named[entry]
+        return 2 if stage is None else 0 if names.has_same_stem(entry, stage) else 1
+
+    def _place_log(self, log: Entry) -> None:
+        """It stays a stage if it has other times, or if it is not clear which source it repeats."""
+        before, repeated = self._before(log), self._logs[log]
+        stage = names.named_alike(log, repeated) or (before if before in repeated else None)
+        stages = [each for each in ([stage] if stage else repeated) if merging.adds_to(log, each)]
+        if len(stages) == 1:
+            merging.merge_log(log, stages[0])
+
     def _pair(self, entry: Entry, stage: Entry) -> None:
-        profile = detached(entry.graph) if entry.graph and entry.graph.profile else entry.profile
-        if profile is None and entry.graph and merging.is_same_engine(entry.stage, stage.stage):
+        profile = entry.profile or (detached(entry.graph) if entry.graph and entry.graph.profile else None)
+        if profile is None and entry.graph and merging.is_same_engine(entry, stage):
             profile = Profile([], entry.file, run=entry.graph.logged) if entry.graph.logged.latency else None
         if profile is None:
             if stage.is_built or entry.must_join or not entry.is_log:
@@ -199,6 +204,7 @@ class _Placing:
         profile = entry.profile
         assert profile is not None
         untimed = [s for s in self._stages if s.is_built and not s.stage.profile and _may_time(profile, s)]
+        untimed = [stage for stage in untimed if stage.file is not entry.file]
         if untimed and not (entry.name or entry.folder):
             joins = {stage: join(stage.stage, profile) for stage in reversed(untimed)}
             stage = max(joins, key=lambda stage: len(joins[stage].match.timed))

@@ -57,6 +57,7 @@ def _findings(lineage: Lineage, name: str) -> Iterator[Json]:
             "stage": lineage.names.index(name),
             "nodes": finding.nodes,
             "ms": finding.time_ms,
+            "percent": finding.percent,
             "evidence": finding.evidence,
             "advice": finding.advice,
         }

@@ -11,6 +11,7 @@ from stagemap.analysis.compare import comparison
 from stagemap.analysis.timings import Hotspot, hotspots
 from stagemap.document.lineage import Lineage
 from stagemap.ir import work
+from stagemap.ir.coverage import gap_of
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
 
 Json = dict[str, Any]
@@ -40,27 +41,33 @@ def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) ->
     groupings["module"] = modules
     groupings["outline"] = hotspots(lineage, name, "module", None, depth)
     groupings["layer"] = hotspots(lineage, name, "node", name)
-    position = lineage.names.index
+    position, profile, gap = lineage.names.index, graph.profile, gap_of(graph)
+    rows = {graph.index[row.name]: row for row in profile.rows if row.measures == "work"}
+    times = {i: row.ms(profile.stat) for i, row in rows.items()}
     return {
         "stage": position(name),
         "root": position(root),
-        "file": graph.profile.file.name,
-        "totalMs": graph.profile.total,
-        "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in graph.profile.rows), graph.profile.stat),
-        "runs": graph.profile.runs,
-        "times": graph.times,
-        "medians": {graph.index[row.name]: row.median_ms for row in graph.profile.rows},
-        "overhead": [i for i in graph.times if any(part.overhead for part in parts[root][i])],
-        "shares": {position(above): _shares(graph, own) for above, own in parts.items()},
+        "file": profile.file.name,
+        "inMs": profile.in_ms,
+        "stat": profile.stat,
+        "totalMs": profile.total,
+        "wholeMs": gap.whole_ms if gap else profile.total,
+        "gap": gap and gap.reason,
+        "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in rows.values()), profile.stat),
+        "runs": profile.runs,
+        "times": times,
+        "medians": {i: row.median_ms for i, row in rows.items()},
+        "overhead": [i for i in times if any(part.overhead for part in parts[root][i])],
+        "shares": {position(above): _shares(times, own) for above, own in parts.items()},
         "hotspots": {by: list(map(_hotspot, rows)) for by, rows in groupings.items()},
         "work": _work(graph),
     }
 
 
-def _shares(graph: Graph, parts: list[list[attribution.Part]]) -> Json:
+def _shares(times: dict[int, float], parts: list[list[attribution.Part]]) -> Json:
     ms: dict[int, float] = defaultdict(float)
     overhead: dict[int, list[int]] = defaultdict(list)
-    for layer, layer_ms in sorted(graph.times.items()):
+    for layer, layer_ms in sorted(times.items()):
         for part in parts[layer]:
             if part.source is not None:
                 ms[part.source] += layer_ms * part.share

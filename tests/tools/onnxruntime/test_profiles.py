@@ -52,13 +52,14 @@ def on_cpu(microseconds):
     return [(name, op, CPU, microseconds) for name, op, _, _ in ON_GPU]
 
 
-def test_launch_times_are_announced_on_reading_and_in_a_saved_workspace(tmp_path):
-    with pytest.warns(StagemapWarning, match="only the launch.*cover 1% of a run"):
-        ws = Workspace([SOURCE, trace([ON_GPU] * 5, run_us=8000)])
+def test_a_launch_is_no_time_also_in_a_saved_workspace(tmp_path):
+    with pytest.warns(StagemapWarning, match="only the launch"):
+        Workspace([SOURCE, trace([ON_GPU] * 5, run_us=8000)]).save(tmp_path / "run.stagemap")
+    ws = stagemap.open(tmp_path / "run.stagemap")
     assert ws.summary()[["latency_ms", "device"]].values.tolist() == [[8.0, "CUDA"]]
-    ws.save(tmp_path / "run.stagemap")
-    with pytest.warns(StagemapWarning, match="do not rank the nodes"):
-        stagemap.open(tmp_path / "run.stagemap").timings()
+    assert ws.summary().time_ms.isna().all() and ws[0].profile.time_ms.isna().all()
+    assert ws.timings()[["module", "percent"]].values.tolist() == [["(not timed)", 100]]
+    assert ws.work().time_ms.isna().all()
 
 
 def test_a_node_s_time_is_that_of_its_kernels_where_they_were_recorded():
@@ -102,10 +103,11 @@ def test_prefill_and_decode_are_told_apart_and_can_be_picked(tmp_path, with_mode
         Workspace([SOURCE, events] if with_model else [events]).save(tmp_path / "run.stagemap")
     assert "'64x8' (2 runs, 3 ms); '1x8' (4 runs, 0.3 ms)" in str(caught[0].message)
     ws = stagemap.open(tmp_path / "run.stagemap")
-    for shapes, total in (("1x8", 0.3), (0, 3.0), ("all", 0.84)):
+    assert ws.summary().time_ms[0] == pytest.approx(0.3)  # the commonest kind
+    for shapes, total in ((0, 3.0), ("1x8", 0.3)):
         ws.pick_shapes(0, shapes)
         assert ws.timings().time_ms.sum() == pytest.approx(total)
-    with pytest.raises(StagemapError, match="'64x8', '1x8', 'all'"):
+    with pytest.raises(StagemapError, match=r"'64x8', '1x8'\.$"):
         ws.pick_shapes(0, "2x8")
 
 
@@ -113,8 +115,8 @@ def test_a_growing_cache_is_one_kind_of_run():
     events = trace([on_cpu(100)] * 6)
     for size, event in enumerate(event for event in events if event["name"].startswith("/b")):
         event["args"]["input_type_shape"] = [{"float": [size]}]
-    with pytest.warns(StagemapWarning, match="change from run to run"):
-        ws = Workspace([SOURCE, events])
+    ws = Workspace([SOURCE, events])
+    assert "as when a cache grows" in ws.summary().remarks[0]
     with pytest.raises(StagemapError, match="none to pick"):
         ws.pick_shapes(0, 0)
 
@@ -129,10 +131,12 @@ def test_every_form_of_a_profile_gives_the_same_times(form):
 
 def test_a_profile_alone_is_a_schedule_with_operators_and_shapes(cases):
     folder = cases / "export/convnet"
-    with pytest.warns(StagemapWarning, match="optimized_model_filepath"):
-        alone = stagemap.load(folder / "ort_profile.json")
+    alone = stagemap.load(folder / "ort_profile.json")
     saved = stagemap.load(folder / "ort.onnx")
     assert alone.nodes[["node", "op"]].values.tolist() == saved.nodes[["node", "op"]].values.tolist()
+    assert (
+        "optimized_model_filepath" in Workspace(alone).findings().set_index("rule").message["missing_detail"]
+    )
     assert alone.edges.empty and alone.tensors["shape"].notna().all()
 
 
@@ -207,8 +211,9 @@ def test_qnn_s_cycles_become_time_by_the_run_s_own_totals():
     ws = Workspace([SOURCE, QNN + totals.format(QNN_NODES) * 3])
     assert times(ws[0]) == pytest.approx({"/a/Conv": 1.5, "/b/Relu": 0.5})
     assert ws.summary().latency_ms[0] == 5
-    with pytest.warns(StagemapWarning, match="only the shares are right"):
-        assert list(stagemap.load((SOURCE, QNN + QNN_NODES)).profile.percent) == pytest.approx([75, 25])
+    with pytest.warns(StagemapWarning, match="Only the layers' shares"):
+        table = stagemap.load((SOURCE, QNN + QNN_NODES * 2)).profile
+    assert list(table.percent) == pytest.approx([75, 25]) and table.time_ms.isna().all()
 
 
 def test_published_profiles(corpus):
@@ -225,3 +230,19 @@ def test_published_profiles(corpus):
     assert flat.profile.time_ms.sum() == pytest.approx(warm.dur.sum() / 1000 / (len(starts) - 1))
     assert qnn.profile.time_ms.sum() == pytest.approx(np.mean([0.982, 0.970, 0.949, 0.945]))
     assert set(two_providers.nodes.provider[two_providers.nodes.is_fallback]) == {CPU}
+
+
+def test_decode_steps_are_one_kind_even_where_the_growing_node_takes_most_of_the_time():
+    events = trace([on_cpu(100)] * 6)
+    for size, event in enumerate((event for event in events if event["name"].startswith("/b")), 32):
+        event["args"]["input_type_shape"], event["dur"] = [{"float": [1, size]}], 900
+    ws = Workspace([SOURCE, events])
+    assert times(ws[0])["/b/Relu"] == pytest.approx(0.9)
+    assert ws[0]._graph.profile.runs == 5
+
+
+def test_a_single_run_is_the_warm_up_and_gives_no_verdict():
+    with pytest.warns(StagemapWarning, match="single run"):
+        ws = Workspace({"a": (SOURCE, trace([on_cpu(100)])), "b": (SOURCE, trace([on_cpu(500)]))})
+    table = ws.compare("a", "b")
+    assert table.delta_ms.sum() == pytest.approx(1.2) and table.verdict.isna().all()

@@ -10,7 +10,6 @@ from engine_texts import ENGINE, LAYERS, NAMES, TIMES, assert_same_tables, profi
 from synthetic_layers import conv, layer, tensor
 
 import stagemap
-from stagemap import StagemapWarning
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 
@@ -89,9 +88,8 @@ def test_a_wrapper_brings_its_timings():
 
 
 def test_names_only_still_maps_and_times_and_names_the_missing_flag():
-    with pytest.warns(StagemapWarning, match="--profilingVerbosity=detailed") as caught:
-        ws = stagemap.Workspace([{"Layers": NAMES, "Bindings": ["x", "y"]}, profile_rows()])
-    assert len(caught) == 1
+    ws = stagemap.Workspace([{"Layers": NAMES, "Bindings": ["x", "y"]}, profile_rows()])
+    assert "--profilingVerbosity=detailed" in ws.findings().set_index("rule").message["missing_detail"]
     assert list(ws[0].nodes.category) == ["conv", "reformat", "conv"]
     assert ws[0].nodes.precision.isna().all()
     table = ws.timings().set_index("module")
@@ -202,8 +200,9 @@ def test_a_loop_a_branch_and_bookkeeping_layers_load_and_keep_their_time():
 def test_time_on_a_dla_transfer_goes_to_the_region():
     region = "{ForeignNode[/net/a/Conv.../net/b/Relu]}"
     timed = {"x to nvm": 1.0, region: 0.5, "y from nvm": 8.0, "x copy finish": 0.5}
-    with pytest.warns(StagemapWarning, match="names only|waits for the DLA"):
-        table = stagemap.Workspace([list(timed), profile_rows(timed)]).timings()
+    ws = stagemap.Workspace([list(timed), profile_rows(timed)])
+    assert ws.summary().remarks[0].startswith("'y from nvm' waits for the DLA")
+    table = ws.timings()
     assert table[["module", "time_ms", "overhead_ms"]].values.tolist() == [["net", 10.0, 1.5]]
 
 
@@ -215,9 +214,13 @@ def test_metadata_of_any_length_and_nan_are_kept():
     assert attributes["Alpha"] == "-nan(ind)"
 
 
-def test_of_several_engines_the_last_is_read():
-    with pytest.warns(StagemapWarning, match="holds 2 engines"):
-        assert len(stagemap.load([ENGINE, {"Layers": LAYERS[:1]}]).nodes) == 1
+def test_several_engines_in_a_report_are_several_stages_with_their_own_times():
+    report = {"encoder": ENGINE | {"times": profile_rows()}, "head": {"Layers": LAYERS[:1]}}
+    summary = stagemap.Workspace({"x": json.dumps(report)}).summary()
+    assert summary[["stage", "nodes"]].values.tolist() == [["x", 3], ["x_2", 1]]
+    assert summary.time_ms.fillna(0).tolist() == pytest.approx([0.55, 0])
+    with pytest.raises(stagemap.StagemapError, match="holds 2 graphs or profiles"):
+        stagemap.load(report)
 
 
 def test_every_real_layer_file_keeps_all_layers_and_all_time(corpus):

@@ -1,7 +1,5 @@
 """Logs of trtexec and of the Python API."""
 
-import warnings
-
 import pytest
 from engine_texts import (
     ENGINE,
@@ -27,6 +25,7 @@ from stagemap import loading as readers
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 
+SLOWER = {name: 2 * ms for name, ms in TIMES.items()}
 FULL = trtexec_log(parser_lines(), layer_list(), profile_table())
 
 
@@ -62,8 +61,7 @@ def test_a_log_with_only_a_profile_is_a_profile(version):
     stage = Workspace([ENGINE, log])[0]
     assert times(stage) == TIMES
     assert stage.profile.median_ms.isna().all() == (version == "8.2")
-    with pytest.warns(StagemapWarning, match="without its layer file"):
-        assert times(stagemap.load(log)) == TIMES
+    assert times(stagemap.load(log)) == TIMES
 
 
 def test_timings_that_a_script_prints_after_its_engine_are_read():
@@ -74,8 +72,8 @@ def test_timings_that_a_script_prints_after_its_engine_are_read():
 def test_end_to_end_figures_are_kept():
     figures = logged("Throughput: 1800.5 qps", "GPU Compute Time: min = 0.4 ms, max = 0.6 ms, mean = 0.5 ms")
     graph = readers.load_graph(trtexec_log(layer_list(), figures, profile_table()))
-    assert (graph.facts["version"], graph.profile.runs) == ("10.16.1", 10)
-    assert (graph.profile.facts["compute_ms"], graph.profile.facts["throughput_qps"]) == (0.5, 1800.5)
+    assert (graph.run.version, graph.profile.runs) == ("10.16.1", 10)
+    assert (graph.run.compute_ms, graph.run.throughput_qps) == (0.5, 1800.5)
 
 
 def test_a_verbose_log_adds_its_onnx_graph_once_and_only_if_none_is_given():
@@ -90,7 +88,8 @@ def test_a_log_is_the_profile_of_an_untimed_engine_with_its_names_only():
     log = trtexec_log(layer_list(), profile_table())
     (stage,) = Workspace([ENGINE, log]).stages
     assert times(stage) == TIMES
-    assert len(Workspace([(ENGINE, profile_rows()), log]).stages) == 2
+    assert len(Workspace([(ENGINE, profile_rows()), log]).stages) == 1  # one measurement, given twice
+    assert len(Workspace([(ENGINE, profile_rows(SLOWER)), log]).stages) == 2
     assert len(Workspace([{"Layers": LAYERS[:1]}, log]).stages) == 2
 
 
@@ -104,14 +103,63 @@ def test_a_log_that_is_added_later_times_its_engine_too():
     ws = Workspace([ENGINE])
     assert times(ws.add(log)) == TIMES
     assert len(ws) == 1
-    assert ws.add(log).name == "tensorrt_2"
+    assert ws.add(trtexec_log(layer_list(), profile_table(SLOWER))).name == "tensorrt_2"
 
 
-def test_the_last_of_several_engines_is_read():
-    with pytest.warns(StagemapWarning, match="holds 2 engines"):
-        stage = stagemap.load(FULL + trtexec_log(parser_lines(), layer_list(LAYERS[2:])))
-    assert list(stage.nodes.node) == NAMES[2:]
-    assert stage.profile.empty
+def call(flags, *parts):
+    return trtexec_log(*parts).replace("--onnx=model.onnx", flags)
+
+
+def latency(ms, shape="1x8"):
+    return logged(f"Input binding for x with dimensions {shape} is created.", f"Latency: mean = {ms} ms")
+
+
+def figures(*sources):
+    table = Workspace(list(sources)).summary()[["nodes", "time_ms", "latency_ms"]]
+    return table.astype(float).fillna(0).round(4).values.tolist()
+
+
+def test_each_engine_of_a_log_is_a_stage_with_its_own_times():
+    other = trtexec_log(layer_list(LAYERS[2:]), latency(7))
+    log = trtexec_log(layer_list(), latency(1), profile_table()) + other
+    assert figures(log) == [[3, 0.55, 1], [1, 0, 7]]
+    with pytest.raises(StagemapError, match=r"holds 2 graphs or profiles.*Workspace"):
+        stagemap.load(log)
+
+
+def test_two_builds_with_the_same_layer_names_stay_apart():
+    first = call("--onnx=m.onnx", layer_list(), latency(1))
+    assert figures(first + call("--onnx=m.onnx --fp16", latency(2), profile_table())) == [
+        [3, 0, 1],
+        [3, 0.55, 2],
+    ]
+
+
+def test_an_engine_that_is_built_and_then_loaded_is_one_stage_for_each_measurement():
+    built = call("--onnx=m.onnx --saveEngine=a.plan", layer_list(), latency(1))
+    again = call("--loadEngine=a.plan", latency(1), profile_table())
+    larger = call("--loadEngine=a.plan", latency(9, "32x8"), profile_table(SLOWER))
+    assert figures(built + again) == [[3, 0.55, 1]]
+    assert figures(built + larger) == [[3, 0, 1], [3, 1.1, 9]]
+    assert figures(built + again + larger) == [[3, 0.55, 1], [3, 1.1, 9]]
+
+
+def test_the_latency_of_another_engine_in_a_log_lands_on_none():
+    built = call("--onnx=m.onnx --saveEngine=a.plan", layer_list())
+    with pytest.warns(StagemapWarning, match="A latency in <text> is left out"):
+        assert figures(built + call("--loadEngine=b.plan", latency(9))) == [[3, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        logged("IBuilder::buildSerializedNetwork: Error Code 10", level="E"),
+        trtexec_log(logged("Out of memory", level="E")).replace("PASSED", "FAILED"),
+    ],
+)
+def test_an_earlier_engine_does_not_stand_in_for_a_build_that_failed(end):
+    with pytest.raises(StagemapError, match=r"ends with a build that failed.*(Error Code 10|Out of memory)"):
+        Workspace([FULL + end])
 
 
 @pytest.mark.parametrize("tensor", ["{} (Half[-1,32:8,4])", "{}[Half(-1,32,4)]"])
@@ -135,8 +183,7 @@ def test_kernels_of_a_closed_region_add_up_to_it():
         "Layer(CaskPooling): pool, Tactic: 0x0, x (Half[1]) -> t (Half[1])",
         f"Layer(Myelin): {region}, Tactic: 0x0, t (Half[1]) -> y (Half[1])",
     ) + profile_table({"pool": 1.0, "a_myl1_0": 2.0, "__myl_Add_myl1_1": 0.5})
-    with pytest.warns(StagemapWarning, match="opaque ForeignNode.*detailed"):
-        assert times(stagemap.load(log)) == {"pool": 1.0, region: 2.5}
+    assert times(stagemap.load(log)) == {"pool": 1.0, region: 2.5}
     opened = [{"Name": name, "LayerType": "kgen"} for name in ("pool", "a_myl1_0", "__myl_Add_myl1_1")]
     (stage,) = Workspace([opened, log]).stages
     assert list(stage.profile.time_ms) == [1.0, 2.0, 0.5]
@@ -149,9 +196,9 @@ def test_a_log_that_is_cut_off_says_so():
         stagemap.load(FULL[: FULL.index("Marking")])
     with pytest.warns(StagemapWarning, match="cut off"):
         stagemap.load(FULL[: FULL.index("Name: Reformatting")])
-    with pytest.warns(StagemapWarning) as caught:
-        stagemap.load(FULL[: FULL.rindex(NAMES[1])].rpartition("\n")[0])
-    assert "only 36% of the time" in str(caught[0].message)
+    table = Workspace([FULL[: FULL.rindex(NAMES[1])].rpartition("\n")[0]]).timings().set_index("module")
+    assert table.time_ms["(not timed)"] == pytest.approx(0.35, abs=0.001)
+    assert table.percent["(not timed)"] == pytest.approx(63.6)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +212,6 @@ def test_a_log_that_is_cut_off_says_so():
         ("tensorrt/cookbook-mnist-dynamo/fp16-dynamic.trtexec.log", 0, 0.0833, 0),
         ("tensorrt/cookbook-inspector-logs/engine-inspector.log", 26, 0, 0),
         ("tensorrt/cookbook-inspector-logs/profiling-verbosity.log", 26, 0, 12),
-        ("tensorrt/cookbook-inspector-logs/dynamic-quantize.log", 2, 0, 0),
         ("tensorrt-rtx/resnet/build.log", 11, 0, 17),
         ("tensorrt-rtx/resnet/build.v1.4.log", 12, 0, 17),
         ("tensorrt-rtx/resnet/build.names-only.log", 1, 0, 17),
@@ -173,11 +219,10 @@ def test_a_log_that_is_cut_off_says_so():
     ],
 )
 def test_a_real_log_gives_what_it_holds(real, name, layers, total_ms, onnx_nodes):
-    warnings.filterwarnings("ignore", ".*(opaque ForeignNode|3 engines|build that failed)")
-    reading = readers.read(real(name))
-    profile = reading.logged or reading.profile
+    reading = readers.read(real(name))[-1]
+    profile = reading.graph.profile if reading.graph else reading.profile
     assert (len(reading.graph.nodes) if reading.graph else 0) == layers
-    assert (profile.total_ms if profile else 0) == pytest.approx(total_ms, abs=1e-3)
+    assert (profile.total if profile else 0) == pytest.approx(total_ms, abs=1e-3)
     assert (len(reading.described.nodes) if reading.described else 0) == onnx_nodes
 
 
@@ -195,5 +240,13 @@ def test_the_graph_in_a_real_log_is_the_onnx_file_s(cases, log, model):
 
 
 def test_two_real_optimisation_profiles_have_thirteen_layers_each(corpus):
-    graph = readers.load_graph(corpus / "tensorrt/cookbook-inspector-logs/engine-inspector.log")
+    graph = readers.read(corpus / "tensorrt/cookbook-inspector-logs/engine-inspector.log")[-1].graph
     assert [node.hints.variant for node in graph.nodes] == [0] * 13 + [1] * 13
+
+
+def test_a_decoder_in_the_encoder_s_log_is_not_charged_to_the_encoder():
+    encoder = trtexec_log(logged("Layers:"), "\n".join(NAMES), "\n\n", profile_table())
+    with pytest.warns(StagemapWarning, match="do not look like stages of one model"):
+        ws = Workspace([two_blocks(), encoder + encoder.replace("/net/", "/decoder/")])
+    assert set(ws.timings("tensorrt", depth=1).module) == {"net"}
+    assert not any(module.startswith("net") for module in ws.timings("tensorrt_2").module)

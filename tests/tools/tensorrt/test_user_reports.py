@@ -11,7 +11,7 @@ from engine_texts import ENGINE, NAMES, TIMES, profile_rows
 from synthetic_layers import conv, layer, model, node, tensor, two_blocks
 
 import stagemap
-from stagemap import StagemapWarning, Workspace
+from stagemap import Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 
@@ -44,8 +44,7 @@ def test_2308_an_opaque_region_opens_into_the_nodes_between_its_ends():
 
 
 def test_4020_names_alone_map_to_the_source():
-    with pytest.warns(StagemapWarning, match="--profilingVerbosity=detailed"):
-        ws = Workspace([two_blocks(), {"Layers": NAMES}, profile_rows()])
+    ws = Workspace([two_blocks(), {"Layers": NAMES}, profile_rows()])
     assert sources_of(ws, NAMES[0]) == {"/net/a/conv/Conv", "/net/a/act/Relu"}
     assert "(unattributed)" not in set(ws.timings().module)
 

@@ -2,7 +2,7 @@
 import { useMemo, useState } from "preact/hooks";
 import { cached, sum } from "../../model/collections";
 import { describeLatency } from "../../model/describe";
-import { formatTime } from "../../model/format";
+import { formatCost, formatTime } from "../../model/format";
 import { describeSpot, isEstimate, type Spot, spotsOf } from "../../model/hotspots";
 import { type Model, refs } from "../../model/model";
 import { buildHue } from "../../model/palette";
@@ -79,12 +79,12 @@ export function Bars({ store, by }: { store: Store; by: Grouping }) {
         type="button"
         class="mark"
         style={{ "--hue": buildHue(i) }}
-        title={`${spot.key} in ${build.title}: ${describeSpot(spot)}`}
+        title={`${spot.key} in ${build.title}: ${describeSpot(profiles[i], spot)}`}
         aria-current={picked?.spot === spot && picked.selection === store.selection}
         onClick={pick}
       >
         <Bar ms={spot.ms} noiseMs={spot.noiseMs} reach={reach} />
-        {formatTime(spot.ms, isEstimate(profiles[i], spot))}
+        {formatCost(profiles[i], spot.ms, isEstimate(profiles[i], spot))}
       </button>
     );
   };
@@ -117,7 +117,7 @@ function Totals({ model }: { model: Model }) {
   const builds = model.stages.filter(({ profile, data }) => profile || data.latency);
   const reach = reachOf(
     builds.flatMap(({ profile, data: { latency } }): [number, number | null][] => [
-      [profile?.totalMs ?? 0, profile?.noiseMs ?? null],
+      profile?.inMs ? [profile.totalMs, profile.noiseMs] : [0, null],
       [latency?.ms ?? 0, latency?.spreadMs ?? null],
     ]),
   );
@@ -126,8 +126,8 @@ function Totals({ model }: { model: Model }) {
       {builds.map(({ name, title, profile, data: { latency } }) => (
         <div key={name} style={{ "--hue": buildHue(profile ? profiles.indexOf(profile) : -1) }}>
           <h3 class="cut">{title}</h3>
-          {profile && (
-            <div class="total" title="The sum of the layers' times">
+          {profile?.inMs && (
+            <div class="total" title={profile.gap ?? "The sum of the layers' times"}>
               <span class="muted">layers</span>
               <span class="mark">
                 <Bar ms={profile.totalMs} noiseMs={profile.noiseMs} reach={reach} />

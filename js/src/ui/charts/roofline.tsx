@@ -162,8 +162,8 @@ export function Roofline({ store, profile }: { store: Store; profile: ProfileDat
             sum(marks, (mark) => mark.ms),
             profile.totalMs,
           )}{" "}
-          of the time; the larger, the slower. Work is counted from shapes, so a cache can lift a mark over
-          the roof.
+          of the layers' time; the larger, the slower. Work is counted from shapes, so a cache can lift a mark
+          over the roof.
         </p>
       </div>
     </div>

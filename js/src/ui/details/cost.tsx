@@ -1,7 +1,7 @@
 /** The selection's time in one build, and why a box or a row near it may show another. */
 import { accountOf, differ, layersMs } from "../../model/account";
 import { distinct, sum } from "../../model/collections";
-import { counted, formatPercent, formatTime } from "../../model/format";
+import { counted, formatCost, formatShare } from "../../model/format";
 import { refs } from "../../model/model";
 import { isWithin } from "../../model/paths";
 import type { ProfileData } from "../../payload";
@@ -20,14 +20,15 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
   const inRow = sum(profile.hotspots.module, ([key, own]) => (module && isWithin(key, module) ? own : 0));
   const boxMs = layersMs(profile, inBox);
   const titles = distinct(overhead.map((layer) => build.titleOf(layer)));
-  const whole = `${counted(layers.length, build.noun)} of ${formatTime(account.layersMs)}`;
-  const shows = (other: number) => other > 0 && differ(other, ms) && formatTime(other) !== formatTime(ms);
+  const whole = `${counted(layers.length, build.noun)} of ${formatCost(profile, account.layersMs)}`;
+  const shows = (other: number) =>
+    other > 0 && differ(other, ms) && formatCost(profile, other) !== formatCost(profile, ms);
   return (
     <div class="cost">
       <p>
-        <b>{formatTime(ms, estimated)}</b>{" "}
+        <b>{formatCost(profile, ms, estimated)}</b>{" "}
         <span class="muted">
-          {formatPercent(ms, profile.totalMs)} of {build.title}
+          {formatShare(profile, ms)} of {build.title}
           {!estimated &&
             !module &&
             !byStage.has(build) &&
@@ -36,12 +37,13 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
       </p>
       {estimated && (
         <p class="why">
-          {overheadMs ? `${formatTime(ms - overheadMs, true)} is its` : "Its"} estimated share of {whole}
+          {overheadMs ? `${formatCost(profile, ms - overheadMs, true)} is its` : "Its"} estimated share of{" "}
+          {whole}
         </p>
       )}
       {overheadMs > 0 && layers.length > 0 && (
         <p class="why">
-          {formatTime(overheadMs)} is overhead:{" "}
+          {formatCost(profile, overheadMs)} is overhead:{" "}
           <button type="button" class="link" onClick={() => store.select(refs(build, overhead))}>
             {titles.slice(0, MOST_NAMED).join(", ")}
             {titles.length > MOST_NAMED && " and more"}
@@ -50,12 +52,12 @@ export function Cost({ store, profile }: { store: Store; profile: ProfileData })
       )}
       {shows(boxMs) && (
         <p class="why">
-          The {build.noun}s drawn in it there take {formatTime(boxMs)}, each counted whole
+          The {build.noun}s drawn in it there take {formatCost(profile, boxMs)}, each counted whole
         </p>
       )}
       {shows(inRow) && (
         <p class="why">
-          Hotspots gives ≈{formatTime(inRow)}, as it divides {build.noun}s that span modules
+          Hotspots gives ≈{formatCost(profile, inRow)}, as it divides {build.noun}s that span modules
         </p>
       )}
     </div>

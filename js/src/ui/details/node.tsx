@@ -1,6 +1,6 @@
 /** All that the file says about one node, in sections that fold. */
 import { groupBy } from "../../model/collections";
-import { formatCount, formatShape, formatTime } from "../../model/format";
+import { formatCost, formatCount, formatShape } from "../../model/format";
 import type { NodeRef } from "../../model/model";
 import type { Tensor } from "../../model/stage";
 import type { Store } from "../../state/store";
@@ -29,8 +29,10 @@ export function NodeFacts({ store, stage, node }: NodeRef & { store: Store }) {
   const { profile } = stage;
   const [ms, median] = [stage.shownTimes(store.timed)?.[node], profile?.medians[node]];
   const timing: Fact[] = [];
-  if (ms !== undefined) timing.push([profile ? "mean" : "estimated share", formatTime(ms)]);
-  if (typeof median === "number") timing.push(["median", formatTime(median)]);
+  if (ms !== undefined)
+    timing.push([profile?.stat ?? "estimated share", formatCost(profile ?? store.timed, ms)]);
+  if (typeof median === "number" && profile?.stat === "mean")
+    timing.push(["median", formatCost(profile, median)]);
   if (ms !== undefined && profile?.runs) timing.push(["runs", formatCount(profile.runs)]);
   return (
     <div class="part">

@@ -9,7 +9,7 @@ export function Findings({ store }: { store: Store }) {
   const several = payload.findings.some(({ stage }) => stage !== payload.findings[0].stage);
   // The last build is the one in question. The others are what it is measured against.
   const rows = payload.findings.toSorted((a, b) => b.stage - a.stage);
-  const cells = ({ title, stage, evidence, advice, ms }: Finding) => (
+  const cells = ({ title, stage, evidence, advice, ms, percent }: Finding) => (
     <>
       <td>
         <b>{title}</b> {several && <span class="badge">{stages[stage].title}</span>}
@@ -17,11 +17,7 @@ export function Findings({ store }: { store: Store }) {
         <p>{advice}</p>
       </td>
       {store.timed && <td class="number">{ms !== null && formatTime(ms)}</td>}
-      {store.timed && (
-        <td class="number short muted">
-          {ms !== null && formatPercent(ms, stages[stage].profile?.totalMs ?? 0)}
-        </td>
-      )}
+      {store.timed && <td class="number short muted">{percent !== null && formatPercent(percent, 100)}</td>}
     </>
   );
   return (

@@ -1,5 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
-import { formatPercent, formatTime } from "../../model/format";
+import { formatCost, formatShare } from "../../model/format";
 import {
   describeSpot,
   GROUPINGS,
@@ -81,10 +81,10 @@ export function Hotspots({ store }: { store: Store }) {
           <i class="overhead" style={percentWidth(spot.overheadMs, spots[0].ms)} />
         </div>
       </td>
-      <td class="number" title={describeSpot(spot)}>
-        {formatTime(spot.ms, timed && isEstimate(timed, spot))}
+      <td class="number" title={describeSpot(timed, spot)}>
+        {formatCost(timed, spot.ms, timed && isEstimate(timed, spot))}
       </td>
-      <td class="number short muted">{formatPercent(spot.ms, total)}</td>
+      <td class="number short muted">{formatShare(timed, spot.ms)}</td>
     </>
   );
   return (
@@ -94,6 +94,7 @@ export function Hotspots({ store }: { store: Store }) {
       rows={listed(spots)}
       empty={NO_TIMINGS}
       controls={controls}
+      caveats={timed?.gap ? [timed.gap] : []}
       cells={cells}
       nodes={(spot) => spot.nodes()}
       onFold={fold}

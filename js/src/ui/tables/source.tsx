@@ -5,7 +5,7 @@ import { fillOf, type Theme } from "../../draw/theme";
 import { withOverhead } from "../../model/account";
 import { clamp, least, sum } from "../../model/collections";
 import { PLAIN, textWidth } from "../../model/fonts";
-import { formatPercent, formatTime } from "../../model/format";
+import { formatCost, formatShare } from "../../model/format";
 import { type NodeRef, refs } from "../../model/model";
 import { shadeOf } from "../../model/palette";
 import type { SourceLine } from "../../payload";
@@ -83,7 +83,7 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
     const [own, called] = [line.ownMs[i], line.calledMs[i]];
     const ms = own + called;
     const split = called
-      ? `: ${formatTime(own)} on this line, and ${formatTime(called)} in the code that it calls`
+      ? `: ${formatCost(profiles[i], own)} on this line, and ${formatCost(profiles[i], called)} in the code that it calls`
       : "";
     return (
       <td
@@ -92,11 +92,11 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
         style={own ? { background: fillOf(shadeOf(own / slowest[i]), theme) } : undefined}
         title={
           ms
-            ? `${formatPercent(ms, profiles[i].totalMs)} of ${model.stages[profiles[i].stage].title}${split}`
+            ? `${formatShare(profiles[i], ms) || formatCost(profiles[i], ms)} of ${model.stages[profiles[i].stage].title}${split}`
             : undefined
         }
       >
-        {ms > 0 && formatTime(ms)}
+        {ms > 0 && formatCost(profiles[i], ms)}
       </td>
     );
   };
@@ -172,7 +172,7 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
                 <tr class="jump">
                   {unplaced.map((ms, i) => (
                     <td key={i} class="number muted">
-                      {ms > 1e-6 * profiles[i].totalMs && formatTime(ms)}
+                      {ms > 1e-6 * profiles[i].totalMs && formatCost(profiles[i], ms)}
                     </td>
                   ))}
                   <td />

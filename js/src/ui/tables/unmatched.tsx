@@ -1,4 +1,4 @@
-import { counted, formatTime } from "../../model/format";
+import { counted, formatCost } from "../../model/format";
 import { refs } from "../../model/model";
 import type { UnmatchedRow } from "../../model/unmatched";
 import type { Store } from "../../state/store";
@@ -18,7 +18,7 @@ export function Unmatched({ store, rows }: { store: Store; rows: UnmatchedRow[] 
         {kind === "unknown" ? `no counterpart found in ${other.title}` : `not in ${other.title}: ${reason}`}
       </td>
       <td class="number">{counted(nodes.length, stage.noun)}</td>
-      {store.timed && <td class="number">{ms > 0 && formatTime(ms)}</td>}
+      {store.timed && <td class="number">{ms > 0 && formatCost(stage.profile ?? store.timed, ms)}</td>}
     </>
   );
   const alone = store.model.stages.length === 1;

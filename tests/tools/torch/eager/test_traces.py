@@ -55,7 +55,8 @@ def test_an_operator_gets_the_mean_of_its_outermost_events(home):
     durations = [event["dur"] for event in events if event["name"] == "aten::embedding"]
     stage = stagemap.load(home / "encoder/eager/steps.json")
     assert len(durations) == 3
-    assert times(stage)["aten::embedding"] == pytest.approx(sum(durations) / 3 / 1000)
+    means = Workspace(stage).timings(by="node", stat="mean").set_index("node").time_ms
+    assert means["aten::embedding"] == pytest.approx(sum(durations) / 3 / 1000)
     assert not stage.nodes["op"].isin(["addmm", "index_select"]).any()  # called inside other operators
 
 
@@ -88,8 +89,11 @@ def test_two_traces_are_two_stages_to_compare(home):
 
 def test_the_program_tells_equal_blocks_from_runs(home):
     trace = home / "stack/eager/unmarked.json"
-    with pytest.warns(StagemapWarning, match="does not mark its runs. Its operators repeat 12 times"):
-        assert len(stagemap.load(trace).nodes) == 2
+    with pytest.raises(StagemapError, match=r"Its operators repeat 12 times.*runs=N"):
+        stagemap.load(trace)
+    assert [len(stagemap.load(trace, runs=runs).nodes) for runs in (1, 3, 12)] == [24, 8, 2]
+    with pytest.raises(StagemapError, match="repeat 12 times"):
+        stagemap.load(trace, runs=5)
     ws = Workspace([home / "stack/model.pt2", trace])
     assert list(sources(ws).values()) == list(ws["pytorch"].nodes["node"])
 
@@ -121,7 +125,9 @@ def test_a_trace_of_a_part_of_the_model_says_so(home):
 
 
 def test_prefill_is_not_averaged_with_decode(home):
-    with pytest.warns(StagemapWarning, match=r"differ in their shapes or layers.*'1x1' \(3\), '1x32' \(1\)"):
+    with pytest.warns(
+        StagemapWarning, match=r"differ in their shapes or layers.*'1x32' \(1 run.*'1x1' \(3 runs"
+    ):
         ws = Workspace([home / "encoder/model.pt2", home / "encoder/eager/generate.json"])
     decode = ws.work("eager").set_index("node")["flops"]["aten::linear"]
     ws.pick_shapes("eager", "1x32")
@@ -192,25 +198,32 @@ def test_cuda_graphs_are_said_to_hide_the_operators():
     assert times(stage) == pytest.approx({"aten::copy_": 0.01, "gemm": 0.06, "softmax": 0.03})
 
 
-def test_a_gpu_whose_work_was_not_recorded_is_doubted():
+def test_a_gpu_whose_work_was_not_recorded_gives_no_times():
     trace = Trace("Synthetic GPU")
-    with pytest.warns(StagemapWarning, match="only those of the launches"):
-        stagemap.load(trace.runs(2, lambda: layers(trace)))
+    with pytest.warns(StagemapWarning, match="launch is not the work"):
+        assert stagemap.load(trace.runs(2, lambda: layers(trace))).profile.time_ms.isna().all()
+
+
+def test_a_model_that_ran_on_the_cpu_beside_a_gpu_keeps_its_times():
+    trace = Trace("Synthetic GPU")
+    stage = stagemap.load(trace.runs(2, lambda: trace.op("aten::mkldnn_convolution", 30)))
+    assert times(stage) == pytest.approx({"aten::mkldnn_convolution": 0.03})
 
 
 @pytest.mark.filterwarnings("default:The first run in")
 def test_a_cold_first_run_is_left_out():
     trace, durations = Trace(), iter([900, 10, 20])
-    with pytest.warns(StagemapWarning, match="left out as the warm-up"):
-        stage = stagemap.load(trace.runs(3, lambda: layers(trace, next(durations))))
+    stage = stagemap.load(trace.runs(3, lambda: layers(trace, next(durations))))
     assert times(stage)["aten::linear"] == pytest.approx(0.015)
+    assert "left out as warm-up" in Workspace(stage).summary().remarks[0]
 
 
 @pytest.mark.filterwarnings("error:The first run in")
 def test_after_the_profilers_own_warm_up_every_run_counts():
     trace, durations = Trace(), iter([90, 10, 20])
     trace.inside("ProfilerStep#1", lambda: trace.runs(3, lambda: layers(trace, next(durations))))
-    assert times(stagemap.load(trace.document()))["aten::linear"] == pytest.approx(0.04)
+    means = Workspace([trace.document()]).timings(by="node", stat="mean").set_index("node").time_ms
+    assert means["aten::linear"] == pytest.approx(0.04)
 
 
 def test_one_range_around_a_loop_is_not_one_run():
@@ -221,8 +234,7 @@ def test_one_range_around_a_loop_is_not_one_run():
         for _ in range(5):
             layers(trace)
 
-    with pytest.warns(StagemapWarning, match="repeat 5 times"):
-        stage = stagemap.load(trace.runs(1, loop, "inference"))
+    stage = stagemap.load(trace.runs(1, loop, "inference"))
     assert times(stage) == pytest.approx({"aten::linear": 0.01, "aten::relu": 0.004, "aten::linear#2": 0.006})
 
 
