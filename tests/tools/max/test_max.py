@@ -72,6 +72,36 @@ def test_the_operations_in_regions_and_in_called_graphs_are_nodes():
     assert set(stage.to_networkx().predecessors("if%1")) == {"if%1/call%2", "if%1/relu%2"}
 
 
+def test_each_graph_that_no_other_calls_is_a_stage():
+    text = """module {
+      mo.graph @layer(%arg0: T) -> T {
+        %0 = rmo.mul(%arg0, %arg0) : (T, T) -> T
+        mo.output %0 : T
+      }
+      mo.graph @prefill(%arg0: T) -> T {
+        %0 = mo.call @layer(%arg0) : (T) -> T
+        mo.output %0 : T
+      }
+      mo.graph @"one step"(%arg0: T) -> T {
+        %0 = mo.call @layer(%arg0) : (T) -> T
+        %1 = rmo.mo.relu(%0) : (T) -> T
+        mo.output %1 : T
+      }
+    }""".replace("T", "!mo.tensor<[4], f32>")
+    ops = {stage.name: stage.nodes.op.tolist() for stage in stagemap.Workspace([text])}
+    assert ops == {"prefill": ["mul", "call"], "one step": ["mul", "call", "relu"]}
+    with pytest.raises(StagemapError, match=r"holds 2 graphs.*Workspace"):
+        stagemap.load(text)
+
+
+def test_each_graph_of_a_maxviz_file_is_a_stage():
+    document = maxviz()
+    nodes = document["graphs"][0]["nodes"]
+    document["graphs"] += [{"name": "head", "nodes": nodes[:3]}, {"name": "head", "nodes": nodes[:1]}]
+    sizes = {stage.name: len(stage.nodes) for stage in stagemap.Workspace([json.dumps(document)])}
+    assert sizes == {"max": 5, "head": 3, "head_2": 1}
+
+
 def test_every_real_file_loads_with_no_operation_lost(cases):
     paths = [path for path in sorted(cases.glob("max/*/*.mlir")) if "mogg" not in path.name]
     assert len(paths) == 11

@@ -7,24 +7,25 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor
 from stagemap.tools.common import limits
 from stagemap.tools.common.names import Namer
 from stagemap.tools.common.values import json_number, precision_of
-from stagemap.tools.max import names, syntax
+from stagemap.tools.max import syntax
+from stagemap.tools.tool import Reading
 
 _CONVERSION = re.compile(r"tensor\w{0,20}_to_\w{0,20}ivalue|ivalue\w{0,20}_to_\w{0,20}tensor")
 
 
-def read(document: dict[str, Any], file: File) -> Graph:
+def read(document: dict[str, Any], file: File) -> list[Reading]:
     try:
         graphs = document.get("graphs") or document["modules"]
-        if len(graphs) > 1:
-            warn(f"{file.name} holds {len(graphs)} graphs, and only the first is read.")
-        limits.check_nodes(len(graphs[0]["nodes"]), file.name)
-        return _build(graphs[0], file)
+        limits.check_nodes(sum(len(each["nodes"]) for each in graphs), file.name)
+        if not graphs[1:]:
+            return [Reading(_build(graphs[0], file))]
+        return [Reading(_build(each, file), name=str(each.get("name") or "") or None) for each in graphs]
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise StagemapError(
             f"{file.name} is a .maxviz file, but damaged or of an unknown layout "
@@ -37,7 +38,7 @@ def _build(record: dict[str, Any], file: File) -> Graph:
     graph = Graph("max", file, [], values.tensors, level=2, about=About("max visualize"))
     namer = Namer(str(item.get("name")) for item in record["nodes"])
     for position, item in enumerate(record["nodes"]):
-        op, does = names.operator(
+        op, does = syntax.operator(
             str(item["type"]["name"] if isinstance(item["type"], dict) else item["type"])
         )
         node = Node(namer.unique(str(item.get("name") or f"{op}%{position}")), op, does=does)
@@ -82,7 +83,7 @@ class _Values:
             if declared.get("initializer") is not None:
                 tensor.role = "weight"
             if isinstance(spelt := declared.get("type"), dict):
-                tensor.dtype = names.dtype(str(spelt["dataType"])) if spelt.get("dataType") else None
+                tensor.dtype = syntax.dtype(str(spelt["dataType"])) if spelt.get("dataType") else None
                 sizes = (spelt.get("shape") or {}).get("dimensions")
                 tensor.shape = None if sizes is None else tuple(map(syntax.dimension, sizes))
             self._keys[identifier] = tensor.name

@@ -1,4 +1,4 @@
-"""MO-dialect MLIR text. Of a compiler's dump, which is nearly all kernel library, only the graph is read."""
+"""MO-dialect MLIR text. Of a compiler's dump, which is nearly all kernel library, only graphs are read."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import re
 from collections import ChainMap
 from dataclasses import dataclass, field
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor, element_count
 from stagemap.tools.common import limits, scopes, weights
 from stagemap.tools.common.names import Namer
 from stagemap.tools.common.values import precision_of
 from stagemap.tools.common.weights import Buffer
-from stagemap.tools.max import names, syntax
+from stagemap.tools.max import syntax
 from stagemap.tools.max.locations import Locations
 from stagemap.tools.max.syntax import VALUE, Statement
+from stagemap.tools.tool import Reading
 
 _GRAPH = re.compile(rb"mo\.graph (?:\w+ )?@")
 _SYMBOL = re.compile(rf"@([\w.$-]+|{syntax.STRING})")
@@ -24,26 +25,22 @@ _TERMINATORS = ("output", "yield", "while.condition")
 _NUMBERED = Hints(invented_tensors=True)  # values are numbered anew at every stage
 
 
-def read(data: Buffer, file: File) -> Graph:
+def read(data: Buffer, file: File) -> list[Reading]:
+    """One for each graph that no other calls."""
     try:
-        graphs = _graphs(data, file.name)
-        builder = _Builder(graphs, Locations(data), file.name)
-        inputs, outputs = builder.add_main()
+        graphs, locations = _graphs(data, file.name), Locations(data)
+        mains = _uncalled(graphs, file.name)
+        return [
+            Reading(
+                _Builder(graphs, locations, file).graph(graphs[symbol]),
+                name=symbol[1:].strip('"') if mains[1:] else None,
+            )
+            for symbol in mains
+        ]
     except ValueError as error:
         raise StagemapError(
             f"{file.name} is MAX's MLIR, but cut off or damaged ({error}). Write it again with str(graph)."
         ) from error
-    tensors = builder.tensors
-    for name in outputs:
-        if tensors[name].role == "activation":
-            tensors[name].role = "output"
-    for name in inputs:
-        tensors[name].role = "input"
-    graph = Graph("max", file, builder.nodes, tensors, inputs, outputs, level=1 if builder.as_built else 2)
-    graph.about = About("MAX" if builder.as_built else "MAX compiler")
-    if all(node.module is None for node in graph.nodes):
-        scopes.modules_from_weights(graph)
-    return graph
 
 
 def _graphs(data: Buffer, name: str) -> dict[str, Statement]:
@@ -67,6 +64,25 @@ def _graphs(data: Buffer, name: str) -> dict[str, Statement]:
     return graphs
 
 
+def _uncalled(graphs: dict[str, Statement], name: str) -> list[str]:
+    """Their nodes are counted before any is built, since nested calls multiply."""
+    called: dict[str, int] = {}
+
+    def size(statement: Statement, depth: int) -> int:
+        limits.check_nesting(depth, name)
+        callee = _symbol(statement.text) if re.search(r"mo\.call @", statement.text) else ""
+        if callee in graphs and callee not in called:
+            called[callee] = size(graphs[callee], depth + 1)
+        inner = sum(size(child, depth + 1) for region in statement.regions for child in region)
+        return 1 + inner + called.get(callee, 0)
+
+    sizes = {symbol: size(graph, 0) for symbol, graph in graphs.items()}
+    uncalled = [symbol for symbol in graphs if symbol not in called]
+    limits.check_nodes(total := sum(sizes[symbol] for symbol in uncalled), name)
+    limits.check_inlining(total - sum(map(_statement_count, graphs.values())), 0, name)
+    return uncalled
+
+
 @dataclass
 class _Scope:
     prefix: str = ""
@@ -77,23 +93,15 @@ class _Scope:
 
 
 class _Builder:
-    def __init__(self, graphs: dict[str, Statement], locations: Locations, name: str) -> None:
+    def __init__(self, graphs: dict[str, Statement], locations: Locations, file: File) -> None:
         self.nodes: list[Node] = []
         self.tensors: dict[str, Tensor] = {}
         self.as_built = False
-        self._graphs, self._locations, self._name = graphs, locations, name
+        self._graphs, self._locations, self._file = graphs, locations, file
         self._node_names, self._tensor_names = Namer(), Namer()
-        self._sizes: dict[str, int] = {}
 
-    def add_main(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        written = sum(map(_statement_count, self._graphs.values()))
-        for graph in self._graphs.values():
-            limits.check_nodes(size := self._size(graph, 0), self._name)
-            limits.check_inlining(size - written, 0, self._name)
-        uncalled = [symbol for symbol in self._graphs if symbol not in self._sizes]
-        if len(uncalled) > 1:
-            warn(f"{self._name} holds {len(uncalled)} graphs, and only {uncalled[0]} is read.")
-        main, scope = self._graphs[uncalled[0]], _Scope()
+    def graph(self, main: Statement) -> Graph:
+        scope = _Scope()
         given = syntax.literal(syntax.attributes(main.text).get("argument_names", "[]"))
         labels = dict(enumerate(given)) if isinstance(given, list) else {}
         inputs = [
@@ -101,16 +109,16 @@ class _Builder:
             for position, (value, spelt) in enumerate(_parameters(main.text))
         ]
         outputs = self._add_region(scope, main.regions[0])
-        return tuple(inputs), tuple(outputs)
-
-    def _size(self, statement: Statement, depth: int) -> int:
-        """How many nodes a statement makes, counted before any is built: nested calls multiply."""
-        limits.check_nesting(depth, self._name)
-        callee = _symbol(statement.text) if re.search(r"mo\.call @", statement.text) else ""
-        if callee in self._graphs and callee not in self._sizes:
-            self._sizes[callee] = self._size(self._graphs[callee], depth + 1)
-        inner = sum(self._size(child, depth + 1) for region in statement.regions for child in region)
-        return 1 + inner + self._sizes.get(callee, 0)
+        for name in outputs:
+            if self.tensors[name].role == "activation":
+                self.tensors[name].role = "output"
+        for name in inputs:
+            self.tensors[name].role = "input"
+        graph = Graph("max", self._file, self.nodes, self.tensors, tuple(inputs), tuple(outputs))
+        graph.level, graph.about = (1, About("MAX")) if self.as_built else (2, About("MAX compiler"))
+        if all(node.module is None for node in graph.nodes):
+            scopes.modules_from_weights(graph)
+        return graph
 
     def _define(self, scope: _Scope, value: str, spelt_type: str, name: str) -> str:
         tensor = Tensor(self._tensor_names.unique(name))
@@ -128,7 +136,7 @@ class _Builder:
 
     def _add_region(self, scope: _Scope, statements: list[Statement]) -> list[str]:
         """Add the region's operations, and return what it yields."""
-        limits.check_nesting(scope.depth, self._name)
+        limits.check_nesting(scope.depth, self._file.name)
         results = []
         for statement in statements:
             if statement.text.startswith("^"):  # a block's label
@@ -136,7 +144,7 @@ class _Builder:
             match = _OPERATION.fullmatch(statement.text)
             if match is None:
                 raise ValueError(f"{statement.text[:60]!r} is no operation")
-            if names.operator(match[2])[0] in _TERMINATORS:
+            if syntax.operator(match[2])[0] in _TERMINATORS:
                 results = self._operands(scope, syntax.split(match[3], ":")[0])
             else:
                 self._add_node(scope, statement, _results(match[1] or ""), match[2], match[3])
@@ -148,7 +156,7 @@ class _Builder:
         self.as_built = self.as_built or spelt.startswith("rmo.")
         rest, *location = syntax.split(rest, " loc")
         arguments, *types = syntax.split(rest, ":")
-        op, does = names.operator(spelt)
+        op, does = syntax.operator(spelt)
         spelt_attributes = syntax.attributes(arguments)
         weight = op == "constant.external" and syntax.literal(spelt_attributes.get("name", ""))
         label = scope.weight_prefix + weight if weight and isinstance(weight, str) else None

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from stagemap.ir import ops
 from stagemap.ir.graph import Dim, Tensor
 from stagemap.tools.common import limits
 from stagemap.tools.common.values import json_number
 from stagemap.tools.common.weights import Buffer
-from stagemap.tools.max import names
 
 STRING = r'"(?:[^"\\]|\\.)*"'
 VALUE = re.compile(r"%[\w.$-]+(?:#\d+)?")
@@ -19,6 +19,9 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"?|->| loc(?=\()|[()\[\]{}<>,:=]')
 _LARGE_CONSTANT = re.compile(rb"(dense(?:_array)?<)[^<>]{2000,}")
 _TENSOR_TYPE = re.compile(r"!mo\.(?:tensor|buffer)<(.*)>")
 _NUMBERS = re.compile(r"(?:#mosh<ape\[|#M\.dense_array<|dense<\[?|\[)([^\[\]<>]*)[\]>].*")
+_DIALECT = re.compile(r"^(?:(?:rmo|mo|monnx|mtorch|torch|aten|onnx)(?:\.|::))+")
+_ELEMENT = re.compile(r"(si|ui|i|f|bf)(\d+)(e\dm\d\w*)?", re.IGNORECASE)
+_KINDS = {"si": "int", "i": "int", "ui": "uint", "f": "float", "bf": "bfloat"}
 
 
 @dataclass
@@ -139,7 +142,7 @@ def declare(tensor: Tensor, spelt: str) -> None:
     parts = split(match[1], ",") if match else []
     if len(parts) < 2:
         return
-    tensor.dtype = names.dtype(parts[1])
+    tensor.dtype = dtype(parts[1])
     if parts[0].startswith("["):
         tensor.shape = tuple(map(dimension, items(parts[0])))
     if layout := re.search(r"#mo\.layout<(\w+)>", spelt):
@@ -151,3 +154,18 @@ def dimension(size: object) -> Dim:
     if re.fullmatch(r"[0-9]{1,18}", text):
         return int(text)
     return None if size is None or text in ("?", "-1", "") else text
+
+
+def operator(spelt: str) -> tuple[str, tuple[str, ...]]:
+    """`Node.op` and `.does`: `rmo.mo.reduce.layer_norm` is a `reduce.layer_norm` and does `layer_norm`."""
+    op = _DIALECT.sub("", spelt)
+    known = (name for name in (op, *reversed(op.split("."))) if ops.known(name))
+    does = next(known, op)
+    return op, () if does == op else (does,)
+
+
+def dtype(spelt: str) -> str:
+    match = _ELEMENT.fullmatch(spelt.lower())
+    if match is None:
+        return spelt
+    return "bool" if match[0] == "i1" else _KINDS[match[1]] + match[2] + (f"_{match[3]}" if match[3] else "")

@@ -8,13 +8,7 @@ from typing import Any
 from stagemap.ir.file import File
 from stagemap.tools.common.text import normalise
 from stagemap.tools.max.dialect import DIALECT
-from stagemap.tools.tool import (
-    Readers,
-    Reading,
-    Readings,
-    Tool,
-    class_names,
-)
+from stagemap.tools.tool import Readers, Readings, Tool, class_names
 
 _MLIR_START = re.compile(r"\s*(//|[#!][\w.$]+ = |module\b|mo\.graph\b)")
 
@@ -23,14 +17,14 @@ def _read_text(text: str, file: File) -> Readings:
     if _MLIR_START.match(text) and ("mo.graph " in text or "mgp.model " in text):
         from stagemap.tools.max import mlir
 
-        yield Reading(mlir.read(text.encode(errors="replace"), file))
+        yield from mlir.read(text.encode(errors="replace"), file)
 
 
 def _read_json(document: Any, file: File) -> Readings:
     if isinstance(document, dict) and document.get("signature") == "netron:modular":
         from stagemap.tools.max import maxviz
 
-        yield Reading(maxviz.read(document, file))
+        yield from maxviz.read(document, file)
 
 
 def _read_live(source: object, file: File) -> Readings:

@@ -1,6 +1,7 @@
 """torch.export archives, read without torch."""
 
 import json
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -9,7 +10,7 @@ import pytest
 from small_models import call, members_of, program, pt2, zipped
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, examples
+from stagemap import StagemapError, examples
 
 EXAMPLE = examples.folder("resnet") / "model.pt2"
 VERSIONS = ["2.1", "2.3", "2.5", "2.8"]
@@ -133,11 +134,32 @@ def test_an_archive_that_was_zipped_anew_keeps_its_weights():
     assert diff.changes.isna().all()
 
 
-def test_of_several_programs_the_one_called_model_is_read():
+def test_several_programs_are_several_stages():
     other = program([call("aten.sin.default", "x", "sin")])
-    both = {"m/models/other.json": json.dumps(other), "m/models/model.json": json.dumps(program())}
-    with pytest.warns(StagemapWarning, match="2 programs"):
-        assert stagemap.load(zipped(both)).nodes.op.tolist() == ["relu", "neg"]
+    both = zipped({"m/models/other.json": json.dumps(other), "m/models/model.json": json.dumps(program())})
+    ops = {stage.name: stage.nodes.op.tolist() for stage in stagemap.Workspace([both])}
+    assert ops == {"other": ["sin"], "model": ["relu", "neg"]}
+    with pytest.raises(StagemapError, match=r"holds 2 graphs.*Workspace"):
+        stagemap.load(both)
+
+
+def test_each_program_has_its_own_weights_and_runs_as_itself(tmp_path):
+    torch = pytest.importorskip("torch")
+    from torch.export.pt2_archive._package import package_pt2
+
+    torch.manual_seed(0)
+    names, path = ("model", "tuned"), tmp_path / "both.pt2"
+    programs = {name: torch.export.export(torch.nn.Linear(8, 8), (torch.ones(2, 8),)) for name in names}
+    package_pt2(str(path), exported_programs=programs)
+    ws = stagemap.Workspace([path])
+    assert [stage.name for stage in ws] == list(names)
+    for saved in names:
+        for live, each in programs.items():
+            pair = stagemap.Workspace([pickle.loads(pickle.dumps(ws[saved])), each])
+            assert pair.diff(0, 1).changes.isna().all() == (saved == live)
+            assert (pair.accuracy(0, 1, trust=True).max_abs == 0).all() == (saved == live)
+    with pytest.raises(StagemapError, match=r"holds the programs 'model', 'tuned'. Pass one"):
+        stagemap.profile(path, trust=True)
 
 
 @pytest.mark.parametrize(

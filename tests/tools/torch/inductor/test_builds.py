@@ -4,9 +4,12 @@ import gzip
 import json
 import re
 import shutil
+import statistics
+import warnings
 import zipfile
 
 import pytest
+from small_models import members_of, zipped
 from torch_traces import Trace
 
 import stagemap
@@ -15,7 +18,6 @@ from stagemap import StagemapError, StagemapWarning, Workspace
 
 pytestmark = [
     pytest.mark.filterwarnings("error::stagemap.StagemapWarning"),
-    pytest.mark.filterwarnings("ignore:The first run in"),  # the traces come from a busy machine
 ]
 
 
@@ -67,7 +69,8 @@ def test_times_are_joined_by_order(home):
     nodes = stagemap.load(
         home / "encoder/compile/compile.log", profile=home / "encoder/compile/trace.json"
     ).profile
-    expected = [sum(dur for _, dur in gelus[n::2]) / 3 / 1000 for n in (0, 1)]  # one kernel, two calls
+    calls = [[dur / 1000 for _, dur in gelus[n::2]] for n in (0, 1)]  # one kernel, two calls
+    expected = list(map(statistics.median, calls))  # stalls lift this trace's means
     assert list(nodes["time_ms"][nodes["node"].str.contains("gelu")]) == pytest.approx(expected)
     assert len(nodes) == 19 and nodes["matched"].all()
 
@@ -141,6 +144,26 @@ def test_a_package_is_timed_and_knows_lines_by_itself(home):
     ws = Workspace([home / "encoder/aoti/package.pt2", home / "encoder/aoti/trace.json"])
     assert len(ws.summary()) == 1 and len(ws[0].profile) == 19
     assert line_of(home, "self.qkv(self.norm1(x))") in set(ws.timings(by="location")["location"])
+
+
+def test_each_model_of_a_package_is_a_stage(home):
+    packages = {
+        "encoder": home / "encoder/aoti/package.pt2",
+        "convnet": home / "convnet/aoti-frozen/package.pt2",
+    }
+    both = zipped(  # synthetic: two real packages, laid out as package_aoti lays out several models
+        {
+            f"both/data/aotinductor/{model}/{name.rpartition('/')[2]}": content
+            for model, path in packages.items()
+            for name, content in members_of(path).items()
+            if "/aotinductor/" in name and not name.endswith(".so")
+        }
+    )
+    warnings.filterwarnings("ignore", ".* do not look like stages of one model")
+    ws = Workspace([both, home / "encoder/aoti/trace.json"])
+    for model, path in packages.items():
+        assert list(ws[model].nodes["op"]) == list(stagemap.load(path).nodes["op"])
+    assert (len(ws["encoder"].profile), len(ws["convnet"].profile)) == (19, 0)
 
 
 def test_an_aot_compilations_log_reads_like_its_package(home):
@@ -297,7 +320,6 @@ GPU_MAPPINGS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.* CUDA graphs")
 @pytest.mark.parametrize("cuda_graph", [False, True])
 def test_a_synthetic_gpu_build_gets_its_kernels_times(tmp_path, cuda_graph):
     texts = {"pre_grad.txt": GPU_TRACED, "post_grad.txt": GPU_LOWERED, "output_code.py": GPU_CODE}
@@ -314,7 +336,10 @@ def test_a_synthetic_gpu_build_gets_its_kernels_times(tmp_path, cuda_graph):
     texts |= {"node_mappings.json": json.dumps(GPU_MAPPINGS), "trace.json": json.dumps(document)}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
+    warnings.filterwarnings("ignore", ".* CUDA graphs")
     table = Workspace(tmp_path).timings(by="location").set_index("location")["time_ms"]
+    assert ("(not timed)" in table) != cuda_graph  # launched one by one, the kernels are a sliver of a run
+    table = table.drop("(not timed)", errors="ignore")
     assert table.to_dict() == pytest.approx({"net.py:5": 0.03, "net.py:6": 0.002, "net.py:7": 0.05})
 
 

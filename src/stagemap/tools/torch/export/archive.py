@@ -1,4 +1,4 @@
-"""The zip around a program: finding the graph and the weights, and telling look-alikes apart."""
+"""The zip around programs: finding the graphs and the weights, and telling look-alikes apart."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ import re
 import struct
 import zipfile
 import zlib
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.tools.common import limits, weights
-from stagemap.tools.common.weights import Buffer, Source, Stored
+from stagemap.tools.common.weights import Buffer, Handle, Source, Stored
 from stagemap.tools.torch.export.schema import DTYPES
 
 _PROGRAM = re.compile(r"((?:.*/)?)(?:models/([^/]+)|serialized_exported_program)\.json")
@@ -27,6 +28,18 @@ _ZIP_ERRORS = (
 _SAVE = "torch.export.save(torch.export.export(model, example_inputs), 'model.pt2')"
 
 
+@dataclass
+class Saved(Handle):
+    """The handle of one of an archive's programs."""
+
+    program: str | None = None  # its name there, which older layouts lack
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.live is not None:
+            return super().__reduce__()
+        return Saved, (self.model, None, self.weights, self.missing, self.program)
+
+
 class Archive:
     def __init__(self, data: Buffer, file: File) -> None:
         self._data, self._file = data, file
@@ -35,21 +48,17 @@ class Archive:
         except _ZIP_ERRORS as error:
             raise self._damaged(error) from error
         self._members = {member.filename: member for member in self._zip.infolist()}
-        self._program = self._find_program()
 
-    def program(self) -> Any:
-        return self._json(self._program[0])
-
-    def attach_weights(self, graph: Graph) -> None:
+    def attach_weights(self, graph: Graph, program: re.Match[str]) -> None:
         """Locate and sample the weights that are stored as plain bytes. Pickled ones stay unread."""
-        root, model = self._program[1], self._program[2]
+        root, model = program.groups()
         if f"{root}byteorder" in self._members and self._bytes(f"{root}byteorder") != b"little":
             return
         entries: dict[str, tuple[str, Any]] = {}
         for kind in ("weights", "constants"):
             folder = f"{root}data/{kind}/"
             if (config := f"{folder}{model}_{kind}_config.json") in self._members:
-                entries |= {name: (folder, entry) for name, entry in self._json(config)["config"].items()}
+                entries |= {name: (folder, entry) for name, entry in self.json(config)["config"].items()}
         for tensor in graph.tensors.values():
             folder, entry = entries.get(tensor.label or tensor.name, ("", None))
             if tensor.role != "weight" or not entry or entry["use_pickle"] or not entry.get("tensor_meta"):
@@ -81,17 +90,12 @@ class Archive:
         stored = Stored(dtype, shape, source, skip, member.file_size - skip, strides)
         return stored, self._bytes(member.filename)
 
-    def _find_program(self) -> re.Match[str]:
+    def programs(self) -> list[re.Match[str]]:
+        """Of each program: its member, the archive's root folder, and its name."""
         name = self._file.name
-        found = [match for member in self._members if (match := _PROGRAM.fullmatch(member))]
-        if found:
-            chosen = next((match for match in found if match[2] == "model"), found[0])
-            if len(found) > 1:
-                warn(
-                    f"{name} holds {len(found)} programs, and only {chosen[2]!r} is read. "
-                    "To see another, save it alone with torch.export.save."
-                )
-            return chosen
+        if found := [match for member in self._members if (match := _PROGRAM.fullmatch(member))]:
+            limits.check_size(sum(self._members[match[0]].file_size for match in found), name)
+            return found
         if any("aotinductor/" in member for member in self._members):
             raise StagemapError(
                 f"{name} is an AOTInductor package, which holds compiled code and no graph. "
@@ -122,7 +126,7 @@ class Archive:
         except _ZIP_ERRORS as error:
             raise self._damaged(error) from error
 
-    def _json(self, name: str) -> Any:
+    def json(self, name: str) -> Any:
         content = self._bytes(name)
         limits.check_parsed_size(limits.parsed_size(content), self._file.name)
         try:

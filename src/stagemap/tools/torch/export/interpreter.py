@@ -22,9 +22,17 @@ _CALL_SPEC = re.compile(rb'("(?:in|out)_spec": ?)("(?:[^"\\]|\\.)*")')
 _BUILT_IN = (None, "builtins.tuple", "builtins.list", "builtins.dict")
 
 
-def runner(source: Any) -> Runner:
-    """Of a live program, or of the bytes of a .pt2 file, which this unpickles."""
-    return partial(_run, torch.export.load(_loadable(source)) if isinstance(source, bytes) else source)
+def runner(program: Any) -> Runner:
+    return partial(_run, program)
+
+
+def loaded(data: bytes, name: str | None) -> Any:
+    """The program of this name in a .pt2 file, which this unpickles."""
+    if name in (None, "model"):  # the only one that torch.export.load gives
+        return torch.export.load(_loadable(data))
+    from torch.export.pt2_archive._package import load_pt2
+
+    return load_pt2(_loadable(data)).exported_programs[name]
 
 
 def _run(program: Any, inputs: Run) -> Values:

@@ -1,31 +1,36 @@
-"""From a .pt2 archive or a live ExportedProgram to a graph."""
+"""From a .pt2 archive or a live ExportedProgram to graphs."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.tools.common import limits
 from stagemap.tools.common.weights import Buffer, Handle, source_of
+from stagemap.tools.tool import Reading
 from stagemap.tools.torch.export import live
-from stagemap.tools.torch.export.archive import Archive
+from stagemap.tools.torch.export.archive import Archive, Saved
 from stagemap.tools.torch.export.program import build
 
 
-def read(data: Buffer, file: File) -> Graph:
+def read(data: Buffer, file: File) -> Iterator[Reading]:
     archive = Archive(data, file)
-    program = archive.program()
+    programs, source, nodes = archive.programs(), source_of(data, file), 0
     try:
-        graph = build(program, file)
-        graph.handle = Handle(model=source_of(data, file))
-        archive.attach_weights(graph)
+        for program in programs:
+            graph = build(archive.json(program[0]), file)
+            limits.check_nodes(nodes := nodes + len(graph.nodes), file.name)
+            graph.handle = Saved(model=source, program=program[2])
+            archive.attach_weights(graph, program)
+            yield Reading(graph, name=program[2] if programs[1:] else None)
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise StagemapError(
             f"{file.name} is a .pt2 archive, but its graph is damaged or of an unknown schema "
             f"({type(error).__name__}: {error}). Save it again with torch.export.save."
         ) from error
-    return graph
 
 
 def from_object(program: Any) -> Graph:

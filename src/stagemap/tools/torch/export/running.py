@@ -17,9 +17,9 @@ def _obstacle(handle: Handle, trust: bool) -> str | None:
 
 
 def _load(graph: Graph, data: bytes) -> Runner:
-    from stagemap.tools.torch.export.interpreter import runner
+    from stagemap.tools.torch.export.interpreter import loaded, runner
 
-    return runner(graph.handle.live or data)
+    return runner(graph.handle.live or loaded(data, graph.handle.program))
 
 
 RUNNING = Running(package="torch", obstacle=_obstacle, load=_load)

@@ -5,14 +5,7 @@ from __future__ import annotations
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.tools.common.files import Content
-from stagemap.tools.tool import (
-    Readers,
-    Reading,
-    Readings,
-    Refusal,
-    Tool,
-    class_names,
-)
+from stagemap.tools.tool import Readers, Reading, Readings, Refusal, Tool, class_names
 from stagemap.tools.torch.export.dialect import DIALECT
 from stagemap.tools.torch.export.work import METER
 
@@ -33,7 +26,7 @@ def _read_content(content: Content) -> Readings:
     if content.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         from stagemap.tools.torch.export import reader
 
-        yield Reading(reader.read(content.data, content.file))
+        yield from reader.read(content.data, content.file)
 
 
 def _read_live(source: object, file: File) -> Readings:

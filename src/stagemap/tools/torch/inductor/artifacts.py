@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.tools.common import files, limits
 from stagemap.tools.common.files import Content
@@ -105,32 +105,31 @@ def _records(stream: Iterable[bytes], name: str) -> Iterator[tuple[dict[str, obj
         yield metadata, payload.getvalue().decode(errors="replace").replace("\r\n", "\n")
 
 
-def from_package(content: Content) -> Artifacts | None:
-    """None for any other zip. The package's compiled library is never opened."""
+def from_package(content: Content) -> dict[str, Artifacts]:
+    """Each model by its name, and none for any other zip. The compiled libraries are never opened."""
     name = content.file.name
     with content.open() as stream:
         try:
             archive = zipfile.ZipFile(stream)
         except zipfile.BadZipFile:
-            return None
+            return {}
         members = [(found[1], m) for m in archive.infolist() if (found := _PACKAGED.fullmatch(m.filename))]
         if not members or any(re.search(r"(^|/)models/[^/]+\.json$", path) for path in archive.namelist()):
-            return None  # an archive that also holds the exported program is read as that
-        models = list(dict.fromkeys(model for model, _ in members))
-        if models[1:]:
-            warn(f"{name} holds {len(models)} compiled models. Only the first, {models[0]!r}, is read.")
-        artifacts = Artifacts()
+            return {}  # an archive that also holds the exported program is read as that
+        models, size = {model: Artifacts() for model, _ in members}, 0
         for model, member in members:
             is_old_wrapper = member.filename.endswith(".cpp") and not member.filename.endswith(".kernel.cpp")
-            if model == models[0] and (kind := CODE if is_old_wrapper else kind_of_file(member.filename)):
-                limits.check_size(member.file_size, name)
-                artifacts.add("aot/0", kind, archive.read(member).decode(errors="replace"))
-    if CODE not in artifacts.frames.get("aot/0", {}):
-        raise StagemapError(
-            f"{name} is an AOTInductor package without its wrapper's source, so it lists no kernels. Pass "
-            "the log of its compilation (TORCH_TRACE=folder), or the program that torch.export.save writes."
-        )
-    return artifacts
+            if kind := CODE if is_old_wrapper else kind_of_file(member.filename):
+                limits.check_size(size := size + member.file_size, name)
+                models[model].add("aot/0", kind, archive.read(member).decode(errors="replace"))
+    for model, artifacts in models.items():
+        if CODE not in artifacts.frames.get("aot/0", {}):
+            raise StagemapError(
+                f"{name} is an AOTInductor package without its wrapper's source, so it lists no kernels of "
+                f"{model!r}. Pass the log of its compilation (TORCH_TRACE=folder), or the program that "
+                "torch.export.save writes."
+            )
+    return models
 
 
 def kind_of_file(name: str) -> str | None:

@@ -25,7 +25,7 @@ class Graphs:
     graphs: list[compiled.Compiled]
 
 
-def read(artifacts: Artifacts, file: File) -> Reading:
+def read(artifacts: Artifacts, file: File, name: str | None = None) -> Reading:
     graphs = [compiled.parse(frame, texts) for frame, texts in artifacts.frames.items() if CODE in texts]
     if not any(each.calls for each in graphs):
         raise _nothing_compiled(artifacts, file)
@@ -47,7 +47,7 @@ def read(artifacts: Artifacts, file: File) -> Reading:
         Run(version=artifacts.version),
     )
     graph.handle = Graphs(graphs)
-    return Reading(graph, described=traced.as_stage(graphs, file))
+    return Reading(graph, described=traced.as_stage(graphs, file), name=name)
 
 
 def _as_run(graph: Graph, steps: dict[str, Step]) -> Graph:

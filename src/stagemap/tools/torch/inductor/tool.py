@@ -11,16 +11,7 @@ from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
-from stagemap.tools.tool import (
-    Match,
-    NotOursError,
-    Profiler,
-    Readers,
-    Reading,
-    Readings,
-    Runtime,
-    Tool,
-)
+from stagemap.tools.tool import Match, NotOursError, Profiler, Readers, Reading, Readings, Runtime, Tool
 from stagemap.tools.torch.eager.details import Steps
 from stagemap.tools.torch.export.work import METER
 from stagemap.tools.torch.inductor import rules
@@ -47,8 +38,9 @@ def _read_content(content: Content) -> Readings:
     if is_log or (content.head.startswith(b"PK\x03\x04") and _lists_package(content)):
         from stagemap.tools.torch.inductor import artifacts, reader
 
-        if found := artifacts.from_log(content) if is_log else artifacts.from_package(content):
-            yield reader.read(found, content.file)
+        models = {"": artifacts.from_log(content)} if is_log else artifacts.from_package(content)
+        for name, found in models.items():
+            yield reader.read(found, content.file, name if len(models) > 1 else None)
 
 
 def _lists_package(content: Content) -> bool:
