@@ -12,9 +12,7 @@ import stagemap
 from stagemap.tools.onnx.running import runtime
 
 pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:The quantiser renames", "error:.*(does not explain|NA for their error)"
-)
+pytestmark = pytest.mark.filterwarnings("error:.*(does not explain|NA for their error)")
 
 RANDOM = np.random.default_rng(0)
 IMAGES = [{"x": RANDOM.normal(size=(1, 3, 8, 8)).astype("f")} for _ in range(10)]
@@ -139,9 +137,9 @@ def test_exclude_lists_the_neighbour_that_keeps_a_tensor_quantised():
     assert both < row.error / 3 < alone
 
 
+@pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 def test_exclude_has_the_name_that_dynamic_quantisation_gives_a_gemm():
-    with pytest.warns(stagemap.StagemapWarning, match="renames '/fc/Gemm'"):
-        table = sensitivity(convnet(), quantise(convnet(), "dynamic"), IMAGES)
+    table = sensitivity(convnet(), quantise(convnet(), "dynamic"), IMAGES)
     again = quantise(convnet(), "dynamic", nodes_to_exclude=table.exclude["/fc/Gemm"])
     assert "MatMulInteger" not in {each.op_type for each in again.graph.node}
 

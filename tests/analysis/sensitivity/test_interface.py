@@ -71,11 +71,10 @@ def test_a_metric_that_fails_or_is_upside_down(workspace):
         (lambda x, y: 1 / 0, "metric= failed.*two arrays"),
         (lambda x, y: None, "None"),
         ("mse", "function"),
+        (lambda x, y: 1 - np.abs(x - y).max(), "gives 1 for equal outputs.*upside down.*1 minus it"),
     ):
         with pytest.raises(StagemapError, match=message):
             workspace.sensitivity(0, 1, metric=metric)
-    with pytest.warns(StagemapWarning, match="upside down"):
-        workspace.sensitivity(0, 1, metric=lambda x, y: -np.abs(x - y).max())
 
 
 def test_stages_that_do_not_fit(workspace, tmp_path):

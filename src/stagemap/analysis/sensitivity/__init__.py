@@ -158,19 +158,26 @@ def _measure(
             runs = [{name: run[ends[name]] for name in experiment.names} for run in outputs]
         total, errors = experiment.score(runs), experiment.errors(runs)
         del runs
+        perfect = experiment.score_of_float()
+        _check_direction(total, perfect)
         joint = experiment.together(placed.values())
         nodes, harms = list(placed), {}
         for i, harm in experiment.each(list(placed.values())):
             harms[nodes[i]] = harm
             progress.step()
+    if total == perfect:  # as for a share of equal labels, which single operations may still lower
+        _check_direction(min(harm.error for harm in harms.values() if harm.error is not None), perfect)
     _warn_if_unexplained(fmean(joint), fmean(errors[: len(joint)]), quantised)
-    if total < (perfect := experiment.score_of_float()):
-        warn(
-            f"metric= gives {perfect:.4g} for equal outputs and only {total:.4g} for the quantised model's, "
-            "so the table may be upside down. It must be larger for a worse output: for a similarity, "
-            "return 1 minus it."
-        )
     return total, harms
+
+
+def _check_direction(score: float, perfect: float) -> None:
+    if score < perfect:
+        raise StagemapError(
+            f"metric= gives {perfect:.4g} for equal outputs and only {score:.4g} for quantised ones, so the "
+            "table would be upside down. It must be larger for a worse output: for a similarity, return 1 "
+            "minus it."
+        )
 
 
 def _warn_of_unplaced(names: list[str], count: int, a: str) -> None:
@@ -190,17 +197,11 @@ def _warn_of_unplaced(names: list[str], count: int, a: str) -> None:
 def _warn_of_names(rows: pd.DataFrame, program: Program) -> None:
     """The quantiser ignores a name in `nodes_to_exclude` that it does not know, and says nothing."""
     graph = program.graph
-    for node, exclude in rows.dropna(subset="error")[["node", "exclude"]].itertuples(index=False):
+    for node in rows.dropna(subset="error")["node"]:
         if not program.is_named(graph.index[node]):
             warn(
                 f"{graph.file.name} does not call any node {node!r}: it has no name, or not one of its own. "
                 "nodes_to_exclude needs one, so name the nodes and quantise again."
-            )
-            return
-        if exclude[-1] not in graph.index:
-            warn(
-                f"The quantiser renames {node!r} to {exclude[-1]!r} before it reads nodes_to_exclude. "
-                "Take the names from the column `exclude`, which has both."
             )
             return
 
