@@ -95,13 +95,13 @@ def test_ctrl_c_while_the_files_are_moved_leaves_the_new_capture(capture, tmp_pa
 
 
 _KILLED = """
-import os, shutil, sys, stagemap
+import os, shutil, sys, numpy, stagemap
 model, run = sys.argv[1:]
 def copy_as_it_is(event, args):
     if event in ("os.rename", "os.remove") and str(args[0]).startswith(run + os.sep):
         shutil.copytree(run, f"{run}-{len(os.listdir(os.path.dirname(run))):03}")
 sys.addaudithook(copy_as_it_is)
-stagemap.profile(model, runtimes={"new": {"runtime": "onnxruntime"}}, folder=run, runs=3)
+stagemap.profile(model, numpy.ones((2, 64)), runtimes={"new": {"runtime": "onnxruntime"}}, folder=run, runs=3)
 """
 
 

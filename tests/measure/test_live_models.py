@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning
+from stagemap import StagemapError
 from stagemap.cli import main
 
 torch = pytest.importorskip("torch")
@@ -83,7 +83,7 @@ def test_every_runtime_puts_the_planted_line_first(tmp_path):
         assert table[runtime].get("(unattributed)", 0) <= 0.03 * table[runtime].sum(), runtime
     assert (ws.summary().set_index("stage").loc[RUNTIMES, "latency_ms"] > 0).all()
     assert {"blocks.0.conv", "head"} <= set(ws["pytorch"].nodes["module"])
-    assert any("# the slow line" in source["text"] for source in ws["pytorch"]._graph.facts["sources"])
+    assert any("# the slow line" in source.text for source in ws["pytorch"]._graph.about.sources)
 
     assert [model.training, *(block.training for block in model.blocks)] == [True, True, True, False]
     assert all(torch.equal(value, state[name]) for name, value in model.state_dict().items())
@@ -105,6 +105,7 @@ def test_every_runtime_puts_the_planted_line_first(tmp_path):
     assert opened.stdout.strip() == table.to_csv().strip(), opened.stderr
 
 
+@pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 def test_a_decode_step_of_a_bfloat16_language_model_needs_no_glue():
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)
@@ -115,12 +116,11 @@ def test_a_decode_step_of_a_bfloat16_language_model_needs_no_glue():
     cache = model.to(torch.bfloat16)(torch.randint(99, (1, 7))).past_key_values
     inputs = {"input_ids": torch.tensor([[5]]), "past_key_values": cache}
 
-    with pytest.warns(StagemapWarning) as caught:
-        shapes = {"past_key_values": {2: "past"}}
-        ws = stagemap.profile(model, inputs, runtimes=["onnxruntime"], dynamic_shapes=shapes, **QUICK)
+    shapes = {"past_key_values": {2: "past"}}
+    ws = stagemap.profile(model, inputs, runtimes=["onnxruntime"], dynamic_shapes=shapes, **QUICK)
 
-    (said,) = [str(warning.message) for warning in caught if warning.category is StagemapWarning]
-    assert "use float32" in said
+    assert [stage._graph.about.other_precision for stage in ws] == [None, None, "float32"]
+    assert "the ONNX file is in float32" in ws["onnx"]._graph.about.remarks[0]
     assert cache.get_seq_length() == 7
     keys = ws["onnx"].tensors.set_index("tensor").loc["past_key_values_layers_0_keys", "shape"]
     assert [isinstance(size, int) for size in keys] == [True, True, False, True]
@@ -136,17 +136,25 @@ class Branching(nn.Module):
         return x * others["gain"] + torch.rand(())
 
 
-def test_a_branch_on_the_data_is_followed_and_told():
+def test_a_branch_on_the_data_is_followed_and_told(tmp_path):
     model, x = Branching(), torch.ones(64, 64)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         ws = stagemap.profile(
-            model, (x, {"gain": x, "position": torch.zeros(1).long()}), runtimes=["eager"], **QUICK
+            model,
+            (x, {"gain": x, "position": torch.zeros(1).long()}),
+            runtimes=["eager"],
+            folder=tmp_path,
+            **QUICK,
         )
     said = "\n".join(str(warning.message) for warning in caught)
-    assert "branches on the values of a tensor at" in said
-    assert "draws random numbers" in said
+    assert said.count("branches on the values of a tensor at") == 1
+    assert "random" not in said
+    assert "draws random numbers" in ws["pytorch"]._graph.about.remarks[0]
     assert "exp" in set(ws.timings(by="op")["op"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", stagemap.StagemapWarning)
+        stagemap.Workspace(tmp_path)
     assert (x == 1).all()
     assert not hasattr(model, "last")
 
@@ -188,7 +196,7 @@ def test_a_live_program_with_keyword_inputs_and_a_custom_operator(tmp_path, monk
     a, b = torch.ones(8, 16), torch.ones(16, 4)
     program = torch.export.export(Product(), (), {"b": b, "a": a})
     ws = stagemap.profile(program, {"a": a, "b": b}, runtimes=["eager"], **QUICK)
-    assert list(ws.timings(by="op")["op"]) == ["product"]
+    assert set(ws.timings(by="op")["op"]) - {"(not timed)"} == {"product"}  # the call takes longer than it
     assert list(program.module()(b=b, a=a)) == ["product"]
     with pytest.raises(StagemapError, match="do not fit the program"):
         stagemap.profile(program, {"a": a}, runtimes=["eager"])

@@ -77,8 +77,7 @@ def test_the_command_leaves_a_folder_that_opens_anywhere(onnx_file, tmp_path, ca
 
     # A new capture replaces the old one, even as it reads its model from there, and nothing else.
     (moved / "mine.txt").write_text("mine")
-    with pytest.warns(StagemapWarning, match="the times are for a guess"):
-        stagemap.profile(moved / "onnx/net.onnx", runtimes="onnxruntime", folder=moved, **QUICK)
+    stagemap.profile(moved / "onnx/net.onnx", np.ones((2, 64)), runtimes="onnxruntime", folder=moved, **QUICK)
     assert {path.name for path in moved.iterdir()} == {"capture.json", "mine.txt", "onnx", "onnxruntime"}
     with pytest.raises(StagemapError, match="No runtime could profile the model"):
         settings = {"onnxruntime": {"options": {"no_such_option": 1}}}
@@ -88,6 +87,13 @@ def test_the_command_leaves_a_folder_that_opens_anywhere(onnx_file, tmp_path, ca
     shutil.rmtree(moved / "onnx")
     with pytest.warns(StagemapWarning, match="'onnx' cannot be read, and is left out"):
         assert stagemap.Workspace(moved).timings()["time_ms"].sum() > 0
+
+
+def test_open_sizes_are_asked_for(onnx_file, capsys):
+    with pytest.raises(StagemapError, match=r"takes 'x' as \[batch, 64\].*profile\(path, \{'x': array\}\)"):
+        stagemap.profile(onnx_file)
+    assert main(["profile", str(onnx_file)]) == 2
+    assert "--shape x=1x64" in capsys.readouterr().err
 
 
 def test_a_file_of_the_users_is_never_replaced(onnx_file, batch, tmp_path):

@@ -49,7 +49,7 @@ def test_a_fault_costs_only_its_own_column(trtexec, onnx_file, batch, tmp_path):
         warnings.simplefilter("always")
         ws = stagemap.profile(onnx_file, batch, runtimes=runtimes, folder=tmp_path / "run")
     said = "\n".join(str(warning.message) for warning in caught)
-    assert list(ws.compare_all()) == ["module", "fp16", "wrong"]
+    assert list(ws.compare_all()) == ["module", "fp16", "wrong (wrong outputs)"]
     assert set(ws["fp16"].nodes["precision"]) == {"float16"}
     for cause in ("crashed (SIGSEGV)", "Unknown option: --fp61", "'garbled' cannot be read"):
         assert cause in said

@@ -127,7 +127,9 @@ class About:
     sorted_by: str | None = None  # what those rows were sorted by, if they do not stand as they ran
     output_error: float | None = None  # how far a capture found its outputs from the model's, as a share
     failed_builds: tuple[str, ...] = ()  # those that a capture was asked for, and has no stage of
+    other_precision: str | None = None  # what a capture ran it in, where it could not keep the model's own
     warnings: tuple[str, ...] = ()  # kept, so that a saved page can show them
+    remarks: tuple[str, ...] = ()  # facts for `summary` that ask nothing of the user, in sentences
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import statistics
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ import msgspec
 
 from stagemap import loading
 from stagemap.errors import StagemapError, held_warnings, warn
+from stagemap.ir import ops
 from stagemap.ir.graph import Function, Graph
 from stagemap.ir.run import Latency, Run
 from stagemap.tools.common import limits
@@ -35,6 +37,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     device: str | None = None
     flags: list[str] = []
     warnings: list[str] = []
+    remarks: list[str] = []
+    widened: bool = False  # it ran a float32 copy of a bfloat16 model
     output_error: float | Literal["inf"] | None = None  # as `agreement` measures it; None is unchecked
     seconds: dict[str, float] = {}  # what each step of making it took
 
@@ -135,6 +139,8 @@ def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
     graph = graph.told(
         sources=tuple(manifest.sources) if graph.level == 0 else (),
         warnings=(*graph.about.warnings, *entry.warnings),
+        remarks=(*graph.about.remarks, *entry.remarks),
+        other_precision=_precision(graph) if entry.widened else None,
         output_error=None if entry.output_error is None else float(entry.output_error),
     )
     if graph.profile is None:
@@ -148,6 +154,12 @@ def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
         graph,
         profile=replace(graph.profile, runs=runs, run=graph.profile.run.updated(run), has_warm_up=False),
     )
+
+
+def _precision(graph: Graph) -> str:
+    """That of most of the heavy layers, since a runtime's settings may narrow a float32 file again."""
+    heavy = (node.precision for node in graph.nodes if ops.node_category(node) in ops.HEAVY)
+    return statistics.mode([*filter(None, heavy)] or ["float32"])
 
 
 def _found(name: str, folders: list[Path]) -> Path:

@@ -9,6 +9,11 @@ from stagemap.tools.common.job import Job, Measured, Result
 from stagemap.tools.torch import programs
 
 FILE = "model.onnx"
+WIDEN = "widen_bfloat16"  # the job's setting, and the result's flag if there was any to widen
+WIDENED = (
+    "The model computes in bfloat16, which ONNX Runtime cannot on a CPU, so the ONNX file is in float32. "
+    "To compare like with like, profile model.float()."
+)
 
 
 def export(job: Job) -> Result:
@@ -18,12 +23,7 @@ def export(job: Job) -> Result:
     program, args = programs.of_job(job)
     job.step("exporting")
     exported = torch.onnx.export(program, args, dynamo=True, optimize=False, verbose=False)
-    warnings = []
-    if job.settings.get("widen_bfloat16") and _widen_bfloat16(exported.model):
-        warnings.append(
-            "The model computes in bfloat16, which ONNX Runtime cannot on a CPU, so the ONNX file and the "
-            "runtimes that read it use float32. To compare like with like, profile model.float()."
-        )
+    is_widened = job.settings.get(WIDEN) and _widen_bfloat16(exported.model)
     exported.optimize()
     exported.save(job.folder / FILE, external_data=True)
 
@@ -33,7 +33,7 @@ def export(job: Job) -> Result:
     if not given.keys() >= set(names):  # the exporter renames an input that is also an output
         given = dict(zip(names, filter(torch.is_tensor, args), strict=True))
     arrays.save(job.inputs, {name: arrays.to_numpy(given[name]) for name in names})
-    return Result([FILE], Measured([], []), f"torch {torch.__version__}", warnings=warnings)
+    return Result([FILE], Measured([], []), f"torch {torch.__version__}", flags=[WIDEN] if is_widened else [])
 
 
 def _widen_bfloat16(model: Any) -> bool:

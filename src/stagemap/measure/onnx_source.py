@@ -13,7 +13,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stagemap import loading
-from stagemap.errors import StagemapError, suggestion, warn
+from stagemap.errors import StagemapError, suggestion
 from stagemap.ir.graph import Dim, Graph
 from stagemap.tools.common.files import open_file
 from stagemap.tools.onnx import wire
@@ -90,14 +90,20 @@ def fitted_inputs(graph: Graph, inputs: Any) -> dict[str, NDArray[Any]]:
     """The user's arrays under the graph's names and in its types, or random ones."""
     from stagemap.analysis.accuracy.feeds import for_graphs
 
-    feeds = for_graphs(inputs, graph, graph, [0])[0]
-    free = [
-        name for name in feeds if not all(isinstance(dim, int) for dim in graph.tensors[name].shape or ())
-    ]
-    if inputs is None and free:
-        sizes = ", ".join(f"{name}: {'x'.join(map(str, feeds[name].shape))}" for name in free[:5])
-        warn(
-            f"{graph.file.name} does not fix the sizes of its inputs, so the times are for a guess "
-            f"({sizes}). Pass inputs of the sizes that you serve, or --shape on the command line."
-        )
-    return feeds
+    if inputs is None:
+        _check_sizes(graph)
+    return for_graphs(inputs, graph, graph, [0])[0]
+
+
+def _check_sizes(graph: Graph) -> None:
+    """Times hold for one size, so none is made up. Those that a program was exported with will do."""
+    for name in graph.inputs:
+        shape = graph.tensors[name].shape or ()
+        if not all(isinstance(dim, int) or dim in graph.about.example_sizes for dim in shape):
+            declared = ", ".join("?" if dim is None else str(dim) for dim in shape)
+            example = "x".join(str(dim) if isinstance(dim, int) else "1" for dim in shape)
+            raise StagemapError(
+                f"{graph.file.name} takes {name!r} as [{declared}], and the times depend on the open sizes. "
+                f"Pass inputs of the sizes that you serve, as in profile(path, {{{name!r}: array}}). On the "
+                f"command line, give the sizes as in --shape {name}={example}, or --inputs FILE.npz."
+            )

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stagemap import loading
 from stagemap.errors import StagemapError, warn
 from stagemap.measure import builds
 from stagemap.measure import folder as folders
@@ -54,7 +55,7 @@ def profile(
     inputs
         A tuple of positional inputs, a dict of keyword inputs, or one tensor. Objects that hold tensors,
         such as a KV cache, will do. Without it, a program runs on its examples and an ONNX file on
-        random numbers.
+        random numbers if it fixes its inputs' sizes.
     runtimes
         Names among "eager", "inductor", "onnxruntime", "openvino" and "tensorrt"; by default all that are
         installed. Or a dict of builds with their settings, such as
@@ -169,7 +170,11 @@ def _source_stage(model: Any, trust: bool) -> str:
     content = open_file(model)
     if not content.head.startswith(b"PK"):
         return "onnx"
-    Workspace([model])  # any other archive gets the reader's own message
+    if len(stages := loading.entries_of(model)) > 1:  # any other archive gets the reader's own message
+        raise StagemapError(
+            f"{content.file.name} holds the programs {', '.join(repr(each.own_name) for each in stages)}. "
+            "Pass one of them: torch.export.pt2_archive._package.load_pt2(path).exported_programs[name]."
+        )
     if not trust:
         raise StagemapError(
             f"{content.file.name} can only be run by unpickling it, which executes any code that its author "

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
+import platform
+import re
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -19,10 +24,11 @@ from stagemap.loading import captured
 from stagemap.loading.captured import Entry, Manifest
 from stagemap.measure import agreement, builds, child, onnx_export, onnx_source, torch_source
 from stagemap.measure.builds import RUNTIMES, Build
-from stagemap.measure.machine import processor
 from stagemap.measure.progress import Progress
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
+
+_UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not checked against its own."
 
 
 @dataclass
@@ -50,6 +56,7 @@ class Session:
         self._output_names: tuple[str, ...] = ()  # of a user's ONNX file
         self._device = options.device or "cpu"
         self._imports: list[str] = []
+        self._is_widened = False
         # A wrong path should not come to light only after minutes of compiling.
         self._given = {
             b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
@@ -84,7 +91,8 @@ class Session:
         self._device = self._options.device or source.device
         self._manifest.shapes = _shapes_text(source.shapes)
         self._manifest.sources = [Function(**function) for function in source.sources]
-        self._add_model(Entry("pytorch", [torch_source.FILE], seconds=seconds))
+        remarks = [] if source.expected else [_UNCHECKED]
+        self._add_model(Entry("pytorch", [torch_source.FILE], remarks=remarks, seconds=seconds))
 
     def take_onnx_file(self, path: Any, inputs: Any) -> None:
         graph = onnx_source.checked(path)
@@ -110,7 +118,7 @@ class Session:
         job = self._job(self._models["pytorch"], self._folder)
         job.device = "cpu"
         job.settings = {
-            "widen_bfloat16": any(b.reads == "onnx" and b.runtime != "tensorrt" for b in self._builds)
+            onnx_export.WIDEN: any(b.reads == "onnx" and b.runtime != "tensorrt" for b in self._builds)
         }
         try:
             if remedy := builds.missing_exporter():
@@ -121,10 +129,9 @@ class Session:
             self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
             return
         self._progress.end("exported")
-        entry = Entry(
-            "onnx", result.files, "pytorch", warnings=result.warnings, seconds=child.seconds_by_step(job)
-        )
-        self._add_model(entry)
+        self._is_widened = onnx_export.WIDEN in (result.flags or ())
+        remarks, seconds = [onnx_export.WIDENED] if self._is_widened else [], child.seconds_by_step(job)
+        self._add_model(Entry("onnx", result.files, "pytorch", remarks=remarks, seconds=seconds))
 
     def _add_model(self, entry: Entry) -> Entry:
         self._models[entry.name] = self._folder / entry.files[0]
@@ -177,9 +184,10 @@ class Session:
             build.parent,
             latencies,
             version=result.version.rpartition(" ")[2],
-            device=result.device or processor(job.threads),
+            device=result.device or _processor(job.threads),
             flags=flags,
             warnings=result.warnings,
+            widened=self._is_widened and build.parent == "onnx",
             seconds=child.seconds_by_step(job),
         )
         self._check_outputs(self._add(entry), result)
@@ -241,6 +249,19 @@ class Session:
 
     def _relative(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()
+
+
+def _processor(threads: int | None) -> str:
+    """Where a CPU's times hold."""
+    name = ""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if sys.platform == "linux":
+            found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+            name = found[1] if found else ""
+        elif sys.platform == "darwin":
+            name = subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True)
+    name = " ".join((name or platform.processor() or f"{platform.machine()} CPU").split())
+    return name + (f", {threads} thread{'s' * (threads > 1)}" if threads else "")
 
 
 def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from stagemap import loading
 from stagemap.analysis.outputs import TOLERANCE_16_BITS
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.measure import agreement, structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.export import Call, export
@@ -124,7 +124,6 @@ def _expected(model: Any, call: Call) -> agreement.Expected | None:
     if not outputs:
         raise StagemapError("The model returns no tensor, so a compiler would remove all of it. Return one.")
     if random_state() != before:
-        warn("The model draws random numbers, so the runtimes' outputs cannot be checked against its own.")
         return None
     named = {".".join(map(str, path)) or "output": arrays.to_numpy(value) for path, value in outputs.items()}
     return agreement.Expected(named, "the model's")
