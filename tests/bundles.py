@@ -1,6 +1,5 @@
 """Helpers for tests that look inside a bundle, or compare a workspace with its reopened self."""
 
-import dataclasses
 import json
 import warnings
 import zipfile
@@ -44,10 +43,3 @@ def assert_same_tables(left, right):
     assert list(found) == list(expected)
     for name, table in expected.items():
         pd.testing.assert_frame_equal(found[name], table, check_exact=True, obj=name)
-
-
-def full(kind, **values):
-    """An instance of a dataclass, provided that `values` sets every field that is saved."""
-    unsaved = {"path", "stamp", "handle"}
-    assert {field.name for field in dataclasses.fields(kind)} - unsaved == values.keys()
-    return kind(**values)

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 
 import stagemap
 from stagemap import StagemapError, examples
-from stagemap.document.bundle import schema
 from stagemap.tools.common import limits
 
 GOOD = Path(__file__).with_name("version1.stagemap")
@@ -46,15 +45,6 @@ def path(tmp_path_factory):
 def test_a_newer_version_is_refused_by_name(path):
     with pytest.raises(StagemapError, match=r"bad\.stagemap .* version 7.* up to version 1.*newer stagemap"):
         stagemap.open(repack({MANIFEST: {"format": "stagemap-bundle", "version": 7}}, path))
-
-
-def test_an_older_version_is_upgraded(path, monkeypatch):
-    def upgrade(member, content):
-        return content | {"notes": "upgraded"} if member == MANIFEST else content
-
-    monkeypatch.setitem(schema.UPGRADES, schema.VERSION, upgrade)
-    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
-    assert stagemap.open(GOOD).notes == "upgraded"
 
 
 def test_unknown_keys_and_members_are_ignored(path):
@@ -88,18 +78,27 @@ FIRST, SECOND = (node["name"] for node in CONTENT["stages/0.json"]["nodes"][:2])
         ((MANIFEST, "view"), {"x": json.loads("[" * 150 + "]" * 150)}, "nested deeper"),
         (("stages/0.json",), "[" * 100_000, "nested deeper"),
         (("stages/0.json",), '{"nodes": [', "cannot be read"),
-        (("stages/0.json", "nodes", 0, "name"), 5, "expected text but found 5 at nodes/0/name"),
+        (("stages/0.json", "nodes", 0, "name"), 5, r"expected `str`, got `int` at nodes\[0\]\.name"),
         (("stages/0.json", "nodes", 0, "name"), SECOND, "two nodes have one name"),
         (("stages/0.json", "nodes", 0, "inputs"), ["ghost"], "'ghost' does not exist"),
         (("stages/0.json", "nodes", 0, "owner"), FIRST, "nested deeper"),
-        (("stages/0.json", "nodes", 0, "stack"), -1, "expected a position"),
-        (("stages/0.json", "tensors", 0, "shape"), [10**30], "64-bit"),
+        (("stages/0.json", "nodes", 0, "stack"), -1, ">= 0 at nodes.0..stack"),
+        (("stages/0.json", "nodes", 0, "stack"), 10**6, "expected a position .* at nodes.0..stack"),
+        (("stages/0.json", "nodes", 0, "hints"), {"variant": 10**30}, "64-bit"),
+        (("stages/0.json", "nodes", 0, "attributes"), {"a": {"$number": []}}, "at nodes.0..attributes"),
+        (("stages/0.json", "tensors", 0, "role"), "\ud800", "encode"),
+        (("stages/0.json", "tensors", 0, "value"), [10**30], "at tensors.0..value"),
+        (("stages/2.json", "profile", "spreads"), [1], "each row at profile.spreads"),
+        (("stages/2.json", "profile", "rows", 0, 1), 10**400, ""),
+        (("links/1.json", "removed"), [[10**6, "x"]], "expected a position .* at removed"),
+        ((MANIFEST, "annotations"), {"x": {"pytorch": {FIRST: [1]}}}, "no number, text or boolean"),
+        (("stages/0.json", "tensors", 0, "shape"), [10**30], "at tensors.0..shape"),
         (("stages/2.json", "profile", "rows", 0, 0), "ghost", "'ghost' does not exist"),
-        (("stages/2.json", "profile", "rows", 0, 1), -1, "expected a time"),
+        (("stages/2.json", "profile", "rows", 0, 1), -1, ">= 0.0 at profile.rows"),
         (("links/1.json", "links", 0, 1), 10**6, "expected a position"),
         (("links/1.json", "links", 1), CONTENT["links/1.json"]["links"][0], "two links"),
     ],
-    ids=lambda value: value[:30] if isinstance(value, str) else "",
+    ids=lambda value: ascii(value[:30]) if isinstance(value, str) else "",
 )
 def test_damage_is_named(place, value, complaint, path):
     with pytest.raises(

@@ -48,6 +48,10 @@ def test_tables_are_equal(name, tmp_path):
         ("export/gpt2", "model.pt2 legacy.onnx ort.onnx ort_profile.json"),
         ("export/pt2_samples", "features.pt2 features.onnx"),
         ("max/attention", "graph.mlir"),
+        ("inductor", "convnet-breaks"),
+        ("eager/convnet", "model.pt2 stack.json"),
+        ("public/winml-qnn", "optrace.csv"),
+        ("tensorrt/centerpoint-log", "trtexec.log"),
     ],
 )
 def test_tables_of_real_files_are_equal(real, folder, files, tmp_path):

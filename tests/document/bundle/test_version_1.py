@@ -2,13 +2,16 @@
 
 The bundles hold two of the bundled examples. The capture is of a small model of ours on each CPU runtime,
 with one build whose ReLU was swapped for Tanh and one that failed; the folders in its log are cut out.
-Each .txt has the tables as the release that wrote the file gave them.
+Each .txt has the tables as the release that wrote the file gave them. version1-facts has unrelated small
+models of ours: a compilation with graph breaks, eager and ONNX Runtime runs of two shapes, a synthetic table
+sorted by time, and an example's build log.
 """
 
 import math
 import os
 import shutil
 import time
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -58,6 +61,34 @@ def test_its_hints_map_it_anew():
     assert again.source_op.eq("Conv").any()
 
 
+def test_its_facts_are_used():
+    ws = stagemap.open(HERE / "version1-facts.stagemap")
+    summary, findings = ws.summary().set_index("stage"), ws.findings()
+    assert summary.time_ms["inductor"] == pytest.approx(8.630643)
+    assert summary.latency_mean_ms["inductor"] == pytest.approx(32.684668)
+    assert summary.device["ort"] == "CPU"
+    assert findings[findings.rule == "graph_break"].location.tolist() == ["make.py:65"]
+    assert ws._document.lineage.graphs["table"].is_unordered
+    again = stagemap.Workspace([ws["pytorch"], ws["inductor"]])  # mapped anew, by the traced calls
+    assert again.summary().mapped[1] == pytest.approx(14 / 15)
+
+
+@pytest.mark.parametrize(
+    ("stage", "kind", "times", "shape"),
+    [
+        ("eager", "64x8", [0.042869, 0.004076, 0.010796], (64, 8)),
+        ("eager", "1x8", [0.009458, 0.001296, 0.001514], (1, 8)),
+        ("ort", "64x8", [0.006, 0.0035, 0.0045], (64, 8)),
+        ("ort", "1x8", [0.0035, 0.003, 0.00325], (1, 8)),
+    ],
+)
+def test_its_kinds_of_run_can_be_picked(stage, kind, times, shape):
+    ws = stagemap.open(HERE / "version1-facts.stagemap")
+    ws.pick_shapes(stage, kind)
+    assert ws[stage].profile.time_ms.tolist() == pytest.approx(times)
+    assert ws[stage].tensors["shape"].iloc[-1] == shape
+
+
 @pytest.fixture
 def capture(tmp_path):
     shutil.unpack_archive(HERE / "version1-capture.zip", tmp_path / "run")
@@ -65,9 +96,9 @@ def capture(tmp_path):
 
 
 def test_a_capture_opens_whole(capture):
-    with pytest.warns(stagemap.StagemapWarning, match="gpu failed|tanh does not agree") as told:
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", stagemap.StagemapWarning)
         ws = stagemap.Workspace(capture)
-    assert len(told) == 2
     tables = {"summary": ws.summary()[["stage", "format", "parent", "nodes", "device"]]}
     for name in ws.parents:
         tables[f"{name} nodes"] = ws[name].nodes[["node", "op"]]
@@ -77,6 +108,8 @@ def test_a_capture_opens_whole(capture):
     text = "\n".join([f"# notes\n{ws.notes}\n", *parts])
     assert text.splitlines() == (HERE / "version1-capture.txt").read_text(encoding="utf-8").splitlines()
     summary = ws.summary().set_index("stage")
+    assert "tanh does not agree" in summary.remarks["tanh"]
+    assert "gpu failed" in ws.notes
     assert summary.latency_ms["eager"] == pytest.approx(0.0727, abs=1e-4)
     assert summary.output_error["tanh"] == pytest.approx(0.172) and math.isnan(summary.output_error["eager"])
 

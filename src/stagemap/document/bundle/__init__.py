@@ -6,14 +6,13 @@ import hashlib
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap._helpers.output import PathLike
-from stagemap.document.bundle import archive, checks, facts, schema
+from stagemap.document.bundle import archive, checks, schema
 from stagemap.document.bundle.archive import BUNDLE, Packed, is_bundle
-from stagemap.document.bundle.codecs import VALUE, Malformed, object_of
+from stagemap.document.bundle.values import read_values, to_json, typed, write_values
 from stagemap.document.document import Document
 from stagemap.document.lineage import Lineage
 from stagemap.document.sharing import PathRemover
@@ -48,78 +47,76 @@ def save(document: Document, path: PathLike, *, source_lines: bool = True) -> No
     BUNDLE.write(path, content.getvalue())
 
 
+@collector_paused()
 def load(source: Packed) -> Document:
     with archive.opened(source) as members:
-        with members.read(archive.MANIFEST) as content:
-            manifest: schema.Manifest = schema.MANIFEST.read(content)
+        with members.blaming(archive.MANIFEST):
+            manifest = typed(members.manifest(), schema.Manifest)
             checks.check_manifest(manifest)
+            view = read_values(manifest.view, "view")
+            for by_stage in manifest.annotations.values():
+                by_stage |= {stage: read_values(own, "annotations") for stage, own in by_stage.items()}
+        parents = {entry.name: entry.parent for entry in manifest.stages}
         graphs, steps = {}, {}
-        for i, (name, _) in enumerate(manifest.stages):
-            with members.read(f"stages/{i}.json") as content:
-                graphs[name] = _read_graph(content, archive.name_of(source))
-        for i, (name, parent) in enumerate(manifest.stages):
+        for i, name in enumerate(parents):
+            with members.blaming(member := f"stages/{i}.json"):
+                graphs[name] = _read_graph(
+                    typed(members.parse(member), schema.SavedGraph), archive.name_of(source)
+                )
+        for i, (name, parent) in enumerate(parents.items()):
             if parent is not None:
-                with members.read(f"links/{i}.json") as content:
-                    steps[name] = schema.links_codec(graphs[parent], graphs[name]).read(content)
-                    checks.check_links(steps[name])
+                with members.blaming(member := f"links/{i}.json"):
+                    saved = typed(members.parse(member), schema.SavedLinks)
+                    checks.check_links(saved, graphs[parent], graphs[name])
+                    steps[name] = schema.read_links(saved)
         with members.blaming(archive.MANIFEST):
             checks.check_annotations(manifest, graphs)
-    lineage = Lineage(graphs, dict(manifest.stages), steps)
-    return Document(lineage, manifest.notes, manifest.annotations, manifest.view)
+    return Document(Lineage(graphs, parents, steps), manifest.notes, manifest.annotations, view)
 
 
 def _members(document: Document) -> Iterator[tuple[str, str]]:
     lineage = document.lineage
     remover = PathRemover(lineage)
-
-    def text(content: Any) -> str:
-        return remover.from_json(archive.to_json(content), archive.to_json)
-
-    stages = [schema.Entry(name, lineage.parents[name]) for name in lineage.names]
+    stages = [{"name": name} | schema.filled(parent=lineage.parents[name]) for name in lineage.names]
     # The user's values stay as they are, but a node must have one name throughout.
     annotations = {
-        title: {stage: {remover.from_text(k): v for k, v in own.items()} for stage, own in by_stage.items()}
+        title: {
+            stage: write_values({remover.from_text(k): v for k, v in own.items()})
+            for stage, own in by_stage.items()
+        }
         for title, by_stage in document.annotations.items()
     }
-    manifest = schema.Manifest(
-        stages, remover.from_notes(document.notes), annotations, remover.from_value(document.view)
-    )
-    header = {"format": schema.FORMAT, "version": schema.VERSION}
+    notes, view = remover.from_notes(document.notes), write_values(remover.from_value(document.view))
+    header = {"format": schema.FORMAT, "version": schema.VERSION, "stages": stages}
     # It is first, so that a stump is known.
-    yield archive.MANIFEST, archive.to_json(header | schema.MANIFEST.write(manifest))
-    for i, (name, parent) in enumerate(stages):
-        graph = lineage.graphs[name]
-        yield f"stages/{i}.json", text(_write_graph(graph, remover))
-        if parent is not None:
-            codec = schema.links_codec(lineage.graphs[parent], graph)
-            yield f"links/{i}.json", text(codec.write(lineage.step(name)))
+    yield archive.MANIFEST, to_json(header | schema.filled(notes=notes, annotations=annotations, view=view))
+    for i, name in enumerate(lineage.names):
+        yield (
+            f"stages/{i}.json",
+            remover.from_json(to_json(_write_graph(lineage.graphs[name], remover)), to_json),
+        )
+        if lineage.parents[name] is not None:
+            yield (
+                f"links/{i}.json",
+                remover.from_json(to_json(schema.write_links(lineage.step(name))), to_json),
+            )
 
 
 def _write_graph(graph: Graph, remover: PathRemover) -> Any:
     _hash(graph.file)
     if graph.profile:
         _hash(graph.profile.file)
-    stacks = list(dict.fromkeys(node.stack for node in graph.nodes if node.stack))
-    saved = schema.graph_codec(stacks).write(graph) | {
-        "stacks": remover.from_value(schema.STACKS.write(stacks))
-    }
-    saved["facts"] = VALUE.write(facts.of_graph(graph))
+    saved = schema.write_graph(graph)
     profile = saved.get("profile", {})
+    # Paths are usual here, and once they are out the rest seldom needs more than a search.
     for part in (saved, profile, *profile.get("other_shapes", ())):
-        if "facts" in part:
-            part["facts"] = remover.from_value(part["facts"])
+        part |= {key: remover.from_value(part[key]) for key in ("stacks", "facts") if key in part}
     return saved
 
 
-def _read_graph(content: Any, name: str) -> Graph:
-    if not isinstance(content, dict):
-        raise Malformed("expected an object")
-    if isinstance(nodes := content.get("nodes"), list):
-        limits.check_nodes(len(nodes), name)
-    if isinstance(tensors := content.get("tensors"), list):
-        limits.check_nodes(len(tensors) // _TENSORS_PER_NODE, name)
-    graph: Graph = schema.graph_codec(schema.STACKS.read(content.get("stacks", []))).read(content)
-    graph = replace(graph, **facts.for_graph(object_of(VALUE).read(content.get("facts", {})), graph.dialect))
+def _read_graph(saved: schema.SavedGraph, name: str) -> Graph:
+    limits.check_nodes(max(len(saved.nodes), len(saved.tensors) // _TENSORS_PER_NODE), name)
+    graph = schema.read_graph(saved)
     checks.check_graph(graph)
     limits.check_edges(graph, name)
     return graph

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from stagemap._helpers.output import Output, PathLike
 from stagemap.document.bundle import schema
-from stagemap.document.bundle.codecs import Malformed
+from stagemap.document.bundle.values import Malformed
 from stagemap.errors import StagemapError
 from stagemap.tools.common import limits
 from stagemap.tools.common.files import Upload
@@ -27,10 +27,6 @@ _HEAD_BYTES = _NAME_OFFSET + len(MANIFEST)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 Packed = PathLike | bytes | Upload
-
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, allow_nan=False, separators=(",", ":"))
 
 
 def write(file: BinaryIO, members: Iterable[tuple[str, str]]) -> None:
@@ -94,7 +90,7 @@ def _stream(source: Packed) -> BinaryIO:
 
 
 class Members:
-    """The members of an open bundle, as JSON of the current version."""
+    """The members of an open bundle, as JSON."""
 
     def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
         self._archive, self._name = archive, name
@@ -104,8 +100,6 @@ class Members:
                 f"{name} unpacks to {size:,} bytes, past the limit of {limits.MAX_UNPACKED_BYTES:,}. "
                 "stagemap writes no such bundle; ask its author for the model's files."
             )
-        with self.blaming(MANIFEST):
-            self._version = self._checked_version(self._parse(MANIFEST))
 
     @contextmanager
     def blaming(self, member: str) -> Iterator[None]:
@@ -115,16 +109,7 @@ class Members:
         except Malformed as error:
             raise _damaged(self._name, f"in {member}, {error}") from None
 
-    @contextmanager
-    def read(self, member: str) -> Iterator[Any]:
-        """A member's content, for a block that decodes it."""
-        with self.blaming(member):
-            content = self._parse(member)
-            for version in range(self._version, schema.VERSION):
-                content = schema.UPGRADES[version](member, content)
-            yield content
-
-    def _parse(self, member: str) -> Any:
+    def parse(self, member: str) -> Any:
         try:
             info = self._archive.getinfo(member)
             # zipfile can bound the output of these two methods only.
@@ -143,7 +128,8 @@ class Members:
         except _DAMAGE as error:
             raise Malformed(f"the data cannot be read ({error})") from None
 
-    def _checked_version(self, header: Any) -> int:
+    def manifest(self) -> Any:
+        header = self.parse(MANIFEST)
         if not isinstance(header, dict) or header.get("format") != schema.FORMAT:
             raise Malformed(f"the format is not {schema.FORMAT!r}")
         version = header.get("version")
@@ -154,7 +140,7 @@ class Members:
                 f"{self._name} is a bundle of format version {version}, and this stagemap reads up to "
                 f"version {schema.VERSION}. Install a newer stagemap to open it."
             )
-        return version
+        return header
 
 
 @contextmanager

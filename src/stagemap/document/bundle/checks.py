@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 
-from stagemap.document.bundle.codecs import Malformed
-from stagemap.document.bundle.schema import Manifest
+from stagemap.document.bundle.schema import Manifest, SavedLinks
+from stagemap.document.bundle.values import Malformed
 from stagemap.ir.graph import Graph, element_count
-from stagemap.mapping.links import Alignment
 from stagemap.tools.common.limits import MAX_NESTING
 
 MAX_STAGES = 200
@@ -17,7 +16,7 @@ def check_manifest(manifest: Manifest) -> None:
     if len(manifest.stages) > MAX_STAGES:
         raise Malformed(f"there are more stages than the limit of {MAX_STAGES:,}")
     _distinct([entry.name for entry in manifest.stages], "stages")
-    parents = dict(manifest.stages)
+    parents = {entry.name: entry.parent for entry in manifest.stages}
     _known(parents.values(), parents, "parent stage")
     if (roots := list(parents.values()).count(None)) != 1:
         raise Malformed(f"{roots} stages have no parent, where one is the root")
@@ -46,8 +45,17 @@ def check_graph(graph: Graph) -> None:
         _distinct(timed, "timings")
 
 
-def check_links(alignment: Alignment) -> None:
-    if len({(link.source, link.target) for link in alignment.links}) < len(alignment.links):
+def check_links(saved: SavedLinks, parent: Graph, child: Graph) -> None:
+    for key, cell, graph in (
+        ("links", 0, parent),
+        ("links", 1, child),
+        ("removed", 0, parent),
+        ("inserted", 0, child),
+    ):
+        for i, row in enumerate(getattr(saved, key)):
+            if row[cell] >= len(graph.nodes):
+                raise Malformed(f"expected a position below {len(graph.nodes)}", f"{key}[{i}][{cell}]")
+    if len({link[:2] for link in saved.links}) < len(saved.links):
         raise Malformed("two links join the same nodes")
 
 
@@ -55,6 +63,11 @@ def check_annotations(manifest: Manifest, graphs: Mapping[str, Graph]) -> None:
     for stages in manifest.annotations.values():
         for stage, values in stages.items():
             _known(values, graphs[stage].index, "annotated node")
+            for node, value in values.items():
+                if not isinstance(value, str | float) and not (
+                    isinstance(value, int) and abs(value) < 1 << 64
+                ):
+                    raise Malformed(f"the annotation of {node[:80]!r} is no number, text or boolean")
 
 
 def _known(names: Iterable[str | None], known: Container[str], what: str) -> None:

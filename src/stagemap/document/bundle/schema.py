@@ -1,201 +1,254 @@
 """The bundle format, as docs/bundle.md describes it.
 
-Files written today must open for good. So the keys, defaults and choices here are spelt out and never
-derived from the classes that they fill: those may change, and these may not.
+A dataclass of `ir` is written under the names of its fields, which test_schema.py pins. What is read must
+first fit these classes, whose fields are in the same order.
 """
 
-from __future__ import annotations
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
-from stagemap.document.bundle.codecs import (
-    CELL,
-    DIMENSION,
-    FLAG,
-    INTEGER,
-    NUMBER,
-    TEXT,
-    VALUE,
-    Codec,
-    Field,
+from stagemap.document.bundle import facts
+from stagemap.document.bundle.values import (
     Malformed,
-    list_of,
-    object_of,
-    one_of,
-    optional,
-    position,
-    record,
-    row,
+    Number,
+    Object,
+    changed,
+    read_number,
+    read_values,
+    typed,
+    write_number,
+    write_values,
 )
-from stagemap.document.bundle.profile_schema import FILE, PROFILE
-from stagemap.ir.graph import NO_HINTS, Frame, Graph, Hints, Node, Tensor
-from stagemap.mapping.links import Alignment, Link
+from stagemap.ir.file import File
+from stagemap.ir.graph import NO_HINTS, Frame, Graph, Hints, Node, Role, Tensor
+from stagemap.ir.profile import Measures, Profile, Timing
+from stagemap.mapping.links import Alignment, Confidence, Link
 
 FORMAT = "stagemap-bundle"
-VERSION = 1
-# A change that an older reader would misread raises VERSION and adds a step here. Step n takes a
-# member's name and its JSON in version n, and returns that JSON in version n + 1.
-UPGRADES: dict[int, Callable[[str, Any], Any]] = {}
+VERSION = 1  # raised by a change that an older reader would misread
 
-Stack = tuple[Frame, ...]
+_Integer = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+_Position = Annotated[int, Meta(ge=0)]
+_Time = Annotated[float, Meta(ge=0, lt=facts.LONGEST_MS)]
+_Row = tuple[str, _Time, _Time | None]
+# A row has three cells. Each further field of `Timing` is a list beside the rows.
+_BESIDE_ROWS = {"spreads": "spread_ms", "providers": "provider", "measures": "measures"}
 
 
-class Entry(NamedTuple):
+class Entry(Struct):
     name: str
-    parent: str | None
+    parent: str | None = None
 
 
-class Manifest(NamedTuple):
-    stages: Sequence[Entry]
-    notes: str
-    annotations: dict[str, dict[str, dict[str, Any]]]
-    view: dict[str, Any]
+class Manifest(Struct):
+    stages: list[Entry]
+    notes: str = ""
+    annotations: dict[str, dict[str, Object]] = {}
+    view: Object = {}
 
 
-_MAYBE_TEXT = optional(TEXT)
-_TEXTS = list_of(TEXT)
-_VALUES = object_of(VALUE)
+class _File(Struct):
+    """No path is kept: it is the author's own business, and one from a stranger must not be followed."""
 
-_ENTRY = record(Entry, {"name": Field("name", TEXT), "parent": Field("parent", _MAYBE_TEXT, None)})
-MANIFEST = record(
-    Manifest,
-    {
-        "stages": Field("stages", list_of(_ENTRY)),
-        "notes": Field("notes", TEXT, ""),
-        "annotations": Field("annotations", object_of(object_of(object_of(CELL))), {}),
-        "view": Field("view", _VALUES, {}),
-    },
-)
-
-STACKS = list_of(list_of(row(TEXT, INTEGER, TEXT, TEXT, build=Frame)))
-
-_TENSOR = record(
-    Tensor,
-    {
-        "name": Field("name", TEXT),
-        "role": Field("role", one_of(("input", "output", "weight", "activation")), "activation"),
-        "dtype": Field("dtype", _MAYBE_TEXT, None),
-        "shape": Field("shape", optional(list_of(DIMENSION)), None),
-        "layout": Field("layout", _MAYBE_TEXT, None),
-        "label": Field("label", _MAYBE_TEXT, None),
-        "fingerprint": Field("fingerprint", _MAYBE_TEXT, None),
-        "value": Field("value", optional(list_of(NUMBER)), None),
-    },
-)
-_TENSORS = list_of(_TENSOR)
-
-_HINTS = record(
-    Hints,
-    {
-        "cites": Field("cites", _TEXTS, []),
-        "mentions": Field("mentions", list_of(_TEXTS), []),
-        "yields": Field("yields", _TEXTS, []),
-        "spans": Field("spans", optional(row(_TEXTS, _TEXTS)), None),
-        "call": Field("call", _MAYBE_TEXT, None),
-        "call_op": Field("call_op", _MAYBE_TEXT, None),
-        "inserted": Field("inserted", _MAYBE_TEXT, None),
-        "serves": Field("serves", _MAYBE_TEXT, None),
-        "kernel": Field("kernel", FLAG, False),
-        "invented_tensors": Field("invented_tensors", FLAG, False),
-        "fallback": Field("fallback", FLAG, False),
-        "variant": Field("variant", INTEGER, 0),
-    },
-)
-_SHARED_HINTS = Codec(_HINTS.write, lambda members: NO_HINTS if members == {} else _HINTS.read(members))
+    name: str
+    sha256: str | None = None
 
 
-def _tensors_by_name(tensors: Any) -> dict[str, Tensor]:
-    found = {tensor.name: tensor for tensor in _TENSORS.read(tensors)}
-    if len(found) < len(tensors):
+class _Tensor(Struct, gc=False):
+    name: str
+    role: Role = "activation"
+    dtype: str | None = None
+    shape: tuple[_Integer | str | None, ...] | None = None
+    layout: str | None = None
+    label: str | None = None
+    fingerprint: str | None = None
+    value: tuple[Number | bool, ...] | None = None
+
+
+class _Node(Struct, gc=False):
+    name: str
+    op: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    attributes: Object = {}
+    does: tuple[str, ...] = ()
+    precision: str | None = None
+    provider: str | None = None
+    module: str | None = None
+    module_class: str | None = None
+    stack: _Position | None = None  # in `stacks`, since thousands of nodes share a few
+    owner: str | None = None
+    hints: Hints = NO_HINTS
+    input_views: list[_Tensor] | None = None
+    output_views: list[_Tensor] | None = None
+
+
+class _Profile(Struct):
+    file: _File
+    runs: _Integer | None = None
+    facts: Object = {}
+    rows: list[_Row] = []
+    unmatched: list[_Row] = []
+    spreads: list[_Time | None] = []
+    providers: list[str | None] = []
+    measures: list[Measures] = []
+    other_shapes: list[Any] = []
+
+
+class SavedGraph(Struct):
+    format: str
+    level: Literal[0, 1, 2, 3]
+    file: _File
+    nodes: list[_Node]
+    tensors: list[_Tensor]
+    dialect: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    profile: _Profile | None = None
+    stacks: list[list[tuple[str, _Integer, str, str]]] = []
+    facts: Object = {}
+
+
+class SavedLinks(Struct):
+    links: list[tuple[_Position, _Position, str, Confidence]] = []
+    probabilities: list[Annotated[float, Meta(ge=0, le=1)] | None] = []
+    removed: list[tuple[_Position, str]] = []
+    inserted: list[tuple[_Position, str]] = []
+    warnings: list[str] = []
+
+
+def filled(**members: Any) -> Object:
+    """Those that are not empty, and so not at their default."""
+    return {key: value for key, value in members.items() if value or value == 0}
+
+
+def write_graph(graph: Graph) -> Object:
+    stacks: dict[tuple[Frame, ...], int] = {}
+    nodes = list(map(changed, graph.nodes))
+    for node in nodes:
+        if "attributes" in node:
+            node["attributes"] = write_values(node["attributes"])
+        if "stack" in node:
+            node["stack"] = stacks.setdefault(node["stack"], len(stacks))
+        for views in ("input_views", "output_views"):
+            if views in node:
+                node[views] = list(map(_write_tensor, node[views]))
+    head = filled(dialect=graph.dialect, inputs=graph.inputs, outputs=graph.outputs)
+    return (
+        {"format": graph.format, "level": graph.level, "file": _write_file(graph.file), **head}
+        | {"nodes": nodes, "tensors": list(map(_write_tensor, graph.tensors.values()))}
+        | filled(
+            profile=graph.profile and _write_profile(graph.profile),
+            stacks=list(stacks),
+            facts=facts.of_graph(graph),
+        )
+    )
+
+
+def read_graph(saved: SavedGraph) -> Graph:
+    stacks = [tuple(map(Frame._make, stack)) for stack in saved.stacks]
+    nodes = []
+    for i, each in enumerate(saved.nodes):
+        nodes.append(node := Node(*astuple(each)))
+        if each.attributes:
+            node.attributes = read_values(each.attributes, f"nodes[{i}].attributes")
+        if each.stack is not None and each.stack >= len(stacks):
+            raise Malformed(f"expected a position below {len(stacks)}", f"nodes[{i}].stack")
+        if each.hints.variant.bit_length() > 63:
+            raise Malformed("expected a 64-bit integer", f"nodes[{i}].hints.variant")
+        node.stack = () if each.stack is None else stacks[each.stack]
+        if each.input_views is not None:
+            node.input_views = _read_tensors(each.input_views, f"nodes[{i}].input_views")
+        if each.output_views is not None:
+            node.output_views = _read_tensors(each.output_views, f"nodes[{i}].output_views")
+    tensors = {tensor.name: tensor for tensor in _read_tensors(saved.tensors, "tensors")}
+    if len(tensors) < len(saved.tensors):
         raise Malformed("two tensors have one name")
-    return found
+    profile = _read_profile(saved.profile, "profile") if saved.profile else None
+    dialect = saved.dialect or saved.format
+    told = facts.for_graph(saved.facts, dialect)
+    file, ends = _read_file(saved.file), (saved.inputs, saved.outputs)
+    return Graph(saved.format, file, nodes, tensors, *ends, saved.level, profile, dialect=dialect, **told)
 
 
-def graph_codec(stacks: Sequence[Stack]) -> Codec:
-    """A stage's graph. Its nodes point into `stacks`, since thousands of them share a few."""
-    numbers = {stack: i for i, stack in enumerate(stacks)}
-    number = position(len(stacks))
-    stack = Codec(numbers.get, lambda i: () if i is None else stacks[number.read(i)])
-    node = record(
-        Node,
-        {
-            "name": Field("name", TEXT),
-            "op": Field("op", TEXT),
-            "inputs": Field("inputs", _TEXTS, []),
-            "outputs": Field("outputs", _TEXTS, []),
-            "attributes": Field("attributes", _VALUES, {}),
-            "does": Field("does", _TEXTS, []),
-            "precision": Field("precision", _MAYBE_TEXT, None),
-            "provider": Field("provider", _MAYBE_TEXT, None),
-            "module": Field("module", _MAYBE_TEXT, None),
-            "module_class": Field("module_class", _MAYBE_TEXT, None),
-            "stack": Field("stack", stack, None),
-            "owner": Field("owner", _MAYBE_TEXT, None),
-            "hints": Field("hints", _SHARED_HINTS, {}),
-            "input_views": Field("input_views", optional(_TENSORS), None),
-            "output_views": Field("output_views", optional(_TENSORS), None),
-        },
+def _write_file(file: File) -> Object:
+    return {"name": file.name} | filled(sha256=file.sha256)
+
+
+def _read_file(saved: _File) -> File:
+    return File(saved.name, sha256=saved.sha256)
+
+
+def _write_tensor(tensor: Tensor) -> Object:
+    saved = changed(tensor)
+    if tensor.value:
+        saved["value"] = list(map(write_number, tensor.value))
+    return saved
+
+
+def _read_tensors(saved: Sequence[_Tensor], place: str) -> tuple[Tensor, ...]:
+    tensors = tuple([Tensor(*astuple(each)) for each in saved])
+    for i, tensor in enumerate(tensors):
+        if tensor.value:
+            tensor.value = tuple([read_number(each, f"{place}[{i}].value") for each in tensor.value])
+    return tensors
+
+
+def _write_profile(profile: Profile) -> Object:
+    timings = [*profile.rows, *profile.unmatched]
+    rows = [
+        (name, float(mean), median if median is None else float(median)) for name, mean, median, *_ in timings
+    ]
+    beside = {
+        key: [getattr(row, cell) for row in timings]
+        for key, cell in _BESIDE_ROWS.items()
+        if any(getattr(row, cell) != Timing._field_defaults[cell] for row in timings)
+    }
+    return filled(
+        file=_write_file(profile.file),
+        runs=profile.runs,
+        facts=facts.of_profile(profile),
+        rows=rows[: len(profile.rows)],
+        unmatched=rows[len(profile.rows) :],
+        **beside,
+        other_shapes=list(map(_write_profile, profile.other_shapes)),
     )
-    tensors = Codec(lambda by_name: _TENSORS.write(by_name.values()), _tensors_by_name)
-    return record(
-        Graph,
-        {
-            "format": Field("format", TEXT),
-            "dialect": Field("dialect", TEXT, ""),
-            "level": Field("level", position(4)),
-            "file": Field("file", FILE),
-            "inputs": Field("inputs", _TEXTS, []),
-            "outputs": Field("outputs", _TEXTS, []),
-            "nodes": Field("nodes", list_of(node, list)),
-            "tensors": Field("tensors", tensors),
-            "profile": Field("profile", optional(PROFILE), None),
-        },
+
+
+def _read_profile(saved: _Profile, place: str) -> Profile:
+    rows, count = [*saved.rows, *saved.unmatched], len(saved.rows)
+    beside = []
+    for key, cell in _BESIDE_ROWS.items():
+        beside.append(getattr(saved, key) or [Timing._field_defaults[cell]] * len(rows))
+        if len(beside[-1]) != len(rows):
+            raise Malformed("expected one item for each row", f"{place}.{key}")
+    timings = [Timing._make((*row, *cells)) for row, *cells in zip(rows, *beside, strict=True)]
+    kinds = typed(saved.other_shapes, list[_Profile], f"{place}.other_shapes")
+    if any(kind.other_shapes for kind in kinds):
+        raise Malformed("the runs of other shapes have other shapes of their own")
+    others = [_read_profile(kind, f"{place}.other_shapes[{i}]") for i, kind in enumerate(kinds)]
+    told = facts.for_profile(saved.facts, f"{place}.facts")
+    return Profile(
+        timings[:count], _read_file(saved.file), timings[count:], saved.runs, other_shapes=others, **told
     )
 
 
-def _pairs(key: Codec, value: Codec) -> Codec:
-    """A dictionary as a list of pairs, since the keys of a JSON object cannot be numbers."""
-    pairs = list_of(row(key, value), dict)
-    return Codec(lambda found: pairs.write(found.items()), pairs.read)
-
-
-def links_codec(parent: Graph, child: Graph) -> Codec:
-    """What is known between a stage and its parent."""
-    source, target = position(len(parent.nodes)), position(len(child.nodes))
-    link = row(source, target, TEXT, one_of(("recorded", "matched", "inferred")), build=Link)
-    saved = record(
-        _SavedAlignment,
-        {
-            "links": Field("links", list_of(Codec(lambda cells: link.write(cells[:4]), link.read), list)),
-            "probabilities": Field("probabilities", list_of(optional(NUMBER), list), []),
-            "removed": Field("removed", _pairs(source, TEXT), []),
-            "inserted": Field("inserted", _pairs(target, TEXT), []),
-            "warnings": Field("warnings", list_of(TEXT, list), []),
-        },
-    )
-    return Codec(lambda found: saved.write(_to_saved(found)), lambda json: _from_saved(saved.read(json)))
-
-
-class _SavedAlignment(NamedTuple):
-    """Version 1 gives a link four cells, and keeps the probabilities in a list beside the links."""
-
-    links: list[Link]
-    probabilities: list[float | None]
-    removed: dict[int, str]
-    inserted: dict[int, str]
-    warnings: list[str]
-
-
-def _to_saved(found: Alignment) -> _SavedAlignment:
+def write_links(found: Alignment) -> Object:
     chances = [link.probability for link in found.links]
-    known = chances if any(chance is not None for chance in chances) else []
-    return _SavedAlignment(found.links, known, found.removed, found.inserted, found.warnings)
+    return {"links": [link[:4] for link in found.links]} | filled(
+        probabilities=chances if any(chance is not None for chance in chances) else [],
+        removed=list(found.removed.items()),
+        inserted=list(found.inserted.items()),
+        warnings=found.warnings,
+    )
 
 
-def _from_saved(saved: _SavedAlignment) -> Alignment:
+def read_links(saved: SavedLinks) -> Alignment:
     chances = saved.probabilities or [None] * len(saved.links)
-    if len(chances) != len(saved.links) or not all(p is None or 0 <= p <= 1 for p in chances):
-        raise Malformed("expected one probability from 0 to 1 for each link")
-    links = [link._replace(probability=p) for link, p in zip(saved.links, chances, strict=True)]
-    return Alignment(links, saved.removed, saved.inserted, saved.warnings)
+    if len(chances) != len(saved.links):
+        raise Malformed("expected one item for each link", "probabilities")
+    links = [Link(*cells, chance) for cells, chance in zip(saved.links, chances, strict=True)]
+    return Alignment(links, dict(saved.removed), dict(saved.inserted), saved.warnings)
