@@ -82,19 +82,44 @@ def _warm_up(recording: Recording, totals: Sequence[float]) -> tuple[int, list[s
 
 def _of_rows(recording: Recording, given: int | None) -> Profile:
     rows, runs, name = recording.rows, recording.runs, recording.file.name
-    if runs is None and rows and all(row.median_ms is None for row in rows):
-        repeats = min(statistics.multimode(Counter(row.name for row in rows).values()))
-        if repeats > 1 and recording.scale in ("run", "uncounted"):
-            return _of_repeats(recording, given or repeats)
-    rows = _less_children(rows, recording.parents)
-    found, total = sum(row.time_ms for row in rows), recording.total_ms
-    if total is not None and total - found > _ROUNDING * total:
-        rows, recording = [*rows, Timing(NOT_TIMED, total - found)], replace(recording, is_whole=False)
-    if recording.scale in ("total", "uncounted") and (runs := runs or given):
+    is_uncounted = recording.scale == "uncounted"
+    if runs is None and rows and recording.scale != "total" and all(row.median_ms is None for row in rows):
+        counts = Counter(row.name for row in rows)
+        if (repeats := min(statistics.multimode(counts.values()))) > 1:
+            odd = next((row for row, count in counts.items() if not _is_regular(count, repeats)), None)
+            if given or odd is None:
+                return _of_repeats(recording, given or repeats)
+            if not is_uncounted:
+                raise StagemapError(
+                    f"{name} has {repeats} rows for most names, but {counts[odd]} for {odd[:80]!r}. They may "
+                    f"be inferences or the turns of a loop. {_GIVE_RUNS.replace('many', 'many inferences')}"
+                )
+            totals = dict.fromkeys(counts, 0.0)
+            for row in rows:
+                totals[row.name] += row.time_ms
+            rows = [Timing(*total) for total in totals.items()]
+    rows, recording = _with_rest(_less_children(rows, recording.parents), recording, recording.total_ms)
+    # Any count in a file that is uncounted is inferred from its calls, so the user's own goes first.
+    if recording.scale in ("total", "uncounted") and (runs := (is_uncounted and given) or runs or given):
         rows, recording = [row.times(1 / runs) for row in rows], replace(recording, scale="run")
     elif recording.scale == "total":
         raise StagemapError(f"{name} has total times, and does not say of how many inferences. {_GIVE_RUNS}")
     return _profile(recording, rows, runs, [], _STALLED_BY_OWN_FIGURES)
+
+
+def _with_rest(
+    rows: list[Timing], recording: Recording, total: float | None
+) -> tuple[list[Timing], Recording]:
+    rest = total and total - sum(row.time_ms for row in rows)
+    if total and rest and rest > _ROUNDING * total:
+        return [*rows, Timing(NOT_TIMED, rest)], replace(recording, is_whole=False)
+    return rows, recording
+
+
+def _is_regular(count: int, runs: int) -> bool:
+    """Whether a name has the same number of rows in each run. A recording may stop within its last."""
+    turns = round(count / runs)
+    return count % runs == 0 or (runs > 2 and abs(count - turns * runs) <= turns < runs / 4 + 1)
 
 
 def _of_repeats(recording: Recording, runs: int) -> Profile:
@@ -103,17 +128,26 @@ def _of_repeats(recording: Recording, runs: int) -> Profile:
     for position, row in enumerate(recording.rows):
         by_name.setdefault(row.name, []).append((position, row.time_ms))
     placed: list[tuple[int, Series]] = []
+    holders = set(recording.parents.values())
     for name, found in by_name.items():
         times, turns = [time for _, time in found], round(len(found) / runs)
-        # A run more or less is a recording that stops within a run. Otherwise the data decides what runs.
-        if turns and (len(times) % runs == 0 or abs(len(times) - turns * runs) <= turns < runs / 4 + 1):
-            placed += [(found[turn][0], (name, times[turn::turns])) for turn in range(turns)]
-        else:
+        if not _is_regular(len(times), runs):  # the data decides how often it runs
             placed.append((found[0][0], (name, [sum(times) / runs])))
+        elif name in holders:  # no row tells in which turn it lies
+            sums = [sum(times[start : start + turns]) for start in range(0, len(times), turns)]
+            placed.append((found[0][0], (name, sums)))
+        else:
+            placed += [(found[turn][0], (name, times[turn::turns])) for turn in range(turns)]
     series = [each for _, each in sorted(placed, key=lambda each: each[0])]
     totals = [sum(times[min(n, len(times) - 1)] for _, times in series) for n in range(runs)]
     cold, remarks = _warm_up(recording, totals)
     rows = _own_times(recording, [(name, times[cold:] or times) for name, times in series])
+    if recording.total_ms:  # it includes the warm-up, so only its proportion holds
+        everything = sum(row.time_ms for row in _less_children(recording.rows, recording.parents))
+        share = sum(row.time_ms for row in rows) / (everything or 1)
+        rows, recording = _with_rest(rows, recording, recording.total_ms * share)
+    if runs > 1:
+        remarks.append(f"The rows that repeat are read as {runs} inferences.")
     return _profile(replace(recording, scale="run"), rows, runs - cold, remarks, _STALLED)
 
 
@@ -133,15 +167,18 @@ def _own_times(recording: Recording, series: Sequence[Series]) -> list[Timing]:
 
 def _less_children(rows: list[Timing], parents: Mapping[str, str]) -> list[Timing]:
     inner: dict[str, Timing] = {}
-    for row in rows:
+    whole: dict[str, float] = {}
+    for row in rows if parents else ():
+        whole[row.name] = whole.get(row.name, 0.0) + row.time_ms
         if (parent := parents.get(row.name)) is not None:
             inner[parent] = inner[parent].plus(row) if parent in inner else row
 
-    def less(row: Timing, within: Timing) -> Timing:
+    def less(row: Timing) -> Timing:
+        within = inner[row.name].times(row.time_ms / (whole[row.name] or 1))  # a name may have several rows
         median = None if row.median_ms is None else max(row.median_ms - within.ms("median"), 0.0)
         return row._replace(time_ms=max(row.time_ms - within.time_ms, 0.0), median_ms=median)
 
-    return [less(row, inner.pop(row.name)) if row.name in inner else row for row in rows]
+    return [less(row) if row.name in inner else row for row in rows]
 
 
 def _profile(

@@ -66,11 +66,10 @@ def test_a_log_that_lacks_its_head_says_so(end):
         assert len(stagemap.load(tail).nodes) == 2
 
 
-def test_the_last_of_two_profiles_is_announced():
+def test_two_profiles_in_a_log_are_two_stages():
     slower = {name: 5 * ms for name, ms in TIMES.items()}
-    with pytest.warns(StagemapWarning, match="holds 2 profiles"):
-        stage = stagemap.load(LOG + trtexec_log(layer_list(), profile_table(slower)))
-    assert times(stage) == slower
+    ws = stagemap.Workspace([LOG + trtexec_log(layer_list(), profile_table(slower))])
+    assert [times(stage) for stage in ws] == [TIMES, slower]
 
 
 def without_first(timed):
@@ -90,8 +89,7 @@ def without_first(timed):
     ids=["log", "json", "csv"],
 )
 def test_lost_rows_show_in_the_file_s_own_total(profile):
-    with pytest.warns(StagemapWarning, match=r"add up to 6 ms.*total 10 ms"):
-        assert times(stagemap.load(profile)) == {"b": 1, "c": 2, "d": 3}
+    assert times(stagemap.load(profile)) == pytest.approx({"b": 1, "c": 2, "d": 3, "(not timed)": 4})
 
 
 def table(title, *cells):
@@ -106,8 +104,8 @@ def test_a_dot_marks_thousands_where_another_column_has_decimal_commas():
 def test_a_dot_that_reads_two_ways_is_never_read_in_silence():
     with pytest.raises(StagemapError, match=r"'8\.004', so its decimal mark is unclear"):
         stagemap.load((ENGINE, table("time_us", "8.004", "28.849", "950")))
-    with pytest.warns(StagemapWarning, match="read as a decimal point"):
-        assert stagemap.load((ENGINE, table("ms", "1.250", "2.500", "3.125"))).profile.time_ms[0] == 1.25
+    with pytest.raises(StagemapError, match="decimal mark is unclear"):
+        stagemap.load((ENGINE, table("ms", "1.250", "2.500", "3.125")))
     assert stagemap.load((ENGINE, table("ms", "1.250", "0.500", "3"))).profile.time_ms[0] == 1.25
 
 

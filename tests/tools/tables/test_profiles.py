@@ -61,15 +61,12 @@ def test_a_partial_match_says_how_much_and_keeps_the_rest_as_unattributed():
     assert table.time_ms.sum() == pytest.approx(1.0)
 
 
-def test_a_profile_that_misses_many_layers_warns():
-    with pytest.warns(StagemapWarning, match="times 1 of 3 nodes"):
-        timed(profile_rows({NAMES[0]: 1.0}))
-
-
-def test_a_second_profile_replaces_the_first_with_a_warning():
-    with pytest.warns(StagemapWarning, match="replaces"):
-        ws = Workspace([ENGINE, profile_rows(dict.fromkeys(NAMES, 9.0)), profile_rows()])
-    assert times(ws[0]) == TIMES
+def test_a_second_profile_is_a_second_stage():
+    first = dict.fromkeys(NAMES, 9.0)
+    assert [times(stage) for stage in Workspace([ENGINE, profile_rows(first), profile_rows()])] == [
+        first,
+        TIMES,
+    ]
 
 
 def test_trtexec_s_unescaped_names_and_nan_are_read():
@@ -120,22 +117,11 @@ def test_a_stage_s_profile_table_is_a_profile(tmp_path):
         pd.testing.assert_frame_equal(stagemap.load((ENGINE, profile)).profile, table)
 
 
-@pytest.mark.parametrize(
-    ("profile", "message"),
-    [
-        (csv("name,time", "{name},{ms}"), "no unit"),
-        (csv("name,total_ms", "{name},{ms}"), "is a total"),
-        (csv("name,ms", "{name},{ms}", after="other,n/a"), "no time in 1 of its rows"),
-        (
-            [{"name": name, "ph": "X", "ts": 0, "dur": ms * 1000} for name, ms in TIMES.items()],
-            "how many runs",
-        ),
-    ],
-    ids=range(4),
-)
-def test_a_guess_is_announced(profile, message):
-    with pytest.warns(StagemapWarning, match=message):
-        assert timed(profile) == pytest.approx(TIMES)
+def test_a_trace_that_does_not_count_its_runs_gives_shares():
+    trace = [{"name": name, "ph": "X", "ts": 0, "dur": ms * 1000} for name, ms in TIMES.items()]
+    with pytest.warns(StagemapWarning, match="how many runs"):
+        assert stagemap.load((ENGINE, trace)).profile.time_ms.isna().all()
+    assert times(Workspace([ENGINE, trace], runs=1)[0]) == pytest.approx(TIMES)
 
 
 @pytest.mark.parametrize(
@@ -211,9 +197,9 @@ def test_nsight_s_trace_is_averaged():
 
 def test_onnxruntime_s_warm_up_run_is_left_out():
     name = "/net/a/conv/Conv"
-    trace = ort_trace([[(name, "Conv", 1, duration)] for duration in (9000, 100, 100, 400)])
+    trace = ort_trace([[(name, "Conv", 1, duration)] for duration in (9000, 100, 100, 103)])
     profile = stagemap.load((two_blocks(), trace)).profile
-    assert profile[["time_ms", "median_ms"]].values.tolist() == [pytest.approx([0.2, 0.1])]
+    assert profile[["time_ms", "median_ms"]].values.tolist() == [pytest.approx([0.101, 0.1])]
     with pytest.warns(StagemapWarning, match="single run"):
         assert timed(ort_trace([[(name, "Conv", 1, 9000)]]), two_blocks()) == {name: 9.0}
 

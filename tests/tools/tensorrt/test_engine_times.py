@@ -2,15 +2,13 @@
 
 import json
 import statistics
-from contextlib import nullcontext
 
 import pytest
 from engine_texts import ENGINE, TIMES, layer_list, logged, nvtx_projection, profile_rows, times, trtexec_log
-from stagemap.ir.measurement import measurement
 from synthetic_layers import layer
 
 import stagemap
-from stagemap import StagemapWarning, Workspace
+from stagemap import StagemapError, Workspace
 
 pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning", "ignore:.*opaque ForeignNode")
 
@@ -52,9 +50,9 @@ def test_a_log_that_loads_an_engine_does_not_know_how_it_was_built():
     build = trtexec_log(layer_list()).replace("model.onnx", "model.onnx --best")
     run = trtexec_log(SUMMARY).replace("--onnx=model.onnx", "--loadEngine=model.plan")
     graph = Workspace([build, run])[0]._graph
-    assert measurement(graph).flags == ("--onnx=model.onnx", "--best")
-    assert measurement(graph).shapes == "x: 1x32x16x16"
-    assert "allowed_precisions" not in graph.facts
+    assert graph.run.flags == ("--onnx=model.onnx", "--best")
+    assert graph.run.shapes == "x: 1x32x16x16"
+    assert graph.run.allowed_precisions is None
 
 
 def test_a_timing_file_gives_the_latency():
@@ -71,8 +69,7 @@ def test_a_real_timing_file(corpus):
 def test_of_a_dla_region_s_copies_only_the_one_that_waits_loses_its_time():
     timed = {"x to nvm": 0.1, "{ForeignNode[a...b]}": 0.5, "y from nvm": 6.0, "z from nvm": 0.2}
     layers = [layer(name, "DLA" if "{" in name else "Reformat", [], []) for name in timed]
-    with pytest.warns(StagemapWarning, match="'y from nvm' waits for the DLA"):
-        stage = stagemap.load((layers, profile_rows(timed)))
+    stage = stagemap.load((layers, profile_rows(timed)))
     assert list(stage.profile.time_ms) == [0.1, 6.5, 0.0, 0.2]
 
 
@@ -90,9 +87,8 @@ def test_nsight_counts_a_region_or_its_kernels_and_never_both(listed):
 
 
 def test_a_region_that_nsight_does_not_open_is_kept_whole():
-    with pytest.warns(StagemapWarning, match="cannot be divided among its kernels"):
-        stage = stagemap.load((engine_of(KERNELS), nvtx_projection(ranges({"conv": 0.3, REGION: 0.7}))))
-    assert stage.profile.time_ms.sum() == pytest.approx(1.0)
+    stage = stagemap.load((engine_of(KERNELS), nvtx_projection(ranges({"conv": 0.3, REGION: 0.7}))))
+    assert times(stage) == pytest.approx({"conv": 0.3, "(other ranges)": 0.7})
 
 
 def test_nsight_s_aligned_report_with_a_name_cut_short():
@@ -123,16 +119,19 @@ def test_nsight_s_aligned_report_with_a_name_cut_short():
         (":ab…", ["ab", "abc"], None),
         (":ab…", ["abc", "abc"], None),
         ("d:a…", ["d:ab", "ab"], None),
-        (":zz…", ["za"], None),
-        ("…", [], None),
     ],
 )
 def test_a_cut_name_times_the_one_layer_that_begins_so(cut, layers, found):
     report = nvtx_projection([(":whole", 2.0, 20, 0, 0), (cut, 1.0, 20, 0, 0)])
-    with nullcontext() if found else pytest.warns(StagemapWarning, match="Only 1 of 2 rows"):
-        stage = stagemap.load((engine_of(["whole", *layers]), report))
-    assert times(stage) == {"whole": 2.0, found or cut: 1.0}
+    stage = stagemap.load((engine_of(["whole", *layers]), report))
+    assert times(stage) == {"whole": 2.0, found or "(other ranges)": 1.0}
     assert list(stage.profile.matched) == [True, found is not None]
+
+
+def test_a_cut_name_that_begins_no_layer_is_of_another_build():
+    report = nvtx_projection([(":whole", 2.0, 20, 0, 0), (":zz…", 1.0, 20, 0, 0)])
+    with pytest.raises(StagemapError, match="another build"):
+        stagemap.load((engine_of(["whole", "za"]), report))
 
 
 def test_thousands_of_cut_names_of_which_half_share_their_start():
@@ -140,9 +139,8 @@ def test_thousands_of_cut_names_of_which_half_share_their_start():
     rows = [(f":{name[:-2]}…", ms, 20, 0, 0) for name, ms in own.items()] + [
         (":/long/…", 0.5, 20, 0, 0)
     ] * 2000
-    with pytest.warns(StagemapWarning, match="Only 2000 of 4000 rows"):
-        stage = stagemap.load((engine_of([*own, *alike]), nvtx_projection(rows)))
-    assert times(stage) == pytest.approx(own | {":/long/…": 0.5})
+    stage = stagemap.load((engine_of([*own, *alike]), nvtx_projection(rows)))
+    assert times(stage) == pytest.approx(own | {"(other ranges)": 1000})
 
 
 @pytest.mark.parametrize("outside", [1, 5])

@@ -11,6 +11,7 @@ import msgspec
 
 from stagemap.tools.common import limits
 from stagemap.tools.common.files import Content, Data
+from stagemap.tools.common.text import ERRORS
 
 T = TypeVar("T")
 
@@ -24,7 +25,7 @@ def is_trace(head: bytes) -> bool:
     return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{")) and _EVENT.search(head) is not None
 
 
-def events(source: Content | Data, kind: type[T]) -> Iterator[T]:
+def events(source: Content | bytes, kind: type[T]) -> Iterator[T]:
     """Each event of a bare list or of `{"traceEvents": [...]}`, as a `kind`: a msgspec.Struct.
 
     Only the fields that `kind` declares are built. Raises msgspec.DecodeError if the JSON is damaged.
@@ -32,11 +33,8 @@ def events(source: Content | Data, kind: type[T]) -> Iterator[T]:
     if isinstance(source, Content):
         with source.open() as stream:
             yield from _events(stream, kind, source.file.name)
-    elif isinstance(source, bytes):
-        yield from _events(io.BytesIO(source), kind, "The trace")
     else:
-        source.seek(0)
-        yield from _events(source, kind, "The trace")
+        yield from _events(io.BytesIO(source), kind, "The trace")
 
 
 def header(source: Content | Data, kind: type[T]) -> T:
@@ -65,9 +63,10 @@ def _events(stream: Any, kind: type[T], name: str) -> Iterator[T]:
         limits.check_size(len(pending), name)
     if start[0].startswith(b'"'):
         rest = msgspec.defstruct("Rest", [("events", several)])
-        yield from msgspec.json.decode(b'{"events":[' + pending, type=rest, strict=False).events  # type: ignore[attr-defined]
+        whole = '{"events":[' + pending.decode(errors=ERRORS)
+        yield from msgspec.json.decode(whole, type=rest, strict=False).events  # type: ignore[attr-defined]
     else:
-        yield from decoder.decode(b"[" + pending)
+        yield from decoder.decode("[" + pending.decode(errors=ERRORS))
 
 
 def _whole_events(text: bytes, boundary: re.Pattern[bytes], decoder: Any) -> tuple[list[Any], int]:
@@ -78,7 +77,7 @@ def _whole_events(text: bytes, boundary: re.Pattern[bytes], decoder: Any) -> tup
     cuts = list(boundary.finditer(text, max(len(text) - (1 << 16), 0))) or list(boundary.finditer(text))
     for cut in reversed(cuts[-4:]):
         try:
-            return decoder.decode(b"[" + text[: cut.start() + 1] + b"]"), cut.end()
+            return decoder.decode(f"[{str(memoryview(text)[: cut.start() + 1], 'utf-8', ERRORS)}]"), cut.end()
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import gzip
 import io
+import json
 import mmap
 import os
 import stat
@@ -51,7 +52,7 @@ class Content:
     @cached_property
     def head_text(self) -> str:
         """`head` as text, in whichever encoding it has."""
-        return self.head.decode(text.encoding_of(self.head[:32]) or "utf-8", errors="replace")
+        return self.head.decode(json.detect_encoding(self.head), "replace")
 
     @cached_property
     def data(self) -> Data:

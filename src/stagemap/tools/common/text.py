@@ -11,51 +11,37 @@ from typing import Any
 from stagemap.errors import StagemapError
 from stagemap.tools.common import limits
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
+# Random bytes that are read as UTF-16 give private characters instead of control characters.
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\ue000-\uf8ff]")
 _JSON_START = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\s*(?:[\[\]{"]|$)|"\{)')
 _STRING = (
     r'"[^"\\]*(?:\\.[^"\\]*)*"?'  # if one that never closes failed to match, each quote in it would rescan
 )
 # C++ streams print nan, -nan(ind) and inf; people leave a comma before a closing bracket.
 _LOOSE = re.compile(rf"({_STRING})|(-?\b(?:nan(?:\(\w*\))?|inf(?:inity)?\b))|,(?=\s*[\]}}])", re.I | re.S)
-# trtexec writes the names in a profile without escaping them.
-_RAW_NAME = re.compile(r'^([ \t,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
 _SURROGATES = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.I)
 _COMMENTS = re.compile(r"(?:(?://|#).*\n+)+")  # a note that someone put above the JSON
 _BETWEEN_VALUES = re.compile(r"[\s,\0\x1a]*")
 
+ERRORS = "stagemap"
 
-def encoding_of(head: bytes) -> str | None:
-    """The encoding that a file's first bytes give away, if they do."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    for encoding, letters, zeros in (("utf-16-le", 0, 1), ("utf-16-be", 1, 0)):
-        if len(head) >= 4 and not any(head[zeros:32:2]) and not _CONTROL.search(head[letters:32:2]):
-            return encoding
-    return None
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """A byte that does not fit the encoding spoils one character, and a file all in Windows-1252 none."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(ERRORS, _as_windows_1252)
 
 
 def control_share(head: bytes) -> float:
-    """The share of bytes that text does not hold."""
-    return 0.0 if encoding_of(head) else len(_CONTROL.findall(head)) / len(head)
+    """The share of characters that text does not hold."""
+    return len(_CONTROL.findall(head.decode(json.detect_encoding(head), "replace"))) / len(head)
 
 
 def decode(data: bytes) -> str:
     """The text, with every kind of line end as a newline."""
-    encoding = encoding_of(data[:32])
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", errors="replace")
-    return normalise(text)
+    return normalise(data.decode(json.detect_encoding(data), ERRORS))
 
 
 def normalise(text: str) -> str:
@@ -123,5 +109,4 @@ def _finite(literal: str) -> float | str:
 
 
 def _repair(text: str) -> str:
-    text = _RAW_NAME.sub(lambda match: match[1] + json.dumps(match[2])[1:-1] + match[3], text)
     return _LOOSE.sub(lambda match: match[1] or (f'"{match[2]}"' if match[2] else ""), text)

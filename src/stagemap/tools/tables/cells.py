@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 
 _SPELLINGS = {
     1e-6: "ns nsec nanosecond nanoseconds",
@@ -71,14 +71,6 @@ def column(values: Sequence[Any], title: str, name: str, unit: float = 1.0) -> l
             )
         found.append(value)
     return found
-
-
-def warn_of_gaps(untimed: Sequence[str], name: str) -> None:
-    if untimed:
-        warn(
-            f"{name} has no time in {len(untimed)} of its rows, such as {untimed[0][:80]!r}. "
-            "They are left out; fill them in or profile again."
-        )
 
 
 def may_be_thousands(cell: Any) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import statistics
 from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
-from stagemap.ir.profile import Recording, Timing
+from stagemap.ir.profile import Recording
 from stagemap.ir.run import Latency, Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells, tables, traces
@@ -25,9 +26,8 @@ def read(document: Any, file: File, *, beside_layers: bool) -> Recording | None:
         if columns := _columns(document, file.name):
             return tables.read_columns(columns, file)
         document = [document]
-    if isinstance(document, list) and document and all(map(_is_pair, document)):
-        names, times = zip(*document, strict=True)
-        return tables.read_columns({"name": list(names), "time_ms": list(times)}, file)
+    if _are_pairs(document):
+        return _without_unit(document, file)
     level: list[tuple[Any, Any]] = [(document, {})]
     while level:
         found = [p for item, holder in level if (p := _from_list(item, holder, file, beside_layers))]
@@ -49,8 +49,8 @@ def read(document: Any, file: File, *, beside_layers: bool) -> Recording | None:
 
 def read_printed(content: str, file: File) -> Recording | None:
     """The lines `name: 0.12ms` that a profiler prints for every layer in every run."""
-    pairs = [list(pair) for pair in _PRINTED.findall(content)]
-    return read(pairs, file, beside_layers=False) if len(pairs) > 1 else None
+    pairs = _PRINTED.findall(content)
+    return _of_pairs(pairs, "time_ms", file) if len(pairs) > 1 else None
 
 
 def _benchmark(document: dict[str, Any], file: File) -> Recording:
@@ -77,9 +77,14 @@ def _columns(document: dict[Any, Any], name: str) -> Columns | None:
     return None
 
 
-def _is_pair(item: Any) -> bool:
-    is_two = isinstance(item, (list, tuple)) and len(item) == 2
-    return is_two and isinstance(item[0], str) and cells.is_number(item[1])
+def _are_pairs(items: Any) -> bool:
+    return bool(isinstance(items, list) and items) and all(
+        isinstance(item, list | tuple)
+        and len(item) == 2
+        and isinstance(item[0], str)
+        and cells.is_number(item[1])
+        for item in items
+    )
 
 
 def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bool) -> Recording | None:
@@ -96,12 +101,17 @@ def _from_list(items: Any, holder: dict[str, Any], file: File, beside_layers: bo
     if not tables.has_names_and_times(titles):
         return None
     heads = [record for record in records if record.keys() == {"count"}]
-    counts = [str(source.get(key)).removesuffix(".0") for source in (*heads, holder) for key in _RUN_COUNTS]
-    runs = next((int(count) for count in counts if count.isdecimal() and int(count)), None)
     rows = [record for record in records if record.keys() != {"count"}]
     titles = list(dict.fromkeys(key for row in rows for key in row))
     limits.check_table(len(rows), len(titles), sum(map(len, rows)), file.name)
-    return tables.read_columns({str(title): [row.get(title) for row in rows] for title in titles}, file, runs)
+    return tables.read_columns(
+        {str(title): [row.get(title) for row in rows] for title in titles}, file, _runs_in(*heads, holder)
+    )
+
+
+def _runs_in(*holders: dict[str, Any]) -> int | None:
+    counts = (str(holder.get(key)).removesuffix(".0") for holder in holders for key in _RUN_COUNTS)
+    return next((int(count) for count in counts if count.isdecimal() and int(count)), None)
 
 
 def _has_rows(items: list[Any]) -> bool:
@@ -109,19 +119,56 @@ def _has_rows(items: list[Any]) -> bool:
 
 
 def _by_name(document: Any, file: File) -> Recording | None:
-    """`{name: [ms, ms, ...]}` or `{name: ms}`, which is what a script's own profiler usually collects."""
-    if not isinstance(document, dict) or not document:
+    """What a script's own profiler usually collects, bare or under a title such as `time_us`."""
+    if not isinstance(document, dict):
         return None
-    series = {str(name): list(map(_without_timestamp, _as_list(value))) for name, value in document.items()}
-    values = [value for times in series.values() for value in times]
-    if not any(map(cells.is_number, values)) or not all(
-        cells.is_number(v) or cells.is_missing(v) for v in values
-    ):
-        return None
-    limits.check_rows(len(series), file.name)
-    times = ((name, time) for name, own in series.items() for time in cells.column(own, name[:80], file.name))
-    rows = [Timing(name, time) for name, time in times if time is not None]
-    return Recording(file, Run("table"), rows, assumes_ms=True) if rows else None
+    titled = {
+        str(title): pairs
+        for title, value in document.items()
+        if tables.has_names_and_times([title, "name"]) and (pairs := _pairs(value))
+    }
+    if len(titled) > 1:
+        raise StagemapError(f"{file.name} holds several lists of timings. Pass the one to use on its own.")
+    for title, pairs in titled.items():
+        return _of_pairs(pairs, title, file, _runs_in(document))
+    return _without_unit(pairs, file) if (pairs := _pairs(document)) else None
+
+
+def _pairs(times: Any) -> list[Any]:
+    """The names and times in `{name: time}`, `{name: [time, ...]}` or `[(name, time), ...]`."""
+    if not isinstance(times, dict):
+        return times if _are_pairs(times) else []
+    pairs = [
+        (str(name), _without_timestamp(time))
+        for name, own in times.items()
+        for time in _as_list(own) or [None]
+    ]
+    others = [time for _, time in pairs if not cells.is_number(time)]
+    return pairs if len(others) < len(pairs) and all(map(cells.is_missing, others)) else []
+
+
+def _of_pairs(pairs: list[Any], title: str, file: File, runs: int | None = None) -> Recording:
+    limits.check_rows(len(pairs), file.name)
+    return tables.read_plain(
+        {"name": [pair[0] for pair in pairs], title: [pair[1] for pair in pairs]}, file, runs
+    )
+
+
+def _without_unit(pairs: list[Any], file: File) -> Recording:
+    """These forms are in milliseconds, as TensorRT hands them to a profiler."""
+    recording = _of_pairs(pairs, "time_ms", file)
+    if all(cells.has_unit(time) for _, time in pairs):
+        return recording
+    times = [row.time_ms for row in recording.rows if row.time_ms]
+    typical = statistics.median(times or [1])
+    is_file = file.name not in ("<dict>", "<list>")
+    if typical < 0.001 or (is_file and typical >= 100 and all(time.is_integer() for time in times)):
+        raise StagemapError(
+            f"{file.name} names no unit, and a typical time of {typical:g} is hardly in milliseconds. "
+            'Wrap the times in their unit, as in {"time_us": {...}}, or time_s, time_ms or time_ns.'
+        )
+    recording.assumes_ms = True
+    return recording
 
 
 def _without_timestamp(sample: Any) -> Any:

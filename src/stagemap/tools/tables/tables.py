@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from stagemap.errors import StagemapError, warn
+from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.profile import Recording, Timing
 from stagemap.ir.run import Run
 from stagemap.tools.common import limits
-from stagemap.tools.tables import cells
+from stagemap.tools.tables import cells, totals
 from stagemap.tools.tool import Columns
 
-_UNNAMED = "(unnamed)"
 _NAME_TITLES = (
     *("node", "node name", "layer name", "layer", "name", "nvtx range", "range"),
     *("op name", "kernel name", "kernel", "operation", "operator", "op"),
@@ -27,7 +25,16 @@ _MEDIAN = {"median", "med", "p50"}
 _TOTAL = {"total", "sum", "cumulative"}
 _TIME = {"time", "times", "latency", "duration", "dur", "elapsed", "runtime"}
 _OTHER = {"%", "percent", "percentage", "pct", "share", "min", "max", "std", "stddev", "dev", "start", "end"}
-_COUNTS = ("count", "calls", "runs", "iterations", "instances")
+_OWN = {"self", "own", "exclusive", "excl"}  # without the time of the rows within
+_PER_RUN = re.compile(r"\bper (?:run|inference|iter|iteration)\b")
+_CALLS = re.compile(
+    r"(?:.* )?n?(?:calls|instances|invocations|occurrences|launches|executions|hits|runs|iterations|iters"
+    r"|inferences|repeats)(?: per \w+)?"
+    r"|(?:(?:total|call|run|exec\w*|iter\w*|hit|invocation) )?(?:counts?|cnt|n)"
+)
+_RUNS = re.compile("run|iter|inference")
+# "Times in us" or "Unit: us", but not a figure of the line's own, as in "Latency (ms): 5".
+_STATED_UNIT = re.compile(r"(?:\bin |\bunits?\W+|\s[(\[])(\w+)\b(?!\W+[\d.,]+\W*$)", re.I | re.M)
 _PREAMBLE_LINES = 50  # titles and progress messages before the header
 
 
@@ -44,6 +51,7 @@ def read_csv(content: str, file: File) -> Recording | None:
             columns = _columns(header[0], "\n".join(lines[start + 1 :]), delimiter, file.name)
             if delimiter != ",":  # the mark of a spreadsheet that may write 1.000,5
                 _settle_dots(columns, delimiter, file.name)
+            _check_stated_unit("\n".join(lines[:start]), columns, file.name)
             return read_columns(columns, file)
     rows = _rows("\n".join(lines[:5]), ",") if len(content) < 1 << 24 else []
     if rows and all(len(row) == 2 and cells.is_number(row[1]) for row in rows[1:] or rows):
@@ -79,33 +87,97 @@ def read_columns(columns: Columns, file: File, runs: int | None = None) -> Recor
     return next(filter(None, own), None) or read_plain(columns, file, runs)
 
 
-def read_plain(columns: Columns, file: File, runs: int | None = None) -> Recording:
-    count = max(map(len, columns.values()), default=0)
+def read_plain(columns: Columns, file: File, runs: int | None = None, tool: str = "table") -> Recording:
     texts = [title for title, values in columns.items() if _is_text(values) and not _time_rank(title)]
     name_title = _name_title(texts) or _name_title(columns) or (texts[0] if len(texts) == 1 else None)
-    time_title = _time_title([title for title in columns if title != name_title], file.name)
-    if name_title is None or time_title is None:
+    titles = [title for title in columns if title != name_title and _time_rank(title)]
+    own = [title for title in titles if _OWN.intersection(cells.words(title))]
+    title = _time_title(own or titles, file.name)
+    if name_title is None or title is None:
         raise _no_columns(file.name, list(columns))
-
-    times = _times(columns, time_title, file.name)
-    if _time_rank(time_title) == 2:
-        times = _per_run(times, columns, time_title, runs, file.name)
-    median_title = next((title for title in columns if _time_rank(title) == 1), None)
-    medians = _times(columns, median_title, file.name, time_title) if median_title else [None] * count
-    names = [
-        "" if cells.is_missing(name) and not isinstance(name, str) else str(name)
-        for name in columns[name_title]
-    ]
-    lines = zip(names, times, medians, strict=True)
-    rows = [Timing(name or _UNNAMED, time, median) for name, time, median in lines if time is not None]
-    untimed = [name for name, time in zip(names, times, strict=True) if time is None and name]
-    if not rows:
+    if not _has_unit(columns, title):
         raise StagemapError(
-            f"{file.name} has no row with a time in {time_title!r}. Profile at least one run."
+            f"{file.name}: {title!r} names no unit. Call the column or Series time_ms, time_us, time_ns or "
+            "time_s to say which it is."
         )
-    cells.warn_of_gaps(untimed, file.name)
-    rows, total = _without_total(rows)
-    return Recording(file, Run("table"), rows, runs, total_ms=total)
+
+    is_total = _time_rank(title) == 2 and not _is_per_run(title)
+    median = next((t for t in own or titles if _time_rank(t) == 1 and _has_unit(columns, t)), None)
+    times = _times(columns, title, file.name)
+    medians = _times(columns, median, file.name) if median and not is_total else [None] * len(times)
+    names = ["" if not isinstance(n, str) and cells.is_missing(n) else str(n) for n in columns[name_title]]
+    lines = enumerate(zip(names, times, medians, strict=True))
+    rows = {i: Timing(name, time, middle) for i, (name, time, middle) in lines if time is not None}
+    if not rows:
+        raise StagemapError(f"{file.name} has no row with a time in {title!r}. Profile at least one run.")
+    rows, total = totals.without_total(rows)
+    recording = Recording(
+        file,
+        Run(tool),
+        [row if row.name else row._replace(name=totals.UNNAMED) for row in rows.values()],
+        runs,
+    )
+    recording.scale, recording.total_ms = "total" if is_total else "run", total
+    if not _is_per_run(title):
+        _apply_counts(
+            recording, {t: [values[i] for i in rows] for t, values in columns.items() if _is_count(t)}, title
+        )
+    untimed = [
+        name for name, time in zip(names, times, strict=True) if time is None and not cells.is_total(name)
+    ]
+    return totals.settled_later(recording, untimed, may_nest=tool == "table" and not own)
+
+
+def _apply_counts(recording: Recording, columns: Columns, title: str) -> None:
+    """What the columns of runs and of calls say about the times, which are in the column `title`."""
+    name, calls, is_per_run = recording.file.name, None, False
+    for counted, values in columns.items():
+        counts = cells.column(values, counted, name)
+        if (
+            _time_rank(title) == 3
+            and "per call" not in " ".join(cells.words(title))
+            and set(counts) - {1, None}
+        ):
+            raise StagemapError(
+                f"{name}: beside {counted!r}, {title!r} may be a total or a mean. Say which in its title, "
+                "as in total_ms, mean_ms or ms_per_inference."
+            )
+        if _RUNS.search(counted.lower()) and not _is_per_run(counted) and len(set(counts)) == 1:
+            recording.runs = int(counts[0] or 0) or recording.runs
+        elif any(counts):
+            calls, is_per_run = counts, _is_per_run(counted)
+    if calls is None:
+        return
+    if recording.scale == "run":  # the times are those of one call
+        if None in calls:
+            raise StagemapError(
+                f"{name} has a row with a time for one call, but no count of calls. Fill it in."
+            )
+        recording.rows = [row.times(count or 0) for row, count in zip(recording.rows, calls, strict=True)]
+        recording.scale, recording.total_ms = "run" if is_per_run else "total", None
+    # Rows that repeat are successive runs or a loop's turns, so their calls do not count the inferences.
+    if len({row.name for row in recording.rows}) < len(calls) and set(calls) == {1}:
+        recording.scale = "run"
+    elif not (is_per_run or recording.runs) and (runs := totals.runs_of([count for count in calls if count])):
+        recording.runs, recording.scale = runs, "uncounted"
+
+
+def _is_count(title: str) -> bool:
+    return _CALLS.fullmatch(" ".join(cells.words(title))) is not None and not _time_rank(title)
+
+
+def _is_per_run(title: str) -> bool:
+    return _PER_RUN.search(" ".join(cells.words(title))) is not None
+
+
+def _check_stated_unit(preamble: str, columns: Columns, name: str) -> None:
+    stated = [word for word in _STATED_UNIT.findall(preamble) if word.lower() in cells.MILLISECONDS]
+    units = {cells.unit_of(title): title for title in columns if _time_rank(title) and cells.unit_of(title)}
+    if stated and units and not any(cells.MILLISECONDS[word.lower()] in units for word in stated):
+        raise StagemapError(
+            f"{name}: a line above the table gives the unit {stated[0]!r}, but a column is called "
+            f"{next(iter(units.values()))!r}. Correct the one that is wrong."
+        )
 
 
 def _settle_dots(columns: Columns, delimiter: str, name: str) -> None:
@@ -113,16 +185,19 @@ def _settle_dots(columns: Columns, delimiter: str, name: str) -> None:
     marks = {mark for values in columns.values() for mark in cells.decimal_marks(values)}
     for title, values in columns.items():
         example = next(filter(cells.may_be_thousands, values), None)
-        if example is None or not _time_rank(title) or "." in marks:
+        if example is None or not (_time_rank(title) or _is_count(title)) or "." in marks:
             continue
         if "," in marks:
             columns[title] = [v.replace(".", "") if cells.may_be_thousands(v) else v for v in values]
-        elif delimiter == ";":
-            # With three decimals in some rows and none in others, thousands are the likelier reading.
-            problem = f"{name}: column {title!r} holds {example!r}, so its decimal mark is unclear."
-            if any(cells.is_number(v) and "." not in v for v in values) or cells.unit_of(title) == 1e-6:
-                raise StagemapError(f"{problem} Write the numbers with no thousands separator.")
-            warn(f"{problem} The dot is read as a decimal point; if it marks thousands, remove it.")
+        elif (
+            delimiter == ";"
+            or cells.unit_of(title) == 1e-6
+            or any(cells.is_number(v) and "." not in v for v in values)
+        ):
+            raise StagemapError(
+                f"{name}: column {title!r} holds {example!r}, so its decimal mark is unclear. Remove the dot "
+                "if it marks thousands. If it is a decimal point, separate the cells with commas."
+            )
 
 
 def _rows(content: str, delimiter: str) -> list[list[str]]:
@@ -203,52 +278,12 @@ def _time_title(titles: list[str], name: str) -> str | None:
     return found[0] if found else None
 
 
-def _times(columns: Columns, title: str, name: str, like: str | None = None) -> list[float | None]:
-    unit = cells.unit_of(title) or cells.unit_of(like)
-    values = columns[title]
-    if (
-        unit is None
-        and like is None
-        and not all(cells.has_unit(v) for v in values if not cells.is_missing(v))
-    ):
-        warn(
-            f"{name}: column {title!r} names no unit, and is read as milliseconds. "
-            "Call it time_ms, time_us, time_ns or time_s to say which it is."
-        )
-    return cells.column(values, title, name, unit or 1.0)
+def _has_unit(columns: Columns, title: str) -> bool:
+    return bool(cells.unit_of(title)) or all(cells.has_unit(v) or cells.is_missing(v) for v in columns[title])
 
 
-def _per_run(
-    times: list[float | None], columns: Columns, title: str, runs: int | None, name: str
-) -> list[float | None]:
-    counted = next((key for key in columns if "".join(cells.words(key)) in _COUNTS), None)
-    if not runs and not counted:
-        warn(
-            f"{name}: {title!r} is a total, and is read as that of one run. "
-            "Add a column 'runs' to have it divided."
-        )
-        return times
-    counts = cells.column(columns[counted], counted, name) if counted else [runs] * len(times)
-    return [
-        time / count if time is not None and count else None
-        for time, count in zip(times, counts, strict=True)
-    ]
-
-
-def _without_total(rows: list[Timing]) -> tuple[list[Timing], float | None]:
-    """Drop a row that only adds the others up. If it says more than they do, some are missing."""
-    everything = sum(row.time_ms for row in rows)
-    for row in (rows[0], rows[-1]):
-        if (
-            cells.is_total(row.name)
-            and len(rows) > 1
-            and math.isclose(2 * row.time_ms, everything, rel_tol=0.02)
-        ):
-            return [other for other in rows if other is not row], None
-    last, others = rows[-1], everything - rows[-1].time_ms
-    if len(rows) > 2 and "total" in last.name.lower() and cells.is_total(last.name) and last.time_ms > others:
-        return rows[:-1], last.time_ms
-    return rows, None
+def _times(columns: Columns, title: str, name: str) -> list[float | None]:
+    return cells.column(columns[title], title, name, cells.unit_of(title) or 1.0)
 
 
 def _no_columns(name: str, titles: list[str]) -> StagemapError:

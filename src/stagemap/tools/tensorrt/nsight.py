@@ -9,29 +9,23 @@ from __future__ import annotations
 import re
 import statistics
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from stagemap.errors import StagemapError
+from stagemap.ir import coverage
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Recording, Timing
 from stagemap.ir.run import Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells
-from stagemap.tools.tensorrt.flags import NSYS_STATS
+from stagemap.tools.tensorrt import nvtx
+from stagemap.tools.tensorrt.flags import EXPORT_PROFILE, NSYS_STATS
 from stagemap.tools.tensorrt.grammar import region_of
+from stagemap.tools.tensorrt.nvtx import REGION, Range
 from stagemap.tools.tool import Columns, Match
-
-
-@dataclass
-class Range:
-    instances: float
-    level: float = 0  # how deep it lies among the ranges, on average
-    children: float = 0  # how many lie just within it, on average
-    kernels: dict[str, float] | None = None  # the launches of each, in a report that gives no nesting
 
 
 @dataclass(frozen=True)
@@ -41,10 +35,10 @@ class Ranges:
 
 _Report = tuple[list[Timing], dict[str, Range]]
 
-_REGION = "{ForeignNode["
 _RULE = re.compile(r"^ *-{3,}(?: +-{2,}){3,} *$", re.M)  # under the titles of a report laid out for reading
 _DOMAIN = re.compile(r"^(?:TensorRT)?:(?!:)")
-_TENSORRT_OWN = re.compile(r"ExecutionContext::|(?:^|:)(?:enqueue(?:V\d)?$|myelin[-A-Z])")
+_OTHERS = "(other ranges)"
+_CUT = 0.1  # of the runs: a capture may begin or end within one
 
 
 def recognise(columns: Columns) -> bool:
@@ -88,34 +82,43 @@ def read(columns: Columns, file: File) -> Recording:
             f"{file.name} is an NVTX summary of host time: that of launching the work, not of doing it. "
             f"Run: {NSYS_STATS} report.nsys-rep"
         )
-    cells.warn_of_gaps([name for name in table.ranges if name.strip(":") and name not in ranges], file.name)
     if not rows:
         raise StagemapError(f"{file.name} lists no NVTX range. Profile with nsys profile --trace=cuda,nvtx.")
-    return Recording(file, Run("nsight"), rows, details=Ranges(ranges))
+    if untimed := [
+        name for name in table.ranges if name not in ranges and not cells.is_total(name.strip(":"))
+    ]:
+        raise StagemapError(
+            f"{file.name} has no time or count for the range {untimed[0][:80]!r}. Remove the row, or run: "
+            f"{NSYS_STATS} report.nsys-rep"
+        )
+    rows = [row for row in rows if not cells.is_total(row.name)]
+    details = Ranges({row.name: replace(ranges[row.name], ms=row.time_ms) for row in rows})
+    return Recording(file, Run("nsight"), rows, details=details)
 
 
 def speller(graph: Graph) -> Callable[[str], list[str]]:
     """A range's name may have its domain and a colon before it, and an aligned report cuts a long one."""
     names = sorted(node.name for node in graph.nodes)
 
-    def beginning_with(start: str) -> list[str]:
-        first = bisect_left(names, start)
-        # Such names stand together, and two are enough to show that a cut name is ambiguous.
-        return [name for name in names[first : first + 2] if name.startswith(start)]
-
     def spell(name: str) -> list[str]:
         spellings = [name, name.partition(":")[2]]
         if not name.endswith("…"):
             return spellings
-        fitting = {whole for each in spellings if each[:-1] for whole in beginning_with(each[:-1])}
+        fitting = {whole for each in spellings for whole in _beginning_with(names, each[:-1])}
         return list(fitting) if len(fitting) == 1 else spellings
 
     return spell
 
 
+def _beginning_with(names: list[str], start: str) -> list[str]:
+    """Such names stand together in a sorted list, and two are enough to show that a cut name is ambiguous."""
+    first = bisect_left(names, start)
+    return [name for name in names[first : first + 2] if start and name.startswith(start)]
+
+
 def remedy(profile: Profile) -> str | None:
     """For a report that times regions as wholes, when the graph may list their kernels instead."""
-    if not isinstance(profile.details, Ranges) or not any(_REGION in row.name for row in profile.rows):
+    if not isinstance(profile.details, Ranges) or not any(REGION in row.name for row in profile.rows):
         return None
     return (
         "A ForeignNode range times a whole region, and cannot be divided among its kernels. "
@@ -124,58 +127,70 @@ def remedy(profile: Profile) -> str | None:
 
 
 def layer_ranges(profile: Profile, details: Ranges) -> Profile:
-    """The ranges that are layers. Most ranges are, so they lie at the commonest depth."""
-    ranges = details.nvtx_ranges
-    rows = [
-        row for row in profile.rows if not _TENSORRT_OWN.search(row.name) and not cells.is_total(row.name)
-    ]
-    rows = [row for row in rows if row.name.startswith("TensorRT:")] or rows
-    levels = Counter(ranges[row.name].level for row in rows)
-    deepest_commonest = max(levels, key=lambda level: (levels[level], level), default=None)
-    rows = [row for row in rows if ranges[row.name].level == deepest_commonest]
-    return replace(profile, rows=[row._replace(name=_DOMAIN.sub("", row.name)) for row in rows])
+    """The ranges that are layers, where no graph tells."""
+    layers = nvtx.likely_layers(details.nvtx_ranges)
+    rows = [row._replace(name=_DOMAIN.sub("", row.name)) for row in profile.rows if row.name in layers]
+    return replace(profile, rows=rows)
 
 
 def settle(details: Ranges, found: Match) -> Match:
-    """Times per inference, without the unmatched ranges that would count a layer's time twice."""
-    ranges, timed, others = details.nvtx_ranges, found.timed, found.unmatched
-    layers = [ranges[row.name] for row in timed.values()]
-    if not layers:
-        return found
-    # Most layers run once per inference; those in a loop run more often.
-    runs = min(statistics.multimode(layer.instances for layer in layers))
-    inside = min((layer.level for layer in layers if layer.children), default=float("inf"))
-    launched: Any = Counter()
-    for layer in layers:
-        launched.update(layer.kernels or {})
-
-    has_kernels = any(region_of(row.name) is not None for row in timed.values())
-    has_regions = any(_REGION in row.name for row in timed.values())
-
-    def repeats(name: str) -> bool:
-        entry = ranges[name]
-        # A region's range encloses those of its kernels, which are in another domain and so not its children.
-        if (_REGION in name and has_kernels) or (region_of(name) is not None and has_regions):
-            return True
-        if entry.kernels is None:
-            return bool(entry.children or entry.level > inside)
-        # A kernel is listed under every range around it, so an outer range has all the layers' launches.
-        shared = [kernel for kernel, count in entry.kernels.items() if 0 < launched[kernel] <= count]
-        return len(shared) >= min(2, len(launched))
+    """Times per inference, in which each range has only what no other row counts."""
+    ranges, graph = details.nvtx_ranges, found.graph
+    rows = (*found.timed.values(), *found.unmatched)
+    if not found.timed or any(row.name not in ranges or ranges[row.name].ms != row.time_ms for row in rows):
+        return found._replace(has_own_ranges=True)  # the rows of a schedule are settled already
+    layers = {row.name for row in found.timed.values()}
+    runs = _runs(ranges, layers)
+    own = nvtx.own_times(ranges, layers, runs)
 
     def per_inference(row: Timing) -> Timing:
-        times = ranges[row.name].instances / runs
-        if round(times) and abs(times - round(times)) <= 0.1:  # a capture may begin or end within a run
+        entry = ranges[row.name]
+        times = entry.instances / runs
+        if round(times) and abs(times - round(times)) <= _CUT:
             times = round(times)
-        return row if times == 1 else row.times(times)
+        return row.times(times * own[row.name] / entry.total) if entry.total else row
 
-    kept = [
-        row
-        for row in others
-        if not (_TENSORRT_OWN.search(row.name) or cells.is_total(row.name) or repeats(row.name))
-    ]
-    timed = {i: per_inference(row) for i, row in timed.items()}
-    return Match(found.graph, timed, list(map(per_inference, kept)), has_own_ranges=True)
+    timed = {i: per_inference(row) for i, row in found.timed.items()}
+    others = [per_inference(row) for row in found.unmatched if row.name in own]
+    others += [Timing(name, ms / runs) for name, ms in own.items() if name not in ranges]
+    foreign = nvtx.foreign_layers(ranges, layers)
+    untimed = [graph.nodes[i].name for i in coverage.untimed_layers(graph, timed)]
+    is_opened = any(region_of(name) is not None for name in untimed)
+    # Neither a region that the graph shows as kernels, nor a cut name that fits several layers, is foreign.
+    starts = sorted(untimed)
+    foreign = {
+        name
+        for name in foreign
+        if not (is_opened and REGION in name)
+        and not (
+            name.endswith("…")
+            and any(_beginning_with(starts, s) for s in (name[:-1], name[:-1].partition(":")[2]))
+        )
+    }
+    users = [row for row in others if row.name not in foreign]
+    # Names that are no layer's speak of another build if they are many, or if layers are left without a time.
+    if users and (untimed or len(others) > len(timed) or any(" + " in row.name for row in users)):
+        rest = Timing(_OTHERS, sum(row.time_ms for row in users))
+        others = [*(row for row in others if row.name in foreign), rest]
+    is_sure = any(row.name.startswith("TensorRT:") or row.name.endswith("…") for row in others)
+    return Match(graph, timed, others, has_own_ranges=not is_sure)
+
+
+def _runs(ranges: dict[str, Range], layers: set[str]) -> float:
+    """A layer in a loop runs more often than the engine, and one in a branch less often."""
+    counts = [ranges[name].instances for name in layers]
+    least, usual = min(counts), min(statistics.multimode(counts))
+    calls = max((entry.instances for name, entry in ranges.items() if nvtx.ENQUEUE.search(name)), default=0)
+    if abs(usual - calls) <= _CUT * calls:
+        return usual
+    if calls and least >= (1 - _CUT) * calls:
+        return calls
+    if least >= (1 - _CUT) * usual or least == usual - 1 > 1:
+        return usual
+    raise StagemapError(
+        f"In Nsight Systems' report, most layers ran {usual:g} times and some {least:g} times, and no range "
+        f"of TensorRT's enqueue counts the inferences. Keep that row in the report, or use {EXPORT_PROFILE}."
+    )
 
 
 class _Table:
@@ -208,26 +223,38 @@ def _title(columns: Iterable[str], *keys: str) -> str | None:
 def _projected_summary(table: _Table) -> _Report:
     """`nvtx_gpu_proj_sum`: a row for each range."""
     times = map(table.times, ("total proj time", "proj avg", "proj med"))
-    counts = map(table.counts, ("range instances", "avg range lvl", "avg num child"))
+    counts = map(table.counts, ("range instances", "avg range lvl", "avg num child", "total gpu ops"))
     lines: Any = zip(table.ranges, *times, *counts, strict=True)
-    rows, ranges = [], {}
-    for name, total, mean, median, count, level, children in lines:
-        if count and (mean is not None or total is not None):
-            rows.append(Timing(name, total / count if mean is None else mean, median))
-            ranges[name] = Range(count, level or 0, children or 0)
-    return rows, ranges
+    rows: dict[str, Timing] = {}
+    ranges: dict[str, Range] = {}
+    for name, total, mean, median, count, level, children, operations in lines:
+        if not count or (mean is None and total is None):
+            continue
+        row = Timing(name, total / count if mean is None else mean, median)
+        if name in rows:  # names that were cut short may be equal
+            before = ranges[name]
+            time = (rows[name].time_ms * before.instances + row.time_ms * count) / (before.instances + count)
+            row, count = Timing(name, time), count + before.instances
+            operations = operations and operations + (before.operations or 0)
+        rows[name], ranges[name] = row, Range(count, level or 0, children or 0, operations=operations)
+    return list(rows.values()), ranges
 
 
 def _projected_trace(table: _Table) -> _Report:
     """`nvtx_gpu_proj_trace`: a row for each instance of each range."""
-    columns = table.times("projected duration"), table.counts("lvl"), table.counts("num child")
-    series: dict[str, list[float]] = {}
-    ranges = {}
-    for name, time, level, children in zip(table.ranges, *columns, strict=True):
+    counts = map(table.counts, ("lvl", "num child", "num gpu ops"))
+    lines: Any = zip(table.ranges, table.times("projected duration"), *counts, strict=True)
+    series: dict[str, list[Any]] = {}
+    for name, time, level, children, operations in lines:
         if time is not None:
-            series.setdefault(name, []).append(time)
-            ranges[name] = Range(len(series[name]), level or 0, children or 0)
-    return [Timing.of_runs(name, s) for name, s in series.items()], ranges
+            series.setdefault(name, []).append((time, level or 0, children or 0, operations or 0))
+    rows, ranges = [], {}
+    for name, instances in series.items():
+        times, levels, children, operations = zip(*instances, strict=True)
+        rows.append(Timing.of_runs(name, times))
+        level, children = statistics.fmean(levels), statistics.fmean(children)
+        ranges[name] = Range(len(times), level, children, operations=sum(operations) or None)
+    return rows, ranges
 
 
 def _kernel_summary(table: _Table) -> _Report:
@@ -245,9 +272,8 @@ def _kernel_summary(table: _Table) -> _Report:
         medians[name] = median if name not in totals and launches == count else None
         totals[name] = totals.get(name, 0) + total
         per_thread[name, process, thread] = max(count, per_thread.get((name, process, thread), 0))
-        kernels = ranges.setdefault(name, Range(0)).kernels or {}
-        ranges[name].kernels = kernels
-        kernels[kernel] = kernels.get(kernel, 0) + (launches or 0)
+        kernels = ranges.setdefault(name, Range(0)).kernel_ms
+        kernels[kernel] = kernels.get(kernel, 0) + total
     for (name, _, _), count in per_thread.items():
         ranges[name].instances += count
     return [

@@ -107,6 +107,7 @@ TENSORRT = Tool(
     "TensorRT",
     Readers(
         "TensorRT's layer information (JSON or a log)",
+        content=trtexec.read_export,
         text=_read_text,
         json=_read_json,
         live=_read_live,

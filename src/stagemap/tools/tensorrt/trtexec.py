@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 import statistics
@@ -12,9 +13,11 @@ from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.profile import Recording, Timing
 from stagemap.ir.run import Latency, Run
-from stagemap.tools.tables import cells, tables
+from stagemap.tools.common import limits, text
+from stagemap.tools.common.files import Content
+from stagemap.tools.tables import cells, documents, tables
 from stagemap.tools.tensorrt.flags import EXPORT_PROFILE
-from stagemap.tools.tool import Columns
+from stagemap.tools.tool import Columns, Reading, Readings
 
 _COLUMN = re.compile(r"(Avg\.|Median|Time) ?(?:Time )?(\(ms\)|\(%\)|%)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d\d?)?|-?nan(?:\(ind\))?")
@@ -22,6 +25,8 @@ _RUNS = re.compile(r"=== Profile \((\d{1,12}) iterations")
 _MS = r"(\d+(?:\.\d+)?(?:e[-+]\d\d)?) ms"
 _SIGMAS = {"90": 1.282, "95": 1.645, "99": 2.326}  # above the median, in a normal distribution
 _INPUT = re.compile(r"(?:Created input|Input) binding for (.{1,200}) with dimensions ([\dx]+)")
+_EXPORT = re.compile(r'\s*\[\s*\{ "count" : ')
+_RAW_NAME = re.compile(r'^([ \t,{]*"name" ?: ")(.*)(", "timeMs")', re.M)
 
 
 def is_header(line: str) -> bool:
@@ -63,10 +68,26 @@ def read_table(lines: list[str], header: int, file: File) -> tuple[Recording, in
     return replace(recording, total_ms=total if is_lost else None), end
 
 
+def read_export(content: Content) -> Readings:
+    """The file of `--exportProfile` as trtexec writes it, which is without escaping the names."""
+    if not _EXPORT.match(content.head_text):
+        return
+    written, name = content.text(), content.file.name
+    limits.check_parsed_size(limits.parsed_size(written), name)
+    try:
+        document = text.parse_json(written, name)
+    except StagemapError:
+        document = text.parse_json(
+            _RAW_NAME.sub(lambda m: m[1] + json.dumps(m[2])[1:-1] + m[3], written), name
+        )
+    if recording := documents.read(document, content.file, beside_layers=False):
+        yield Reading(recording=recording)
+
+
 def read_profile(columns: Columns, file: File, runs: int | None) -> Recording | None:
     """The file of `--exportProfile`."""
     if "averageMs" in columns:
-        recording = replace(tables.read_plain(columns, file, runs), run=Run("trtexec"))
+        recording = tables.read_plain(columns, file, runs, "trtexec")
         shares = columns.get("percentage", [])
         if len(shares) != len(recording.rows) or not all(type(share) in (int, float) for share in shares):
             return recording
@@ -79,7 +100,7 @@ def read_profile(columns: Columns, file: File, runs: int | None) -> Recording | 
         return replace(recording, total_ms=min(totals) if agree else None, is_whole=is_whole)
     if "timeMs" in columns and runs:  # the total over all runs
         renamed = {"total_ms" if title == "timeMs" else title: values for title, values in columns.items()}
-        return tables.read_plain(renamed, file, runs)
+        return tables.read_plain(renamed, file, runs, "trtexec")
     return None
 
 
