@@ -136,6 +136,8 @@ def test_a_trace_that_does_not_count_its_runs_gives_shares():
         ("name,ms\nPWN(a, b),1\n", "3 cells under 2 titles"),
         (json.dumps(profile_rows()) * 2, "several lists of timings"),
         ("name,ms\n", "no row with a time"),
+        ("name,ms\n,1\n,2\n", "without a column of names"),
+        ("Style,Total Proj Time (ns),Range Instances\nPushPop,1,1\n", "lists no NVTX range"),
         ("a,1\nb,2\n", "Call them name and time_ms"),
         ("name,ms\nunheard of,1\n", "No row of times.csv names a node"),
         (
@@ -143,7 +145,7 @@ def test_a_trace_that_does_not_count_its_runs_gives_shares():
             "host time.*nvtx_gpu_proj_sum",
         ),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_an_ambiguous_table_is_refused(tmp_path, content, message):
     with pytest.raises(StagemapError, match=message):

@@ -63,10 +63,14 @@ def _events(stream: Any, kind: type[T], name: str) -> Iterator[T]:
         limits.check_size(len(pending), name)
     if start[0].startswith(b'"'):
         rest = msgspec.defstruct("Rest", [("events", several)])
-        whole = '{"events":[' + pending.decode(errors=ERRORS)
+        whole = _valid(b'{"events":[' + pending)
         yield from msgspec.json.decode(whole, type=rest, strict=False).events  # type: ignore[attr-defined]
     else:
-        yield from decoder.decode("[" + pending.decode(errors=ERRORS))
+        yield from decoder.decode(_valid(b"[" + pending))
+
+
+def _valid(data: bytes) -> bytes | str:
+    return data if data.isascii() else data.decode(errors=ERRORS)
 
 
 def _whole_events(text: bytes, boundary: re.Pattern[bytes], decoder: Any) -> tuple[list[Any], int]:
@@ -77,7 +81,7 @@ def _whole_events(text: bytes, boundary: re.Pattern[bytes], decoder: Any) -> tup
     cuts = list(boundary.finditer(text, max(len(text) - (1 << 16), 0))) or list(boundary.finditer(text))
     for cut in reversed(cuts[-4:]):
         try:
-            return decoder.decode(f"[{str(memoryview(text)[: cut.start() + 1], 'utf-8', ERRORS)}]"), cut.end()
+            return decoder.decode(_valid(b"[" + text[: cut.start() + 1] + b"]")), cut.end()
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:

@@ -35,8 +35,9 @@ codecs.register_error(ERRORS, _as_windows_1252)
 
 
 def control_share(head: bytes) -> float:
-    """The share of characters that text does not hold."""
-    return len(_CONTROL.findall(head.decode(json.detect_encoding(head), "replace"))) / len(head)
+    """The share of a file's first characters that text does not hold."""
+    start = head[:8192]
+    return len(_CONTROL.findall(start.decode(json.detect_encoding(start), ERRORS))) / len(start)
 
 
 def decode(data: bytes) -> str:

@@ -39,6 +39,8 @@ def unit_of(title: Any) -> float | None:
 
 
 def is_number(cell: Any) -> bool:
+    if type(cell) in (float, int):
+        return True
     if isinstance(cell, str):
         match = _CELL.fullmatch(_SPACING.sub("", cell))
         return match is not None and match[2].lower() in ("", *MILLISECONDS) and any(map(str.isdigit, cell))
@@ -60,6 +62,8 @@ def has_unit(cell: Any) -> bool:
 
 def column(values: Sequence[Any], title: str, name: str, unit: float = 1.0) -> list[float | None]:
     """A column's numbers, None where one is missing. Times come out in milliseconds."""
+    if all(type(cell) in (float, int) and 0 <= cell < 1e15 for cell in values):
+        return [cell * unit for cell in values]
     point = _decimal_mark(values, title, name)
     found: list[float | None] = []
     for row, cell in enumerate(values, 1):

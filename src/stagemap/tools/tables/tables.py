@@ -110,6 +110,8 @@ def read_plain(columns: Columns, file: File, runs: int | None = None, tool: str 
     rows = {i: Timing(name, time, middle) for i, (name, time, middle) in lines if time is not None}
     if not rows:
         raise StagemapError(f"{file.name} has no row with a time in {title!r}. Profile at least one run.")
+    if not any(names):
+        raise _no_columns(file.name, list(columns))
     rows, total = totals.without_total(rows)
     recording = Recording(
         file,

@@ -34,7 +34,8 @@ def read(events: list[dict[str, Any]], file: File) -> Recording:
     limits.check_rows(len(events), file.name)
     if not events:
         raise StagemapError(f"{file.name} is a trace with no X, B or E event. Profile at least one run.")
-    starts, lengths = (_microseconds([e.get(key) for e in events], key, file.name) for key in ("ts", "dur"))
+    starts = [float(e["ts"]) if cells.is_number(e.get("ts")) else None for e in events]
+    lengths = cells.column([event.get("dur") for event in events], "dur", file.name)
     spans: dict[int, _Span] = {}
     threads: dict[str, tuple[list[_Span], list[_Span]]] = {}  # all of its spans, and the open ones
     has_ends = any(event["ph"] == "E" for event in events)
@@ -59,16 +60,6 @@ def read(events: list[dict[str, Any]], file: File) -> Recording:
         _nest(own)
     rows = [Timing(span.name, max((span.length or 0) - span.within, 0) / 1000) for span in spans.values()]
     return Recording(file, Run("trace"), rows, scale="uncounted")
-
-
-def _microseconds(values: list[Any], key: str, name: str) -> list[float | None]:
-    """A timestamp may count from 1970, and so be larger than any time."""
-    if key == "ts":
-        return [
-            float(value) if type(value) in (int, float) or cells.is_number(value) else None
-            for value in values
-        ]
-    return cells.column(values, key, name)
 
 
 def _nest(spans: list[_Span]) -> None:

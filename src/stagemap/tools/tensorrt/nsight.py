@@ -44,7 +44,7 @@ _CUT = 0.1  # of the runs: a capture may begin or end within one
 def recognise(columns: Columns) -> bool:
     keys = ("range instances", "nvtx inst", "instances")
     is_summary = any(_title(columns, key) for key in keys) and _title(columns, "range", "nvtx range")
-    return bool(is_summary or _title(columns, "projected duration"))
+    return bool(is_summary or _title(columns, "projected duration", "total proj time", "kern inst"))
 
 
 def aligned_columns(text: str, name: str) -> Columns | None:
@@ -82,6 +82,7 @@ def read(columns: Columns, file: File) -> Recording:
             f"{file.name} is an NVTX summary of host time: that of launching the work, not of doing it. "
             f"Run: {NSYS_STATS} report.nsys-rep"
         )
+    rows = [row for row in rows if not cells.is_total(row.name)]
     if not rows:
         raise StagemapError(f"{file.name} lists no NVTX range. Profile with nsys profile --trace=cuda,nvtx.")
     if untimed := [
@@ -91,7 +92,6 @@ def read(columns: Columns, file: File) -> Recording:
             f"{file.name} has no time or count for the range {untimed[0][:80]!r}. Remove the row, or run: "
             f"{NSYS_STATS} report.nsys-rep"
         )
-    rows = [row for row in rows if not cells.is_total(row.name)]
     details = Ranges({row.name: replace(ranges[row.name], ms=row.time_ms) for row in rows})
     return Recording(file, Run("nsight"), rows, details=details)
 
@@ -129,6 +129,7 @@ def remedy(profile: Profile) -> str | None:
 def layer_ranges(profile: Profile, details: Ranges) -> Profile:
     """The ranges that are layers, where no graph tells."""
     layers = nvtx.likely_layers(details.nvtx_ranges)
+    layers |= {_DOMAIN.sub("", name) for name in layers}  # as a schedule's rows have them
     rows = [row._replace(name=_DOMAIN.sub("", row.name)) for row in profile.rows if row.name in layers]
     return replace(profile, rows=rows)
 
