@@ -119,8 +119,8 @@ def test_a_decode_step_of_a_bfloat16_language_model_needs_no_glue():
     shapes = {"past_key_values": {2: "past"}}
     ws = stagemap.profile(model, inputs, runtimes=["onnxruntime"], dynamic_shapes=shapes, **QUICK)
 
-    assert [stage._graph.about.other_precision for stage in ws] == [None, None, "float32"]
-    assert "the ONNX file is in float32" in ws["onnx"]._graph.about.remarks[0]
+    assert ws.compare_all().columns[-1] == "onnxruntime (float32)"
+    assert "the ONNX file is in float32" in ws.summary().remarks[1]
     assert cache.get_seq_length() == 7
     keys = ws["onnx"].tensors.set_index("tensor").loc["past_key_values_layers_0_keys", "shape"]
     assert [isinstance(size, int) for size in keys] == [True, True, False, True]
@@ -150,7 +150,7 @@ def test_a_branch_on_the_data_is_followed_and_told(tmp_path):
     said = "\n".join(str(warning.message) for warning in caught)
     assert said.count("branches on the values of a tensor at") == 1
     assert "random" not in said
-    assert "draws random numbers" in ws["pytorch"]._graph.about.remarks[0]
+    assert "draws random numbers" in ws.summary().remarks[0]
     assert "exp" in set(ws.timings(by="op")["op"])
     with warnings.catch_warnings():
         warnings.simplefilter("error", stagemap.StagemapWarning)

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from synthetic_layers import model, node
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, Workspace
+from stagemap import StagemapError, Workspace
 from stagemap.tools.common import limits
 
 MANY_OBJECTS = "[" + "{}," * 8_000_000 + "{}]"
@@ -166,8 +166,8 @@ def test_a_table_of_nearly_nothing_but_gaps_is_not_filled_up(table, cells):
 
 def test_columns_without_a_title_are_not_filled_up():
     table = "name,time_ms" + "," * 3998 + "\na,1\nb,2\n" + "x\n" * 2000
-    with pytest.warns(StagemapWarning, match="no time in 2000 of its rows, such as 'x'"):
-        assert times(stagemap.load(table)) == {"a": 1, "b": 2}
+    with pytest.raises(StagemapError, match="no time in 2000 of its rows, such as 'x'"):
+        stagemap.load(table)
 
 
 @pytest.mark.parametrize("orient", ["records", "columns"])

@@ -52,7 +52,7 @@ def summary(lineage: Lineage) -> pd.DataFrame:
 
 def remarks(graph: Graph) -> list[str]:
     """What was done to a stage's times, and what they leave out."""
-    found = list(graph.profile.remarks) if graph.profile else []
+    found = [*graph.about.remarks, *(graph.profile.remarks if graph.profile else ())]
     if gap := gap_of(graph):
         found.append(gap.reason)
     if graph.about.failed_builds and graph.level < 2:

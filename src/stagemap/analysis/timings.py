@@ -93,14 +93,23 @@ def compare_all(
     if any(build.gap for build in each):
         rows.setdefault(NOT_TIMED, [None] * len(stages))
 
-    def cell(spot: Hotspot | None, build: Build) -> float | None:
+    def cell(key: str, spot: Hotspot | None, build: Build) -> float | None:
         if not build.has_times(stat):
             return None
-        return spot.time_ms if spot else None if build.gap else 0.0
+        is_unknown = build.gap and (key == NOT_TIMED or build.gap.lacks_layers)
+        return spot.time_ms if spot else None if is_unknown else 0.0
 
-    cells = ((key, *(cell(*both) for both in zip(spots, each, strict=True))) for key, spots in rows.items())
-    titles = [f"{stage} (wrong outputs)" if outputs.wrong(lineage, stage) else stage for stage in stages]
+    cells = (
+        (key, *(cell(key, *both) for both in zip(spots, each, strict=True))) for key, spots in rows.items()
+    )
+    titles = [_title(lineage, stage) for stage in stages]
     return table({by: "text"} | dict.fromkeys(titles, "float"), cells)
+
+
+def _title(lineage: Lineage, stage: str) -> str:
+    """The stage's name, with whatever makes its times unlike the others'."""
+    marks = [lineage.graphs[stage].about.other_precision, outputs.wrong(lineage, stage) and "wrong outputs"]
+    return f"{stage} ({', '.join(filter(None, marks))})" if any(marks) else stage
 
 
 def side_by_side(

@@ -13,11 +13,13 @@ from stagemap.ir.roles import Dependence, dependences
 _IDLE = ("constant", "bookkeeping", "view", "shape")  # a profiler may have no row for these
 _FEW = 0.1  # of the light layers of a list of names, which does not show that they all do work
 _SLIVER = 0.5  # of the latency
+_CALL_MS = 0.2  # what calling any runtime from Python may take
 
 
 class Gap(NamedTuple):
     reason: str  # a sentence
     whole_ms: float | None  # of an inference, if a file tells
+    lacks_layers: bool = True  # otherwise the rest lies outside the layers
 
 
 def active_layers(graph: Graph, timed: Collection[int] | None = None) -> list[int]:
@@ -65,8 +67,10 @@ def gap_of(graph: Graph) -> Gap | None:
         return Gap(f"The profile has no time for {len(untimed)} of the layers, such as {example!r}.", whole)
     # On a CPU, a profiler's own work is most of what lies between the rows of the runs that it slowed.
     is_overhead = not run.benchmark and run.device in (None, "CPU")
-    if whole and profile.total < _SLIVER * whole and not is_overhead:
-        return Gap(f"The layers explain only {profile.total:.3g} ms of an inference's {whole:.3g} ms.", whole)
+    if whole and profile.total < min(_SLIVER * whole, whole - _CALL_MS) and not is_overhead:
+        return Gap(
+            f"The layers explain only {profile.total:.3g} ms of an inference's {whole:.3g} ms.", whole, False
+        )
     return None
 
 

@@ -82,7 +82,8 @@ class Recording:
     rows: list[Timing] = field(default_factory=list)
     runs: int | None = None  # how many inferences are behind `rows`
     # What a time in `rows` is. "run": of one inference. "total": of all `runs`. "uncounted": the same, in a
-    # format that cannot count its runs. "cycles": no time at all.
+    # format that cannot count its runs, so that any `runs` is inferred and gives way to the user's.
+    # "cycles": no time at all.
     scale: Literal["run", "total", "uncounted", "cycles"] = "run"
     assumes_ms: bool = False  # the file names no unit, though its format is in milliseconds
     inferences: list[Inference] = field(default_factory=list)

@@ -86,6 +86,7 @@ class Assembly:
             if not any(e.folder == folder and (e.is_stage or e.attached_to) for e in self._entries):
                 raise folders.nothing_in(folder)
         stages = self._without_repeated_models(stages)
+        self._pair_namesakes(stages)
         self._name(stages)
         first = self._parts[0].document if self._parts else Document(Lineage({}, {}))
         notes = dict.fromkeys(part.document.notes for part in self._parts if part.document.notes)
@@ -125,10 +126,19 @@ class Assembly:
             if (model := stage.given_with) and model.is_stage:
                 if model not in self.existing.values():
                     stage.name, model.name = model.name, None
-                kept = models.setdefault(model.file.path or id(model.graph), model)
+                kept = models.setdefault((model.file.path or id(model.graph), *model.stage.index), model)
                 model.attached_to = None if kept is model else kept
                 self._parents.setdefault(stage, kept)
         return [stage for stage in stages if stage.is_stage]
+
+    def _pair_namesakes(self, stages: list[Entry]) -> None:
+        """Where two archives give their graphs the same names, each was made from its namesake."""
+        for stage in (stage for stage in stages if stage.own_name):
+            earlier = [
+                s for s in stages if s.own_name == stage.own_name and s.stage.level < stage.stage.level
+            ]
+            if len(earlier) == 1:
+                self._parents.setdefault(stage, earlier[0])
 
     def _name(self, stages: list[Entry]) -> None:
         for folder, prefix in self._prefixes.items():

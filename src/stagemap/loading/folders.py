@@ -58,7 +58,8 @@ def stage_names(stages: Sequence[Entry]) -> dict[Entry, str]:
         group = [stage for stage in stages if stage.stage.format == kind]
         shared = {"model"}.union(set.intersection(*(set(stage.words) for stage in group)))
         for stage in group if count > 1 else ():
-            if name := "_".join(dict.fromkeys(word for word in stage.words if word not in shared)):
+            words = [word for word in stage.words if word not in shared]
+            if name := "_".join(dict.fromkeys(filter(None, (*words, stage.own_name)))):
                 names[stage] = f"{kind}_{name}" if name.isdecimal() else name  # a number reads as a position
     counts = Counter(names.values())
     return {s: name if counts[name] == 1 else f"{name}_{s.stage.format}" for s, name in names.items()}

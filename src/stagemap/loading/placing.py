@@ -216,7 +216,13 @@ class _Placing:
             )
 
     def _make_stage(self, entry: Entry) -> None:
-        graph = self._schedule(entry)
+        try:
+            graph = self._schedule(entry)
+        except StagemapError as error:
+            if not entry.folder:
+                raise
+            warn(f"Left out of its folder: {error}")
+            return
         if graph.format == schedule.PLAIN and not any(_shares_names(graph, s.stage) for s in self._stages):
             if entry.folder:  # any JSON of names and numbers looks like a profile
                 return

@@ -1,1 +1,1 @@
-"""Runs a live model on each runtime, and writes the files that `formats/` reads."""
+"""Runs a live model on each runtime, and writes the files that `loading/` reads."""

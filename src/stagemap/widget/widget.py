@@ -62,6 +62,7 @@ class StageView(anywidget.AnyWidget):
     Args:
         sources: A `Workspace`, or whatever one is made from: files, a folder, a bundle or live models.
         parents: What each stage was made from, where the guess is wrong: `{"int8": "qdq"}`.
+        runs: How many inferences a profile adds up, where its file does not say.
         **traits: First values for `selection`, `color_by` and `height`.
 
     Attributes:
@@ -91,17 +92,18 @@ class StageView(anywidget.AnyWidget):
         sources: Source | Iterable[Source] | Mapping[str, Source],
         *,
         parents: Mapping[StageKey, StageKey | None] | None = None,
+        runs: int | None = None,
         **traits: object,
     ) -> None:
         self._unsubscribe: Callable[[], None] = lambda: None
         if unknown := [name for name in traits if not self.has_trait(name)]:
-            hint = suggestion(unknown[0], ("selection", "color_by", "height", "parents"))
+            hint = suggestion(unknown[0], ("selection", "color_by", "height", "parents", "runs"))
             raise TypeError(f"StageView has no argument {unknown[0]!r}.{hint}")
         if isinstance(sources, Workspace) and parents:
             raise StagemapError("This workspace has its parents already. Change one with its set_parent.")
         with progress_bar("Reading and mapping the stages"):
             self._workspace = (
-                sources if isinstance(sources, Workspace) else Workspace(sources, parents=parents)
+                sources if isinstance(sources, Workspace) else Workspace(sources, parents=parents, runs=runs)
             )
             self._drawn = self._contents()
             payload = self._packed()

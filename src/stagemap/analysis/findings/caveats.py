@@ -37,7 +37,7 @@ def untrustworthy_profile(build: Build) -> Diagnosis | None:
         doubts.append((said, "If they are layers, take the profile and the graph from the same build."))
     gaps = {i: abs(build.rows[i].time_ms - build.rows[i].ms("median")) for i in build.times}
     uneven = [i for i, gap in gaps.items() if gap > 0.25 * build.rows[i].time_ms]
-    if sum(gaps[i] for i in uneven) > 0.02 * profile.total:
+    if sum(gaps[i] for i in uneven) > 0.02 * profile.total and profile.stat == "mean":
         doubts.append((f"The mean is over 25% from the median in {len(uneven)} of the layers.", _MORE_RUNS))
         noisy = uneven
     doubts += _doubts_about_the_whole(build, profile)
@@ -74,7 +74,7 @@ def _doubts_about_the_whole(build: Build, profile: Profile) -> Iterator[tuple[st
     if profile.runs is not None and profile.runs < _FEW_RUNS:
         yield f"It rests on only {counted(profile.runs, 'run')}.", _MORE_RUNS
     run = build.graph.run
-    whole = run.compute_ms or (run.latency and run.latency.mean_ms)
+    whole = run.compute_ms or run.latency_ms
     if whole and profile.in_ms and profile.total > 1.05 * whole:
         said = f"The layers add up to {profile.total:.3g} ms, but a whole inference took {whole:.3g} ms."
         yield said, _END_TO_END

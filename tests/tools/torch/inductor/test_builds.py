@@ -159,7 +159,6 @@ def test_each_model_of_a_package_is_a_stage(home):
             if "/aotinductor/" in name and not name.endswith(".so")
         }
     )
-    warnings.filterwarnings("ignore", ".* do not look like stages of one model")
     ws = Workspace([both, home / "encoder/aoti/trace.json"])
     for model, path in packages.items():
         assert list(ws[model].nodes["op"]) == list(stagemap.load(path).nodes["op"])

@@ -1,4 +1,4 @@
-"""Quantised ONNX models, as `formats/quantised.py` describes them."""
+"""Quantised ONNX models, as `common/quantised.py` describes them."""
 
 from stagemap.tools.onnx.quantised.operations import operations
 from stagemap.tools.onnx.quantised.program import Model as read
