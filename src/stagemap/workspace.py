@@ -12,8 +12,7 @@ from stagemap._helpers.garbage_collection import collector_paused
 from stagemap._helpers.output import PathLike, checked_path
 from stagemap.analysis import link_tables
 from stagemap.analysis.samples import Inputs, Outputs
-from stagemap.document.annotations import checked_values
-from stagemap.document.document import Document
+from stagemap.document.document import Document, checked_values
 from stagemap.document.lineage import Lineage
 from stagemap.document.stage import Stage
 from stagemap.errors import StagemapError, warn

@@ -6,7 +6,7 @@ import math
 import statistics
 from typing import Literal, NamedTuple
 
-from stagemap.analysis import conditions, outputs, totals
+from stagemap.analysis import outputs, totals
 from stagemap.analysis.builds import Build
 from stagemap.ir import ops
 from stagemap.ir.profile import Timing
@@ -46,7 +46,7 @@ def judge(old: Build, new: Build, medians: totals.Totals, limit: float) -> Judge
         remedy = "Give each its profile, or its latency."
         return Judgement("unknown", f"The gate needs the times of both {base} and {name}. {remedy}")
     a, b = (_latency(build) if latency else _layers(build) for build in (old, new))
-    obstacles = [f"{each} Measure both sides alike." for each in conditions.unlike(old, new)]
+    obstacles = [f"{each} Measure both sides alike." for each in totals.unlike(old, new)]
     for stage, build, time in ((base, old, a), (name, new, b)):
         if build.graph.run.failed:
             obstacles.append(f"The run that timed {stage} ended in a failure. See its log.")

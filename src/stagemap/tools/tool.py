@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stagemap.errors import StagemapError
-from stagemap.ir.advice import Advice
+from stagemap.ir.build import Advice
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.meter import Meter

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from stagemap.analysis import outputs
@@ -147,12 +148,8 @@ def _latency(graph: Graph) -> dict[str, Any] | None:
 
 def _facts(graph: Graph) -> dict[str, str]:
     """What Details lists of a stage."""
-    known = {
-        key: value
-        for part in (graph.about, graph.details, graph.run)
-        if part
-        for key, value in vars(part).items()
-    }
+    parts: list[Any] = [part for part in (graph.about, graph.details, graph.run) if part]
+    known = {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
     error = outputs.error(graph)
     known |= {
         "first_read": None,

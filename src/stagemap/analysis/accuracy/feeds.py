@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stagemap.analysis.accuracy.saved import read_iterations
-from stagemap.analysis.diff.ends import pair_ends
+from stagemap.analysis.diff.entry import pair_ends
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor

@@ -12,9 +12,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from stagemap.analysis.accuracy.broken import broken_tensors
-from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, is_narrow, measure
-from stagemap.analysis.diff.ends import pair_ends
+from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, broken_tensors, is_narrow, measure
+from stagemap.analysis.diff.entry import pair_ends
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, element_count
 from stagemap.mapping.links import Relation, Row

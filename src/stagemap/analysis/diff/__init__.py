@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis.diff.ends import end_rows
-from stagemap.analysis.diff.entry import COLUMNS
+from stagemap.analysis.diff.entry import COLUMNS, end_rows
 from stagemap.analysis.diff.nodes import node_rows
 from stagemap.analysis.diff.weights import pair_weights, weight_rows
 from stagemap.document.lineage import Lineage

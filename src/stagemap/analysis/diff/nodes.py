@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from stagemap.analysis.diff.ends import pair_ends
-from stagemap.analysis.diff.entry import Entry, compared
-from stagemap.analysis.diff.values import NOT_COMPARED, weight_changes
+from stagemap.analysis.diff.entry import Entry, compared, pair_ends
+from stagemap.analysis.diff.weights import NOT_COMPARED, weight_changes
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.links import Relation, Row

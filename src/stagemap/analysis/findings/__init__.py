@@ -17,8 +17,7 @@ from stagemap.analysis.findings import caveats, fusion, needless, precision, run
 from stagemap.analysis.sizes import as_timed
 from stagemap.errors import warn
 from stagemap.ir import coverage, stacks, work
-from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
-from stagemap.ir.build import Build, counted
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, counted
 from stagemap.ir.graph import ROOT, Graph
 from stagemap.ir.origins import Origin
 from stagemap.tools import registry

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, counted
+from stagemap.ir.build import Build, Diagnosis, counted
 from stagemap.ir.profile import NOT_TIMED, Profile
 
 _FEW_RUNS = 10

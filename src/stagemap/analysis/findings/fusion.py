@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from itertools import permutations
 
 from stagemap.ir import ops
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, tally
+from stagemap.ir.build import Build, Diagnosis, tally
 from stagemap.ir.graph import Graph, element_count
 from stagemap.ir.roles import Dependence, dependences
 

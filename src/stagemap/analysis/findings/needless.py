@@ -6,8 +6,7 @@ Each rule chooses among the layers that no earlier rule took, so `RULES` runs fr
 from __future__ import annotations
 
 from stagemap.ir import ops, work
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, tally
+from stagemap.ir.build import Build, Diagnosis, tally
 from stagemap.ir.work import is_float, is_quantized
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, tally
+from stagemap.ir.build import Build, Diagnosis, tally
 from stagemap.ir.work import is_float, is_quantized
 
 

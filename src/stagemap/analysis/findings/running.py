@@ -6,8 +6,7 @@ from collections import defaultdict
 from statistics import median
 
 from stagemap.ir import ops, stacks, work
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build, counted, tally
+from stagemap.ir.build import Build, Diagnosis, counted, tally
 from stagemap.ir.graph import Graph, Node
 from stagemap.ir.roles import Dependence, dependences
 

@@ -6,8 +6,7 @@ from collections import defaultdict
 from statistics import median
 
 from stagemap.ir import ops, work
-from stagemap.ir.advice import Diagnosis
-from stagemap.ir.build import Build
+from stagemap.ir.build import Build, Diagnosis
 
 _HOT = 0.05  # of the total
 _NAMED = 3

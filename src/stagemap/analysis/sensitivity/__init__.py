@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
 from stagemap.analysis.accuracy import runners, samples
-from stagemap.analysis.diff.ends import pair_ends
+from stagemap.analysis.diff.entry import pair_ends
 from stagemap.analysis.sensitivity import cost, placing
 from stagemap.analysis.sensitivity.harm import Experiment, Harm
 from stagemap.analysis.sensitivity.metrics import Metric

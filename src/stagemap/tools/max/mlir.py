@@ -14,8 +14,7 @@ from stagemap.tools.common.names import Namer
 from stagemap.tools.common.values import precision_of
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.max import syntax
-from stagemap.tools.max.locations import Locations
-from stagemap.tools.max.syntax import VALUE, Statement
+from stagemap.tools.max.syntax import VALUE, Locations, Statement
 from stagemap.tools.tool import Reading
 
 _GRAPH = re.compile(rb"mo\.graph (?:\w+ )?@")

@@ -1,14 +1,43 @@
-"""MAX's sources: MLIR text, a .maxviz file, or a live Graph or Module, which prints as MLIR."""
+"""MAX: its operators, and its sources, which are MLIR text, a .maxviz file or a live Graph."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
+from stagemap.ir import ops
 from stagemap.ir.file import File
+from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.text import normalise
-from stagemap.tools.max.dialect import DIALECT
 from stagemap.tools.tool import Readers, Readings, Tool, class_names
+
+_OPERATORS = {
+    "attention": {
+        f"matmul {ops.SOFTMAX} matmul": """nomaskflashattentioncpu maskedflashattentioncpu
+            maskedflashattentiongpu""",
+    },
+    "pool": {
+        "maxpool": "maxpoolceilmodetrue",
+        "sum": "avgpoolceilmodetrue",
+    },
+    "reduce": {"sum": "reduceadd"},
+    "activation": {
+        ops.SOFTMAX: "reducesoftmax",
+        f"{ops.SOFTMAX} log": "reducelogsoftmax",
+    },
+    "index": {"pad": "padconstant"},
+    "view": {
+        "reshape": "staticreshape squeezeshape unsqueezeshape",
+        "transpose": "layouttransform",
+        "expand": "staticbroadcastto",
+        "identity": "rebind rebindtensorshape transfer",
+    },
+    "constant": {"constant": "constantexternal constantscalar"},
+    "bookkeeping": {"check": "chaincreate"},
+}
+
+DIALECT = Dialect(operators=_OPERATORS, own_code="(site|dist)-packages/max|max/(graph|nn|experimental)")
+
 
 _MLIR_START = re.compile(r"\s*(//|[#!][\w.$]+ = |module\b|mo\.graph\b)")
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier, Traits
-from stagemap.ir.build import Build
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, Traits
 from stagemap.ir.graph import Node
 
 _CPU = (None, "CPUExecutionProvider")

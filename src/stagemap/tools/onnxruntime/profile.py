@@ -16,7 +16,7 @@ from stagemap.ir.run import Run
 from stagemap.tools.common import chrome
 from stagemap.tools.common.files import Content
 from stagemap.tools.common.names import Namer
-from stagemap.tools.onnxruntime import providers, shapes
+from stagemap.tools.onnxruntime import events, providers
 from stagemap.tools.onnxruntime.events import Arguments, Call, Event, Shapes, Step, read_runs
 from stagemap.tools.onnxruntime.providers import Ran, Session
 from stagemap.tools.tables import cells
@@ -70,8 +70,8 @@ def _as_json(printed: str) -> msgspec.Raw:
         return msgspec.Raw(b"[]")
 
 
-def _read(events: Iterable[Event], file: File) -> Recording:
-    runs = read_runs(events, file.name)
+def _read(listed: Iterable[Event], file: File) -> Recording:
+    runs = read_runs(listed, file.name)
     if not runs:
         raise StagemapError(f"{file.name} times no node within a run. Profile several runs again.")
     steps = dict.fromkeys(step for run in runs for step in run.shapes)
@@ -91,17 +91,17 @@ def _read(events: Iterable[Event], file: File) -> Recording:
         }
         return found | {_NO_NODE: run.device_us[None] / 1000} if None in run.device_us else found
 
-    groups = shapes.groups(runs)
-    labels = shapes.labels([group[0] for group in groups]) if groups[1:] else [None]
+    groups = events.groups(runs)
+    labels = events.labels([group[0] for group in groups]) if groups[1:] else [None]
     inferences, remarks = [], []
     for group, label in zip(groups, labels, strict=True):
         # Each new shape has a warm-up of its own, in which memory is planned and kernels are chosen.
         warm = group[1:] or group
-        kind = Kind(label, shapes.first_read(warm[0]), _session(warm, names, used))
+        kind = Kind(label, events.first_read(warm[0]), _session(warm, names, used))
         inferences += [
             Inference(times_ms(run), run.latency_us and run.latency_us / 1000, kind) for run in group
         ]
-        if shapes.changed_share(warm[0], warm[-1]) > _NOTABLE:
+        if events.changed_share(warm[0], warm[-1]) > _NOTABLE:
             remarks = ["Some shapes change from run to run, as when a cache grows."]
     _warn_of_doubts(steps, [role[1] for role in roles.values()], file.name)
     about = Run("onnxruntime", device=providers.device(used))
@@ -116,7 +116,7 @@ def _session(runs: list[Call], names: dict[Step, str], used: tuple[str, ...]) ->
         first.update({step: seen for step, seen in run.shapes.items() if step not in first})
     steps = {
         names[s]: Ran(
-            s.name, s.op, s.position, names.get(s.owner) if s.owner else None, *map(shapes.parse, seen)
+            s.name, s.op, s.position, names.get(s.owner) if s.owner else None, *map(events.parse, seen)
         )
         for s, seen in first.items()
     }

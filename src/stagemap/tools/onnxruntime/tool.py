@@ -1,18 +1,19 @@
-"""ONNX Runtime's sources: its profiles. The model that it saves after optimising is an ONNX file."""
+"""ONNX Runtime: its own operators and its profiles. The model that it saves is an ONNX file."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
+from stagemap.ir import ops
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Recording
+from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 from stagemap.tools.onnx.work import METER
-from stagemap.tools.onnxruntime import join, qnn
+from stagemap.tools.onnxruntime import fused, join, qnn
 from stagemap.tools.onnxruntime.advice import ADVICE
-from stagemap.tools.onnxruntime.dialect import DIALECT
 from stagemap.tools.onnxruntime.providers import Session
 from stagemap.tools.tool import (
     Columns,
@@ -24,6 +25,48 @@ from stagemap.tools.tool import (
     Runtime,
     Tool,
 )
+
+_OPERATORS = {
+    "attention": {
+        f"matmul {ops.SOFTMAX} matmul": """multiheadattention groupqueryattention qattention packedattention
+            packedmultiheadattention decodermaskedmultiheadattention decodermaskedselfattention
+            pagedattention""",
+    },
+    "conv": {"conv": "fusedconv nhwcconv nhwcfusedconv"},
+    "matmul": {
+        "matmul": """fusedgemm fusedmatmul qgemm matmulintegertofloat dynamicquantizematmul matmulnbits
+            matmulbnb4 matmulfpq4 gemmfloat8""",
+    },
+    "norm": {
+        f"add {ops.NORMALIZE} mul add": "skiplayernormalization",
+        f"gather gather add {ops.NORMALIZE} mul add": "embedlayernormalization",
+        ops.RMS: "simplifiedlayernormalization",
+        f"add {ops.RMS}": "skipsimplifiedlayernormalization",
+    },
+    "pool": {"sum": "qlinearglobalaveragepool qlinearaveragepool", "maxpool": "nhwcmaxpool"},
+    "reduce": {"sum": "qlinearreducemean"},
+    "activation": {
+        "leaky": "qlinearleakyrelu",
+        "sigmoid": "qlinearsigmoid",
+        "sigmoid mul": "quickgelu",
+        f"bias {ops.GELU}": "biasgelu",
+        ops.GELU_TANH: "fastgelu",
+        ops.SOFTMAX: "qlinearsoftmax",
+    },
+    "index": {"concat": "qlinearconcat", "gather": "gatherblockquantized"},
+    "elementwise": {
+        "add": "qlinearadd",
+        "mul": "qlinearmul",
+        "select": "qlinearwhere",
+    },
+    "control": {"recurrent": "dynamicquantizelstm"},
+    "reformat": {"identity": "reorderinput reorderoutput memcpyfromhost memcpytohost"},
+}
+
+DIALECT = Dialect(
+    operators=_OPERATORS, order="depth-first", steps=fused.steps, weight_count=fused.weight_count
+)
+
 
 _CATEGORIES = ("Session", "Node")
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{[^{}]*"cat"\s*:\s*"(?:Session|Node)"')

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from stagemap.ir import ops
-from stagemap.ir.advice import Advice, Diagnosis, Rule, Traits
+from stagemap.ir.build import Advice, Diagnosis, Rule, Traits
 from stagemap.ir.graph import Node
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Performance counters: benchmark_app's reports, or a request's `profiling_info`.
+"""benchmark_app's summary, and performance counters: its reports, or a request's `profiling_info`.
 
 A table lists the layers of the compiled model in the order that they run. After each come the operations
 that were fused into it, with no kernel and no time.
@@ -11,7 +11,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node
 from stagemap.ir.profile import Profile, Recording, Timing
-from stagemap.ir.run import Run
+from stagemap.ir.run import Latency, Run
 from stagemap.tools.common import limits
 from stagemap.tools.common.names import Namer
 from stagemap.tools.openvino import layers
@@ -29,6 +29,11 @@ from stagemap.tools.tool import Match
 _ENDS = ("Parameter", "Input", "Result", "Output", "Constant", "Const")
 _SERIAL_NUMBER = re.compile(r"(?<![^_/])([A-Z][A-Za-z0-9]*_)\d+")
 _AGAIN = "Run benchmark_app again with -report_type detailed_counters."
+# The keys in the Python tool's report, and in the C++ tool's CSV and JSON.
+_MEAN = ("avg latency", "average latency (ms)", "latency_avg")
+_MEDIAN = ("latency (ms)", "median latency (ms)", "latency_median")
+_RUNS = ("total number of iterations", "iterations_num")
+_PROFILING = ("pc", "perf_counts", "pcsort", "perf_counts_sort", "exec_graph_path")
 
 
 @dataclass(frozen=True)
@@ -194,3 +199,31 @@ def schedule(profile: Profile) -> Graph | None:
     layers.name_served_by_reorders(nodes)
     about = About(sorted_by="time" if profile.details.sorted else None)
     return Graph("openvino", profile.file, nodes, {}, level=3, about=about)
+
+
+def summary_from_csv(text: str, file: File) -> Recording:
+    return _benchmark(dict(line.split(";")[:2] for line in text.split("\n") if ";" in line), file)
+
+
+def summary_from_json(document: dict[str, Any], file: File) -> Recording:
+    sections = (section for section in document.values() if isinstance(section, dict))
+    return _benchmark({key: value for section in sections for key, value in section.items()}, file)
+
+
+def _benchmark(listed: Mapping[Any, Any], file: File) -> Recording:
+    values = {str(key).lstrip("-").lower(): str(value) for key, value in listed.items()}
+
+    def number(keys: tuple[str, ...]) -> float | None:
+        texts = (values[key] for key in keys if key in values)
+        return next((float(text) for text in texts if text.replace(".", "", 1).isdecimal()), None)
+
+    if (mean := number(_MEAN)) is None:
+        raise StagemapError(
+            f"{file.name} is benchmark_app's summary, but has no latency: the run failed, or used several "
+            "devices. For times by layer, pass the runtime graph or the counters' report."
+        )
+    counts = values.get("report_type", "").endswith(("average_counters", "detailed_counters"))
+    profiled = counts or not values.keys().isdisjoint(_PROFILING)
+    latency = Latency(mean, number(_MEDIAN), runs=int(number(_RUNS) or 0) or None, profiled=profiled)
+    device = values.get("target device") or values.get("target_device")
+    return Recording(file, Run("openvino", device=device, latency=latency))

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 import mmap
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
-from stagemap.ir.graph import Graph, Hints, Node, Tensor, element_count
+from stagemap.ir.graph import Graph, Hints, Node, Shape, Tensor, element_count
 from stagemap.ir.profile import Timing
 from stagemap.ir.roles import Dependence
-from stagemap.tools.common import weights
+from stagemap.tools.common import limits, weights
 from stagemap.tools.common.files import open_file
 from stagemap.tools.common.names import Namer
 from stagemap.tools.common.values import json_number, precision_of
-from stagemap.tools.openvino import counters, layers, names, net
+from stagemap.tools.openvino import counters, layers, names
 from stagemap.tools.openvino.operators import dtype_of, shared_name
 from stagemap.tools.tool import Reading
 
@@ -29,7 +31,7 @@ _NUMBER = re.compile(r"-?\d{1,18}")
 
 
 def read(text: str, file: File) -> Reading:
-    listed = net.parse(text, file)
+    listed = parse(text, file)
     is_runtime = any("execOrder" in layer.data or _TIME in layer.data for layer in listed.values())
     builder = _Builder(listed, file, is_runtime)
     graph = Graph(
@@ -50,7 +52,7 @@ def read(text: str, file: File) -> Reading:
 
 
 class _Builder:
-    def __init__(self, listed: dict[str, net.Layer], file: File, is_runtime: bool) -> None:
+    def __init__(self, listed: dict[str, Layer], file: File, is_runtime: bool) -> None:
         self.nodes: list[Node] = []
         self.tensors: dict[str, Tensor] = {}
         self.outputs: list[str] = []
@@ -72,7 +74,7 @@ class _Builder:
         for key, layer in sorted(listed.items(), key=lambda item: _integer(item[1].data.get("execOrder"))):
             self._add_layer(key, layer)
 
-    def _add_tensor(self, layer: net.Layer, key: str, reader: net.Layer | None) -> str:
+    def _add_tensor(self, layer: Layer, key: str, reader: Layer | None) -> str:
         port, position = layer.outputs[key], list(layer.outputs).index(key)
         name = f"{layer.name}:{position}" if position else layer.name
         if port.names and layer.kind not in (*_INPUTS, *_CONSTANTS):
@@ -94,7 +96,7 @@ class _Builder:
         self.tensors[tensor.name] = tensor
         return tensor.name
 
-    def _add_layer(self, key: str, layer: net.Layer) -> None:
+    def _add_layer(self, key: str, layer: Layer) -> None:
         inputs = tuple(self._made[source] for _, source in sorted(layer.inputs.items()))
         outputs = tuple(self._made[key, port] for port in layer.outputs)
         time_ms = self._time_ms(layer)
@@ -111,7 +113,7 @@ class _Builder:
             node.does = (shared_name(layer.kind),)
             node.precision, node.module = precision_of(node, self.tensors), names.module_of(layer.name)
 
-    def _describe_compiled(self, node: Node, layer: net.Layer, time_ms: float) -> None:
+    def _describe_compiled(self, node: Node, layer: Layer, time_ms: float) -> None:
         has_state = layer.kind.startswith(("Memory", "Random"))
         depends = max((self._depends.get(name, _DATA) for name in node.inputs), default=_DATA)
         depends = _DATA if has_state else min(depends, _SHAPE) if layer.kind == "ShapeOf" else depends
@@ -128,13 +130,13 @@ class _Builder:
         if any(view is not self.tensors[view.name] for view in views):
             node.input_views = views
 
-    def _as_seen(self, name: str, port: net.Port | None) -> Tensor:
+    def _as_seen(self, name: str, port: Port | None) -> Tensor:
         tensor = self.tensors[name]
         if port is None or port.shape == tensor.shape:
             return tensor
         return Tensor(name, tensor.role, tensor.dtype, port.shape, tensor.layout)
 
-    def _time_ms(self, layer: net.Layer) -> float:
+    def _time_ms(self, layer: Layer) -> float:
         """A layer that takes under a microsecond is `not_executed` too."""
         text = layer.data.get(_TIME, "not_executed")
         try:
@@ -149,7 +151,7 @@ class _Builder:
         return microseconds / 1000
 
 
-def _is_output(layer: net.Layer) -> bool:
+def _is_output(layer: Layer) -> bool:
     """The runtime graph also ends each result that nothing reads, in a stub."""
     return layer.kind in _OUTPUTS and not (
         layer.name.startswith("stub_") and not layer.data.get(layers.ORIGINALS)
@@ -205,3 +207,64 @@ def _attach_weights(graph: Graph, constants: dict[str, dict[str, str]]) -> None:
             weights.describe(tensor, stored, content.data)
     if isinstance(content.data, mmap.mmap):
         content.data.close()
+
+
+# The XML that an IR and a runtime graph share: layers with numbered ports, and edges between those.
+
+
+class Port(NamedTuple):
+    precision: str | None
+    shape: Shape
+    names: str  # of the source's tensors, separated by commas
+
+
+@dataclass
+class Layer:
+    name: str
+    kind: str
+    data: dict[str, str]
+    outputs: dict[str, Port]  # by the port's id
+    inputs: dict[int, tuple[str, str]] = field(default_factory=dict)  # port -> (layer's id, its port's id)
+    seen: dict[int, Port] = field(default_factory=dict)  # each input as this layer sees it
+
+
+def parse(text: str, file: File) -> dict[str, Layer]:
+    """The layers by their ids, in the file's order. The bodies of loops and branches are not opened."""
+    try:
+        root = ElementTree.fromstring(text.lstrip("\ufeff \t\n"))
+        elements = root.findall("layers/layer")
+        limits.check_nodes(len(elements), file.name)
+        layers = {element.attrib["id"]: _layer(element) for element in elements}
+        if len(layers) < len(elements):
+            raise ValueError("two layers have one id")
+        for edge in root.iterfind("edges/edge"):
+            source, port = edge.attrib["from-layer"], edge.attrib["from-port"]
+            if port not in layers[source].outputs:
+                raise ValueError(f"layer {source} has no output {port}")
+            layers[edge.attrib["to-layer"]].inputs[int(edge.attrib["to-port"])] = source, port
+    except (ElementTree.ParseError, KeyError, ValueError) as error:
+        detail = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise StagemapError(
+            f"{file.name} starts like an OpenVINO model, but is cut off or damaged ({detail}). "
+            "Copy or save it again."
+        ) from error
+    if not layers:
+        raise StagemapError(f"{file.name} is an OpenVINO model without layers. Save it again.")
+    return layers
+
+
+def _layer(element: ElementTree.Element) -> Layer:
+    data = element.find("data")
+    return Layer(
+        element.get("name") or f"layer {element.attrib['id']}",
+        element.attrib["type"],
+        {} if data is None else dict(data.attrib),
+        {port.attrib["id"]: _port(port) for port in element.iterfind("output/port")},
+        seen={int(port.attrib["id"]): _port(port) for port in element.iterfind("input/port")},
+    )
+
+
+def _port(element: ElementTree.Element) -> Port:
+    sizes = ((dim.text or "").strip() for dim in element.iterfind("dim"))
+    shape = tuple(int(size) if size.isdecimal() else None for size in sizes)  # a free size is -1 or 1..8
+    return Port(element.get("precision"), shape, element.get("names", ""))

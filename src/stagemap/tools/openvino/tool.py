@@ -1,4 +1,4 @@
-"""OpenVINO's sources: an IR or a runtime graph in XML, and the reports of benchmark_app."""
+"""OpenVINO: what its layers mean, and its sources, which are XML and the reports of benchmark_app."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.mapping.dialect import Dialect
+from stagemap.mapping.seeds import provenance
 from stagemap.tools.common.files import Content
-from stagemap.tools.openvino import benchmark, counters
+from stagemap.tools.openvino import counters, names, operators, rules
 from stagemap.tools.openvino.advice import ADVICE
-from stagemap.tools.openvino.dialect import DIALECT
 from stagemap.tools.openvino.work import METER
 from stagemap.tools.tool import (
     Profiler,
@@ -23,6 +24,22 @@ from stagemap.tools.tool import (
     Tool,
     class_names,
 )
+
+DIALECT = Dialect(
+    operators=operators.VOCABULARY,
+    provenance="partial",
+    compiles=("onnx", "openvino_ir"),
+    rules={
+        "record": (rules.original_names, rules.exported_calls, rules.product_before_its_bias),
+        "search": (rules.first_steps, rules.rest_of_pattern),
+        "finish": (rules.own_conversions,),
+    },
+    constraints=(rules.norm_matched_by_light_work, rules.bias_apart_from_its_convolution),
+    skips=(provenance.cited_names,),  # it would take the names of tensors and generated ones for faults
+    cited=lambda name: (names.operator_of(name), names.module_of(name)),
+    is_generated=names.is_generated,
+)
+
 
 # No document type may come before the root, so a file cannot define entities that expand without end.
 _XML_START = re.compile(r"\ufeff?\s*(<\?xml[^>]*>\s*)?(<!--[^>]*-->\s*)*<net[\s>]")
@@ -41,13 +58,13 @@ def _read_content(content: Content) -> Readings:
     elif _COUNTERS_START.match(start):
         yield Reading(recording=counters.from_csv(content.text(), content.file))
     elif start.startswith("Command line parameters") and "\nExecution results" in start:
-        yield Reading(recording=benchmark.from_csv(content.text(), content.file))
+        yield Reading(recording=counters.summary_from_csv(content.text(), content.file))
 
 
 def _read_json(document: Any, file: File) -> Readings:
     keys = document.keys() if isinstance(document, dict) else set()
     if keys >= {"cmd_options", "execution_results"}:
-        yield Reading(recording=benchmark.from_json(document, file))
+        yield Reading(recording=counters.summary_from_json(document, file))
     elif keys & {"avg_performance", "detailed_performance"}:
         yield Reading(recording=counters.from_json(document, file))
     elif isinstance(document, list) and document and "ProfilingInfo" in class_names(document[0]):

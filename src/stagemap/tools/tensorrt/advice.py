@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from stagemap.ir.advice import Advice, Rule, Tier, Traits
-from stagemap.ir.build import Build
+from stagemap.ir.build import Advice, Build, Rule, Tier, Traits
 from stagemap.ir.graph import Node, Tensor
-from stagemap.tools.tensorrt import engine_rules, kernel_rules
+from stagemap.tools.tensorrt import kernel_rules
 from stagemap.tools.tensorrt.kernel_rules import ALIGNED
 from stagemap.tools.tensorrt.settings import Settings
 
@@ -161,12 +160,12 @@ ADVICE = Advice(
         "with locked clocks and no timing cache.",
     },
     rules=(
-        Rule(engine_rules.plugin_boundary, Tier.NEEDLESS),
-        Rule(engine_rules.shape_sync),
+        Rule(kernel_rules.plugin_boundary, Tier.NEEDLESS),
+        Rule(kernel_rules.shape_sync),
         Rule(kernel_rules.no_tensor_cores),
         Rule(kernel_rules.misaligned_channels),
         Rule(kernel_rules.sparsity_unused),
-        Rule(engine_rules.missing_detail, Tier.CAVEAT),
+        Rule(kernel_rules.missing_detail, Tier.CAVEAT),
     ),
     traits=_traits,
     fast_half=True,

@@ -1,11 +1,80 @@
-"""What TensorRT's layers mean."""
+"""What TensorRT's layers mean, and a generated kernel's operators as the source would have written them."""
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from stagemap.ir import ops
-from stagemap.ir.graph import Node
+from stagemap.ir.graph import Graph, Node
+from stagemap.mapping.dataflow.graph import is_quantized
+from stagemap.mapping.dataflow.primitives import UNLISTED, Steps, describe
 from stagemap.mapping.dialect import Dialect
-from stagemap.tools.tensorrt import grammar, kernels, layers, operators, rules
+from stagemap.tools.tensorrt import grammar, layers, operators, rules
+
+# How the compiler spells a quantisation, a dequantisation and a division, once it has lowered them.
+_QUANTIZE = ("mul", "min", "max", "round", "cast")
+_DEQUANTIZE = ("cast", "mul")
+_DIVIDE = ("div", "mul")
+# How it pads an operand to a size that suits the hardware, and the like for a depthwise convolution.
+_PADDINGS = (("move", "expand", "concat"), ("move", "concat"), ("reshape", "concat", "reshape"), ("concat",))
+# These kernels come from a library, and their names list the epilogue first.
+_NAMED_LAST = ("groupnormalization", "instancenormalization")
+# A version 1 bundle has the words as they stand in the kernel's name.
+_WHOLE = {"roun": "round", "repl": "expand", "conc": "concat", "resh": "reshape", "etc": UNLISTED}
+
+
+def steps(graph: Graph, node: Node) -> Steps:
+    names = tuple(_WHOLE.get(name, name) for name in map(ops.canonical, node.operators))
+    names = tuple(sorted(names, key=lambda name: name not in _NAMED_LAST))
+    data = [tensor for tensor in graph.inputs_of(node) if tensor.role != "weight"]
+    narrow = sum(map(is_quantized, data))
+    found = describe(_recombined(names, narrow))
+    if found.computes == ("concat",) and node.hints.invented_tensors and _prepares_operand(graph, node):
+        return _as_padding(names, narrow) or found
+    return found
+
+
+def _prepares_operand(graph: Graph, node: Node) -> bool:
+    """Whether a kernel takes one tensor, and only convolutions and products read its result."""
+    operands = [
+        name
+        for name in node.inputs
+        if graph.tensors[name].role != "weight" and (name in graph.writers or name in graph.inputs)
+    ]
+    readers = [graph.nodes[r] for name in node.outputs for r in graph.readers.get(name, ())]
+    heavy = [ops.category(reader.operators) in ops.HEAVY for reader in readers]
+    return len(operands) == 1 and bool(heavy) and all(heavy)
+
+
+def _as_padding(names: tuple[str, ...], quantized_inputs: int) -> Steps | None:
+    """The steps of a kernel whose only computation is a last concatenation, read as padding."""
+    ending = next((padding for padding in _PADDINGS if names[-len(padding) :] == padding), None)
+    if ending is None:
+        return None
+    rest = describe(_recombined(names[: -len(ending)], quantized_inputs))
+    return None if rest.computes else rest._replace(after=(*rest.after, "pad"))
+
+
+@lru_cache(maxsize=4096)
+def _recombined(names: tuple[str, ...], quantized_inputs: int) -> tuple[str, ...]:
+    """Undo the lowering. Otherwise its multiplications would claim the model's own."""
+    result: list[str] = []
+    i = 0
+    while i < len(names):
+        previous = result[-1] if result else ""
+        if names[i : i + 5] == _QUANTIZE:
+            name, length = "quantize", 5
+        elif names[i : i + 2] == _DEQUANTIZE and (previous == "quantize" or quantized_inputs):
+            name, length = "dequantize", 2
+            quantized_inputs -= previous != "quantize"
+        elif names[i : i + 2] == _DIVIDE and previous in ("sqrt", "sum"):
+            name, length = "div", 2
+        else:
+            name, length = names[i], 1
+        result.append(name)
+        i += length
+    return tuple(result)
+
 
 # The clipped words are those of kernel names, which a version 1 bundle holds as they stood.
 _OPERATORS = {
@@ -62,7 +131,7 @@ DIALECT = Dialect(
         "search": (rules.unlisted_operators, rules.restore_order, rules.rescaling_kernel),
         "finish": (rules.inlined_tables, rules.padding_kernels),
     },
-    steps=kernels.steps,
+    steps=steps,
     weight_count=_weight_count,
     cited=lambda name: (operators.named_by(name), layers.module_named_by(name)),
     is_generated=grammar.is_generated,

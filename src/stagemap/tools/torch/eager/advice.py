@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
-from stagemap.ir.build import Build, tally
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, tally
 from stagemap.tools.torch.eager.details import COPIES, CUDA_GRAPH, KERNELS
 
 _BUSY = 0.6  # of an inference. With less time in operators or kernels, the rest is worth looking at.

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
-from stagemap.tools.common import limits
+from stagemap.tools.common import limits, weights
 from stagemap.tools.common.weights import Buffer, Handle, source_of
 from stagemap.tools.tool import Reading
-from stagemap.tools.torch.export import live
 from stagemap.tools.torch.export.archive import Archive, Saved
 from stagemap.tools.torch.export.program import build
 
@@ -35,7 +36,58 @@ def read(data: Buffer, file: File) -> Iterator[Reading]:
 
 def from_object(program: Any) -> Graph:
     """The graph of a live ExportedProgram: the same as that of its saved file."""
-    graph = build(live.serialise(program), File("<ExportedProgram>"))
+    graph = build(serialise(program), File("<ExportedProgram>"))
     graph.handle = Handle(live=program)
-    live.attach_weights(graph, program)
+    attach_weights(graph, program)
     return graph
+
+
+# A live ExportedProgram, read through torch's own serialiser so that it equals its saved file.
+
+
+def serialise(program: Any) -> dict[str, Any]:
+    """The JSON that `torch.export.save` would write, without its copy of every weight."""
+    import torch
+
+    try:
+        from torch._export.serde import serialize
+
+        # Without the call graph, whose input and output containers need not be serialisable.
+        serialiser = serialize.GraphModuleSerializer(program.graph_signature, [])
+        module = serialize._dataclass_to_dict(serialiser.serialize(program.graph_module))
+        module = json.loads(json.dumps(module, cls=serialize.EnumEncoder))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise StagemapError(
+            f"torch {torch.__version__} cannot serialise this ExportedProgram ({type(error).__name__}: "
+            f"{error}). Save it with torch.export.save and pass the file, or pass its ONNX export."
+        ) from error
+    return {"graph_module": module, "torch_version": torch.__version__}
+
+
+def attach_weights(graph: Graph, program: Any) -> None:
+    import torch
+
+    values = {**program.state_dict, **getattr(program, "constants", {})}
+    for tensor in graph.tensors.values():
+        value = values.get(tensor.label) if tensor.role == "weight" else None
+        # Fake, sparse, quantised and subclassed tensors have no plain storage to read.
+        if value is None or type(value) not in (torch.Tensor, torch.nn.Parameter) or tensor.dtype is None:
+            continue
+        if value.is_meta or value.is_quantized or value.layout != torch.strided:
+            continue
+        shape, size = tuple(value.shape), value.numel() * value.element_size()
+        graph.handle.weights[tensor.name] = weights.Stored(
+            tensor.dtype, shape, partial(_bytes, value), 0, size
+        )
+        block = weights.leading_block(shape)
+        if block is not None and weights.itemsize(tensor.dtype):
+            corner = value.detach()[tuple(slice(side) for side in block)]
+            weights.describe_values(tensor, value.numel(), corner.flatten().tolist())
+
+
+def _bytes(value: Any) -> bytes:
+    import torch
+
+    return bytes(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())

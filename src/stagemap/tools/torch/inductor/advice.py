@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from stagemap.ir.advice import Advice, Diagnosis, Rule, Tier
-from stagemap.ir.build import Build
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier
 from stagemap.tools.torch.eager.advice import device_sync, host_bound
 from stagemap.tools.torch.inductor.details import PREPARES, compilation_of
 

@@ -13,7 +13,7 @@ from stagemap.tools.common import limits
 from stagemap.tools.tool import Match, Reading
 from stagemap.tools.torch.eager.details import Step
 from stagemap.tools.torch.eager.steps import GAP
-from stagemap.tools.torch.inductor import breaks, compiled, kernels, replay, traced
+from stagemap.tools.torch.inductor import compiled, details, kernels, replay, traced
 from stagemap.tools.torch.inductor.artifacts import CODE, Artifacts
 from stagemap.tools.torch.inductor.details import EVENT, Compilation, compilation_of
 
@@ -37,7 +37,7 @@ def read(artifacts: Artifacts, file: File, name: str | None = None) -> Reading:
     compilation = Compilation(
         provenance=all(each.has_provenance for each in graphs if each.calls),
         frozen=any("_frozen_param" in texts.get(CODE, "") for texts in artifacts.frames.values()),
-        graph_breaks=tuple(dict.fromkeys(map(breaks.parse, artifacts.breaks))),
+        graph_breaks=tuple(dict.fromkeys(map(details.parse, artifacts.breaks))),
         recompiled={frame: len(each) for frame, each in by_frame.items() if each[1:]},
     )
     plan = [kernels.Invocation(each[-1]) for each in by_frame.values()]
@@ -92,7 +92,7 @@ def _without_events(graph: Graph) -> Graph:
 
 
 def _nothing_compiled(artifacts: Artifacts, file: File) -> StagemapError:
-    cause = f" Dynamo gave up with: {breaks.parse(artifacts.breaks[0]).cause}" if artifacts.breaks else ""
+    cause = f" Dynamo gave up with: {details.parse(artifacts.breaks[0]).cause}" if artifacts.breaks else ""
     return StagemapError(
         f"{file.name} holds no kernels that Inductor generated.{cause} torch.compile compiles at the first "
         "call, so call the model once, with the default backend, before the process ends."
