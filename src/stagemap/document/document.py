@@ -67,11 +67,8 @@ def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | s
             "From a table, pass table.set_index('node')[column]."
         )
     # Tables of times have rows that are no node.
-    spare = {
-        UNATTRIBUTED,
-        NOT_TIMED,
-        *(row.name for row in (graph.profile.unmatched if graph.profile else ())),
-    }
+    unmatched = graph.profile.unmatched if graph.profile else ()
+    spare = {UNATTRIBUTED, NOT_TIMED, *(row.name for row in unmatched)}
     checked: dict[str, float | str | bool] = {}
     for node, value in values.items():
         if node in spare and node not in graph.index:

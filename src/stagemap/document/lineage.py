@@ -36,7 +36,6 @@ class Lineage:
         self.parents = parents
         self.names = list(graphs)  # in pane order
         self.steps = dict(steps or {})  # child -> its alignment with its parent
-        self._chosen: dict[str, str | None] | None = None
         self._paths: dict[tuple[str, str], Weighted] = {}
         self._flows: Flows = {}
         self._explained: dict[str, Alignment] = {}
@@ -44,13 +43,11 @@ class Lineage:
         self._relations: dict[tuple[str, str], Relation] = {}
         self._origins: dict[str, list[Origin]] = {}
 
-    @property
+    @cached_property
     def chosen(self) -> dict[str, str | None]:
         """The parents that the user set. The others are guessed anew when the stages change."""
-        if self._chosen is None:
-            likely = likely_parents(self.graphs, {})
-            self._chosen = {name: p for name, p in self.parents.items() if p != likely[name]}
-        return self._chosen
+        likely = likely_parents(self.graphs, {})
+        return {name: parent for name, parent in self.parents.items() if parent != likely[name]}
 
     @cached_property
     def source_names(self) -> SourceNames:
@@ -66,7 +63,7 @@ class Lineage:
             if child in graphs and parents[child] == self.parents[child]
         }
         revised = Lineage(graphs, parents, steps)
-        revised._chosen = chosen
+        revised.chosen = chosen
         kept = [name for name in self.names if name in graphs]
         revised.names = kept + [name for name in graphs if name not in self.graphs]
         return revised

@@ -101,10 +101,8 @@ class PathRemover:
         names: list[str] = []
         for graph in self._graphs:
             names += (name for node in graph.nodes for name in (node.name, *node.hints.cites))
-            names += (
-                *graph.tensors,
-                *(row.name for row in (graph.profile.unmatched if graph.profile else ())),
-            )
+            names += graph.tensors
+            names += (row.name for row in (graph.profile.unmatched if graph.profile else ()))
         # Under /home, only a name that ends in an operator is taken for a module's.
         scoped = rf"/{_START}(?:(?!home|Users)|(?=(?:{_WORD}/){{1,40}}[A-Z]\w*\b(?![./]\w)))(\w+)/"
         return set(re.findall(scoped, "\n".join(names)))

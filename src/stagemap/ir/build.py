@@ -107,9 +107,8 @@ class Build:
         self.launches = [i for i, row in self.rows.items() if row.measures == "launch"]
         self.is_timed = len(self.times) > len(self.launches)
         # With so few runs, one stall makes any layer look slow.
-        self.is_steady = (
-            self.in_ms and ((graph.profile and graph.profile.runs) or _FEWEST_RUNS) >= _FEWEST_RUNS
-        )
+        runs = (graph.profile and graph.profile.runs) or _FEWEST_RUNS
+        self.is_steady = self.in_ms and runs >= _FEWEST_RUNS
         self.layers = [i for i in active if self._works(i) and i not in self.handed_back]
         self.products = [i for i in self.layers if self.category[i] in work.PRODUCTS]
         # The runner keeps these two. A rule of tier NEEDLESS chooses among the unclaimed layers.
@@ -161,10 +160,8 @@ class Build:
         if not self.graph.is_schedule:
             return self.dependence[layer] != Dependence.DATA
         node = self.nodes[layer]
-        seen = (
-            *(self.graph.inputs_of(node) if self.category[layer] != "shape" else ()),
-            *self.graph.outputs_of(node),
-        )
+        inputs = self.graph.inputs_of(node) if self.category[layer] != "shape" else ()
+        seen = (*inputs, *self.graph.outputs_of(node))
         return bool(seen) and all(
             (element_count(t.shape) or 0) <= _MOST_AXES and t.dtype in _SIZE_TYPES for t in seen
         )

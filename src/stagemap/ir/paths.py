@@ -85,9 +85,8 @@ class SourceNames(dict[str, str]):
         super().__init__(short_names(files, set(files)))
 
     def stack(self, stack: Stack) -> Stack:
-        return (
-            tuple(frame._replace(file=self.get(frame.file, frame.file)) for frame in stack) if self else stack
-        )
+        renamed = (frame._replace(file=self.get(frame.file, frame.file)) for frame in stack)
+        return tuple(renamed) if self else stack
 
     def in_text(self, text: str) -> str:
         for file in sorted(self, key=len, reverse=True) if "/" in text or "\\" in text else ():

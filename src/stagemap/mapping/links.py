@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from stagemap.mapping.grouping import grouped
+
 Confidence = Literal["recorded", "matched", "inferred"]
 Kind = Literal["same", "changed", "fused", "split", "regrouped", "removed", "inserted", "unknown"]
 
@@ -54,16 +56,8 @@ class Relation:
 
     @cached_property
     def by_source(self) -> dict[int, list[Row]]:
-        found: dict[int, list[Row]] = {}
-        for row in self.rows:
-            if row.source is not None:
-                found.setdefault(row.source, []).append(row)
-        return found
+        return grouped((row.source, row) for row in self.rows if row.source is not None)
 
     @cached_property
     def by_target(self) -> dict[int, list[Row]]:
-        found: dict[int, list[Row]] = {}
-        for row in self.rows:
-            if row.target is not None:
-                found.setdefault(row.target, []).append(row)
-        return found
+        return grouped((row.target, row) for row in self.rows if row.target is not None)

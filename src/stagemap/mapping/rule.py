@@ -59,7 +59,6 @@ class Needs(Enum):
     EDGES = "edges in both graphs"
     SCHEDULE = "a target without edges"
     ORDER = "rows in the order in which they ran"
-    SHAPES = "shapes in both graphs"
     WEIGHTS = "weights in both graphs"
     KERNELS = "a compiled target, and a source that is not compiled"
     ONE_FORMAT = "two graphs of one format"

@@ -70,6 +70,10 @@ class Side:
         found = {partner for i in nodes for partner in self.partners[i]}
         return sorted(found, key=self.other.flow.rank.__getitem__)
 
+    def hosts(self, nodes: Iterable[int]) -> list[int]:
+        """Their counterparts, without ports."""
+        return [p for p in self.counterparts(nodes) if p < self.other.flow.count]
+
     def enclosing(self, before: list[int], after: list[int]) -> list[int]:
         """The counterpart, if any, that holds both one of `before` and one of `after`."""
         later = set(self.counterparts(after))

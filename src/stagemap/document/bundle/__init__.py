@@ -60,9 +60,8 @@ def load(source: Packed) -> Document:
         graphs, steps = {}, {}
         for i, name in enumerate(parents):
             with members.blaming(member := f"stages/{i}.json"):
-                graphs[name] = _read_graph(
-                    typed(members.parse(member), schema.SavedGraph), archive.name_of(source)
-                )
+                stage = typed(members.parse(member), schema.SavedGraph)
+                graphs[name] = _read_graph(stage, archive.name_of(source))
         for i, (name, parent) in enumerate(parents.items()):
             if parent is not None:
                 with members.blaming(member := f"links/{i}.json"):
@@ -91,15 +90,11 @@ def _members(document: Document) -> Iterator[tuple[str, str]]:
     # It is first, so that a stump is known.
     yield archive.MANIFEST, to_json(header | schema.filled(notes=notes, annotations=annotations, view=view))
     for i, name in enumerate(lineage.names):
-        yield (
-            f"stages/{i}.json",
-            remover.from_json(to_json(_write_graph(lineage.graphs[name], remover)), to_json),
-        )
+        graph = to_json(_write_graph(lineage.graphs[name], remover))
+        yield f"stages/{i}.json", remover.from_json(graph, to_json)
         if lineage.parents[name] is not None:
-            yield (
-                f"links/{i}.json",
-                remover.from_json(to_json(schema.write_links(lineage.step(name))), to_json),
-            )
+            links = to_json(schema.write_links(lineage.step(name)))
+            yield f"links/{i}.json", remover.from_json(links, to_json)
 
 
 def _write_graph(graph: Graph, remover: PathRemover) -> Any:

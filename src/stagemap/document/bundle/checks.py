@@ -64,9 +64,8 @@ def check_annotations(manifest: Manifest, graphs: Mapping[str, Graph]) -> None:
         for stage, values in stages.items():
             _known(values, graphs[stage].index, "annotated node")
             for node, value in values.items():
-                if not isinstance(value, str | float) and not (
-                    isinstance(value, int) and abs(value) < 1 << 64
-                ):
+                is_integer = isinstance(value, int) and abs(value) < 1 << 64
+                if not is_integer and not isinstance(value, str | float):
                     raise Malformed(f"the annotation of {node[:80]!r} is no number, text or boolean")
 
 

@@ -116,9 +116,8 @@ def _feeds_norm(flow: Dataflow, i: int) -> bool:
 
 
 def _begins_heavy(flow: Dataflow, node: int) -> bool:
-    return (
-        flow.heavy[node] and flow.steps[node].ordered[0] in ops.HEAVY and flow.category(node) != "attention"
-    )
+    first = flow.steps[node].ordered[0] if flow.heavy[node] else None
+    return first in ops.HEAVY and flow.category(node) != "attention"
 
 
 def _no_epilogue(side: Side, node: int, other: int) -> bool:

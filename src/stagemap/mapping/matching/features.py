@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from math import prod
 
 from stagemap.ir import ops, stacks
@@ -150,10 +151,9 @@ def _fingerprints(flow: Dataflow) -> set[str]:
 def _comparable_modules(a: Dataflow, b: Dataflow) -> tuple[list[str | None], list[str | None]]:
     """Each node's module, without the wrappers that only one side has. None where they do not compare."""
     ours, theirs = ({node.module for node in flow.nodes if node.module} for flow in (a, b))
-    cuts = [(i, j) for i in range(_WRAPPER_DEPTH + 1) for j in range(_WRAPPER_DEPTH + 1)]
-    names_a, names_b = (
-        [_unwrapped(modules, n) for n in range(_WRAPPER_DEPTH + 1)] for modules in (ours, theirs)
-    )
+    depths = range(_WRAPPER_DEPTH + 1)
+    cuts = [(i, j) for i in depths for j in depths]
+    names_a, names_b = ([_unwrapped(modules, n) for n in depths] for modules in (ours, theirs))
     shared = {(i, j): len({*names_a[i].values()} & {*names_b[j].values()} - {""}) for i, j in cuts}
     i, j = max(cuts, key=lambda cut: (shared[cut], -sum(cut)))
     if 2 * shared[i, j] < min(len(ours), len(theirs)) or (not shared[i, j] and (ours or theirs)):
@@ -167,12 +167,10 @@ def _renamed(flow: Dataflow, names: dict[str, str]) -> list[str | None]:
 
 def _unwrapped(modules: set[str], depth: int) -> dict[str, str]:
     """The modules without their commonest prefix of this many segments."""
-    prefixes = [tuple(module.split(".")[:depth]) for module in sorted(modules)]
-    counts: dict[tuple[str, ...], int] = {}
-    for prefix in prefixes:
-        counts[prefix] = counts.get(prefix, 0) + 1
+    prefixes = {module: tuple(module.split(".")[:depth]) for module in sorted(modules)}
+    counts = Counter(prefixes.values())
     common = max(counts, key=counts.__getitem__, default=())
     return {
         module: ".".join(module.split(".")[depth:]) if prefix == common else module
-        for module, prefix in zip(sorted(modules), prefixes, strict=True)
+        for module, prefix in prefixes.items()
     }

@@ -69,19 +69,16 @@ def is_same_model(state: State) -> bool:
 def _work(state: State) -> tuple[set[int], set[int]]:
     """The convolutions and products of each side, or all computing nodes if one side has none."""
     a, b = state.a.flow, state.b.flow
-    named = {j for i in a.order if a.heavy[i] for j in state.a.partners[i] if b.category(j) == "other"}
-    if any(a.heavy) and (any(b.heavy) or named):
-        ours = {i for i in a.order if a.heavy[i]}
+    ours, theirs = ({i for i in flow.order if flow.heavy[i]} for flow in (a, b))
+    named = {j for i in ours for j in state.a.partners[i] if b.category(j) == "other"}
+    if ours and (theirs or named):
         # A kernel may do a small product as a multiplication and a sum.
         lowered = (j for i in ours for j in state.a.partners[i] if b.steps[j].ordered[:2] == ("mul", "sum"))
         # Without an order, a step that names no node cannot be placed, and so tells nothing.
-        theirs = {
-            j for j in b.order if b.heavy[j] and (b.nodes[j].hints.mentions or not b.graph.is_unordered)
-        }
-        return ours, theirs.union(lowered, named) or {j for j in b.order if b.heavy[j]}
-    return {i for i in a.order if a.role[i] is Role.COMPUTE}, {
-        j for j in b.order if b.role[j] is Role.COMPUTE
-    }
+        telling = {j for j in theirs if b.nodes[j].hints.mentions or not b.graph.is_unordered}
+        return ours, telling.union(lowered, named) or theirs
+    ours, theirs = ({i for i in flow.order if flow.role[i] is Role.COMPUTE} for flow in (a, b))
+    return ours, theirs
 
 
 def _coverage(pairs: Pairs, work: tuple[set[int], set[int]]) -> list[float]:

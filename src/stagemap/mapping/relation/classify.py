@@ -5,19 +5,16 @@ from __future__ import annotations
 from collections import deque
 
 from stagemap.ir.graph import Graph
+from stagemap.mapping.grouping import grouped
 from stagemap.mapping.links import Alignment, Kind, Link, Relation, Row
 from stagemap.mapping.relation.differences import differences
-from stagemap.mapping.relation.shares import Shares, estimate
+from stagemap.mapping.relation.shares import Shares
 
 
-def classify(alignment: Alignment, source: Graph, target: Graph, shares: Shares | None = None) -> Relation:
-    if shares is None:
-        shares = estimate(alignment.links, source, target)
-    by_source: dict[int, list[Link]] = {}
-    by_target: dict[int, list[Link]] = {}
-    for link in sorted(alignment.links):
-        by_source.setdefault(link.source, []).append(link)
-        by_target.setdefault(link.target, []).append(link)
+def classify(alignment: Alignment, source: Graph, target: Graph, shares: Shares) -> Relation:
+    links = sorted(alignment.links)
+    by_source = grouped((link.source, link) for link in links)
+    by_target = grouped((link.target, link) for link in links)
 
     rows: list[Row] = []
     groups: dict[int, tuple[int, Kind]] = {}  # by source node
@@ -75,37 +72,21 @@ def _served_layers(graph: Graph, inserted: dict[int, str], linked: dict[int, lis
     """The linked node that each inserted one is there for: as the file says, or else the nearest."""
     if not inserted:
         return {}
-    named: dict[int, list[int]] = {}
-    producers: dict[int, list[int]] = {}
-    consumers: dict[int, list[int]] = {}
-    for i in inserted:
-        serves = graph.nodes[i].hints.serves
-        if serves in graph.index:
-            named.setdefault(graph.index[serves], []).append(i)
-    for writer, reader, _ in graph.edges:
-        if writer not in linked:
-            producers.setdefault(reader, []).append(writer)
-        if reader not in linked:
-            consumers.setdefault(writer, []).append(reader)
+    serves = {i: graph.index[name] for i in inserted if (name := graph.nodes[i].hints.serves) in graph.index}
+    named = grouped((layer, i) for i, layer in serves.items())
+    producers = grouped((reader, writer) for writer, reader, _ in graph.edges if writer not in linked)
+    consumers = grouped((writer, reader) for writer, reader, _ in graph.edges if reader not in linked)
     for earlier in range(len(graph.nodes) - 1) if graph.is_schedule and not graph.is_unordered else ():
         producers[earlier + 1], consumers[earlier] = [earlier], [earlier + 1]
     layer_of = {i: i for i in sorted(linked)}
-    for neighbours in (named, producers, consumers):
+    # A reformat for an unknown layer stays unattributed, rather than go to a bystander.
+    free = {i for i in inserted if i not in serves or serves[i] in inserted}
+    for neighbours, allowed in ((named, set(inserted)), (producers, free), (consumers, free)):
         queue = deque(layer_of)
         while queue:
             node = queue.popleft()
             for other in neighbours.get(node, ()):
-                # A reformat for an unknown layer stays unattributed, rather than go to a bystander.
-                if (
-                    other not in layer_of
-                    and other in inserted
-                    and _free(graph, other, neighbours is named, inserted)
-                ):
+                if other not in layer_of and other in allowed:
                     layer_of[other] = layer_of[node]
                     queue.append(other)
     return {i: layer_of[i] for i in inserted if i in layer_of}
-
-
-def _free(graph: Graph, node: int, by_name: bool, inserted: dict[int, str]) -> bool:
-    serves = graph.nodes[node].hints.serves
-    return by_name or serves not in graph.index or graph.index[serves] in inserted

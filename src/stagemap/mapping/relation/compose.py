@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from stagemap.mapping.grouping import grouped
 from stagemap.mapping.links import CONFIDENCES, Alignment, Link
 from stagemap.mapping.relation.shares import Shares, normalized
 
@@ -32,12 +33,9 @@ def compose(first: Weighted, second: Weighted) -> Weighted:
 
     A path has the confidence of its weakest step, and the product of its steps' probabilities.
     """
-    arriving: dict[int, list[Link]] = {}
-    onward: dict[int, list[Link]] = {}
-    for link in first.alignment.links:
-        arriving.setdefault(link.target, []).append(link)
-    for link in second.alignment.links:
-        onward.setdefault(link.source, []).append(link)
+    a, b = first.alignment, second.alignment
+    arriving = grouped((link.target, link) for link in a.links)
+    onward = grouped((link.source, link) for link in b.links)
     best: dict[tuple[int, int], Link] = {}
     shares: Shares = {}
 
@@ -62,7 +60,6 @@ def compose(first: Weighted, second: Weighted) -> Weighted:
                 join(near, far)
     for near, far in _in_one_block(crowded, list(best)):
         join(near, far)
-    a, b = first.alignment, second.alignment
     removed = _reasons([(link.source, link.target) for link in a.links], b.removed)
     inserted = _reasons([(link.target, link.source) for link in b.links], a.inserted)
     alignment = Alignment(list(best.values()), {**a.removed, **removed}, {**b.inserted, **inserted})

@@ -22,10 +22,8 @@ def concatenation_copies(state: State) -> Proposals:
             continue
         for tensor in (name for name in node.hints.yields if name in a.flow.graph.tensors):
             if "slice" in b.flow.steps[j].after:
-                writers = a.flow.graph.writers.get(tensor, ())
-                yield from b.pair(
-                    j, [w for w in writers if "slice" in a.flow.steps[w].after], "tensor", "matched"
-                )
+                slices = [w for w in a.flow.graph.writers.get(tensor, ()) if "slice" in a.flow.steps[w].after]
+                yield from b.pair(j, slices, "tensor", "matched")
                 break
             options = _concatenations(a.flow, tensor)
             # One tensor may go into several. The copy's own name or its result may tell which.

@@ -18,15 +18,11 @@ def merged_siblings(state: State) -> Proposals:
     """
     a, flow, target = state.a, state.a.flow, state.b.flow
     for i in a.unlinked(Role.COMPUTE):
-        if flow.heavy[i] and len(flow.up[i]) == 1:
+        if flow.heavy[i] and len(flow.up[i]) == 1 and not flow.compiled:
             alike = (n for n in flow.down[flow.up[i][0]][:HUB] if flow.category(n) == flow.category(i))
             hosts = {min(a.partners[n]) for n in alike if a.partners[n] and flow.up[n] == flow.up[i]}
             merging = [j for j in hosts if target.category(j) == "attention" or target.is_kernel(j)]
-            if (
-                len(hosts) == len(merging) == 1
-                and not target.nodes[merging[0]].hints.cites
-                and not flow.compiled
-            ):
+            if len(hosts) == len(merging) == 1 and not target.nodes[merging[0]].hints.cites:
                 yield from a.pair(i, merging, "structure")
 
 
@@ -54,11 +50,9 @@ def fused_into_neighbour(state: State) -> Proposals:
 
 
 def _enclosing(side: Side, i: int) -> list[int]:
-    found = side.enclosing(side.linked_before(i), side.linked_after(i))
+    other, found = side.other.flow, side.enclosing(side.linked_before(i), side.linked_after(i))
     if side.flow.heavy[i]:
-        return [
-            p for p in found if side.other.flow.is_kernel(p) or side.other.flow.category(p) not in _SIMPLE
-        ]
+        return [p for p in found if other.is_kernel(p) or other.category(p) not in _SIMPLE]
     return found
 
 
@@ -66,7 +60,7 @@ def _producing_host(side: Side, i: int) -> list[int]:
     flow, other = side.flow, side.other.flow
     if flow.heavy[i] or any(flow.heavy[p] and not side.partners[p] for p in flow.up[i]):
         return []
-    producers = [p for p in side.counterparts(side.linked_before(i)) if other.role[p] is not Role.PORT]
+    producers = side.hosts(side.linked_before(i))
     if not producers or _ends_part(side, i):
         return []
     host = max(producers, key=lambda p: (other.depth[p], other.rank[p]))
@@ -86,11 +80,8 @@ def _producing_host(side: Side, i: int) -> list[int]:
         return [host]
     takes_more = other.category(host) not in _SIMPLE and other.steps[host].computes != ("clip",)
     feeds_attention = any(other.category(p) == "attention" for p in side.counterparts(side.linked_after(i)))
-    return (
-        [host]
-        if takes_more and len(flow.up[i]) == 1 and not feeds_attention and side.other.unclaimed[host]
-        else []
-    )
+    has_room = takes_more and side.other.unclaimed[host]
+    return [host] if has_room and len(flow.up[i]) == 1 and not feeds_attention else []
 
 
 def _ends_part(side: Side, i: int) -> bool:
@@ -100,11 +91,7 @@ def _ends_part(side: Side, i: int) -> bool:
     """
     flow, following = side.flow, side.flow.next_heavy[i]
     stops = following is not None and not side.partners[following] and not side.linked_after(i)
-    return (
-        stops
-        and flow.category(i) not in ("activation", "elementwise")
-        and flow.steps[i].computes != ("affine",)
-    )
+    return stops and not flow.is_pointwise(i)
 
 
 def _split_off_from(side: Side, i: int) -> list[int]:
@@ -129,13 +116,8 @@ def _consuming_hosts(side: Side, i: int) -> list[int]:
         pads = computes == ("pad",) and category in ("conv", "pool")
         one_step = category == "activation" and len(other.steps[host].computes) == 1
         composite = category not in _SIMPLE and not one_step
-        if (
-            other.is_kernel(host)
-            or scales
-            or pads
-            or (composite and not side.is_source)
-            or category == "attention"
-        ):
+        takes_more = (composite and not side.is_source) or category == "attention"
+        if other.is_kernel(host) or scales or pads or takes_more:
             hosts.append(host)
     hosts.sort(key=other.rank.__getitem__)
     return hosts[:1] if hosts and other.is_kernel(hosts[0]) else hosts
@@ -147,15 +129,11 @@ def _written_in_place(side: Side, i: int) -> bool:
         return False
     flow = side.other.flow
     readers = [side.counterparts([consumer])[0] for consumer in side.linked_after(i)]
-    if any(flow.is_kernel(j) and _reads_shared_tensor(flow, j) for j in readers):
+    kernels = [j for j in readers if flow.is_kernel(j)]
+    if any(_reads_shared_tensor(flow, j) for j in kernels):
         return True
     # A quantiser that was moved up into the operands writes each part of the buffer.
-    return any(
-        len(flow.graph.writers[name]) > 1
-        for j in readers
-        if flow.is_kernel(j)
-        for name in flow.nodes[j].outputs
-    )
+    return any(len(flow.graph.writers[name]) > 1 for j in kernels for name in flow.nodes[j].outputs)
 
 
 def _reads_shared_tensor(flow: Dataflow, reader: int) -> bool:

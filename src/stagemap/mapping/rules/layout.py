@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stagemap.mapping.dataflow.graph import HUB, Dataflow, Sizes, sizes
 from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.grouping import grouped
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.state import Side, State
 
@@ -62,14 +63,11 @@ def same_reformat(state: State) -> Proposals:
         served = side.flow.graph.index.get(side.flow.nodes[i].hints.serves or "")
         return None if served is None else (served, side.flow.rank[i] < side.flow.rank[served])
 
-    theirs: dict[tuple[int, bool] | None, list[int]] = {}
-    for j in b.unlinked(Role.INSERTED):
-        theirs.setdefault(place(b, j), []).append(j)
+    theirs = grouped((place(b, j), j) for j in b.unlinked(Role.INSERTED))
     for i in a.unlinked(Role.INSERTED):
         if where := place(a, i):
-            same = [
-                j for p in a.partners[where[0]] for j in theirs.get((p, where[1]), ()) if not b.partners[j]
-            ]
+            alike = (j for p in a.partners[where[0]] for j in theirs.get((p, where[1]), ()))
+            same = [j for j in alike if not b.partners[j]]
             yield from a.pair(i, same[:1], "position")
 
 
@@ -86,10 +84,9 @@ def _keeps_order(flow: Dataflow, i: int) -> bool:
     """Whether a view is a reshape, or a transposition that moves only axes of size one."""
     if flow.steps[i].after != ("transpose",):
         return flow.steps[i].after == ("reshape",)
-    before, after = (
-        [size for size in shape or () if size != 1] for shape in (flow.input_shape(i), flow.shape[i])
-    )
-    return before == after and flow.input_shape(i) != flow.shape[i]
+    shapes = flow.input_shape(i), flow.shape[i]
+    before, after = ([size for size in shape or () if size != 1] for shape in shapes)
+    return before == after and shapes[0] != shapes[1]
 
 
 def _view_hosts(state: State, side: Side, i: int, before: list[int], after: list[int]) -> list[int] | None:
@@ -98,9 +95,7 @@ def _view_hosts(state: State, side: Side, i: int, before: list[int], after: list
     None for a cast that the other graph simply lacks.
     """
     flow, other = side.flow, side.other.flow
-    earlier = [
-        p for p in side.counterparts(before[:1]) if p < other.count and other.role[p] is not Role.STATIC
-    ]
+    earlier = [p for p in side.hosts(before[:1]) if other.role[p] is not Role.STATIC]
     later = [
         next((p for p in side.counterparts([n]) if other.role[p] is not Role.STATIC), other.count)
         for n in after

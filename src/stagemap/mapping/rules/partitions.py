@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 
 from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.grouping import grouped
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.seeds.lookup import Names
 from stagemap.mapping.state import Side, State
@@ -133,21 +135,15 @@ def gap_between_links(state: State) -> Proposals:
     a, b = state.sides
     ours = _gaps(a)
     theirs = _gaps(b) if ours else []
-    starting_at: dict[int, list[int]] = {}
-    for n, (_, before, _) in enumerate(theirs):
-        for j in before:
-            starting_at.setdefault(j, []).append(n)
+    starting_at = grouped((j, n) for n, (_, before, _) in enumerate(theirs) for j in before)
     matches = []
     for m, (_, before, after) in enumerate(ours):
         later = set(a.counterparts(after))
         nearby = {n for j in a.counterparts(before) for n in starting_at.get(j, ())[:16]}
         matches += [(m, n) for n in sorted(nearby) if later & theirs[n][2]]
-    counts: dict[tuple[bool, int], int] = {}
+    counts_a, counts_b = Counter(m for m, _ in matches), Counter(n for _, n in matches)
     for m, n in matches:
-        for key in ((True, m), (False, n)):
-            counts[key] = counts.get(key, 0) + 1
-    for m, n in matches:
-        if counts[True, m] == counts[False, n] == 1 and _fits(a, ours[m][0], theirs[n][0]):
+        if counts_a[m] == counts_b[n] == 1 and _fits(a, ours[m][0], theirs[n][0]):
             for i in ours[m][0]:
                 yield from a.pair(i, theirs[n][0], "position")
 
@@ -155,15 +151,12 @@ def gap_between_links(state: State) -> Proposals:
 def _fits(a: Side, ours: list[int], theirs: list[int]) -> bool:
     x, y = a.flow, a.other.flow
     for flow, nodes in ((x, ours), (y, theirs)):
-        if len(nodes) == 1 and any(
-            p.startswith("?") or p == "recurrent" for p in flow.steps[nodes[0]].computes
-        ):
+        computes = flow.steps[nodes[0]].computes
+        if len(nodes) == 1 and any(p.startswith("?") or p == "recurrent" for p in computes):
             return True
     heavy = sum(x.heavy[i] for i in ours), sum(y.heavy[j] for j in theirs)
-    if heavy[0] != heavy[1]:
-        return False
     sizes = sorted((len(ours), len(theirs)))
-    return max(heavy) <= 1 and (sizes[0] == 1 or sizes[1] <= _SMALL_GAP)
+    return heavy[0] == heavy[1] <= 1 and (sizes[0] == 1 or sizes[1] <= _SMALL_GAP)
 
 
 def _gaps(side: Side) -> list[tuple[list[int], set[int], set[int]]]:

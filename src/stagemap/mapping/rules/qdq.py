@@ -50,15 +50,13 @@ def hoisted_quantizers(state: State) -> Proposals:
     for i in flow.order:
         if flow.role[i] is not Role.QUANTIZE or "quantize" not in flow.steps[i].after:
             continue
-        if any(target.nodes[j].hints.cites for j in a.counterparts([i, *flow.up[i]]) if j < target.count):
+        if any(target.nodes[j].hints.cites for j in a.hosts([i, *flow.up[i]])):
             continue
         if any(target.nodes[j].name == flow.nodes[i].name for j in a.partners[i]):
             continue  # it is a layer of its own, where it stood
         hosts, passed, pending = [], False, [p for p, _ in flow.feeds[i]]
         for p in pending:
-            kernels = [
-                j for j in a.counterparts([p]) if j < target.count and target.role[j] is not Role.INSERTED
-            ]
+            kernels = [j for j in a.hosts([p]) if target.role[j] is not Role.INSERTED]
             converts = bool(kernels) and _may_convert(target, kernels[-1], len(flow.consumers[p]) == 1)
             moves = flow.role[p] in (Role.VIEW, Role.NOOP)
             if moves or flow.steps[p].computes in _COMMUTING:
@@ -99,7 +97,7 @@ def activation_quantizers(state: State) -> Proposals:
                 if not any(other.category(p) == "attention" for p in side.enclosing(before, after)):
                     hosts = [_converting_kernel(side, i, host, host in readers) for host in hosts]
             else:
-                hosts = readers or [p for p in side.counterparts(before) if p < other.count][-1:]
+                hosts = readers or side.hosts(before)[-1:]
             yield from side.pair(i, [p for p in hosts if _can_hold_quantizer(side.other, p)], "quantized")
 
 
@@ -122,7 +120,7 @@ def reading_hosts(side: Side, consumer: int) -> list[int]:
 def _quantizing_hosts(side: Side, before: list[int], after: list[int], readers: list[int]) -> list[int]:
     other = side.other
     flow = other.flow
-    earlier = [p for p in side.counterparts(before) if p < flow.count][-1:]
+    earlier = side.hosts(before)[-1:]
     if inside := side.enclosing(before, after):
         return inside
     for host in earlier:
@@ -193,10 +191,8 @@ def weight_quantizers(state: State) -> Proposals:
                 for p in (side.partners[n] if flow.role[n] is Role.STATIC else reading_hosts(side, n))
                 if p < other.flow.count and _can_hold_quantizer(other, p)
             ]
-            heavy = [p for p in hosts if other.flow.heavy[p]]
-            yield from side.pair(
-                i, (heavy if "quantize" in flow.steps[i].after else hosts) or hosts, "quantized"
-            )
+            heavy = [p for p in hosts if other.flow.heavy[p] and "quantize" in flow.steps[i].after]
+            yield from side.pair(i, heavy or hosts, "quantized")
 
 
 def _linked_users(side: Side, node: int) -> list[int]:

@@ -70,9 +70,8 @@ def unspelt(primitive: str) -> float:
 
 
 def unexplained(listed: Primitives, position: int) -> float:
-    cost = _UNEXPLAINED.get(
-        "merged" if is_merged(listed, position) else listed[position], _UNEXPLAINED["light"]
-    )
+    kind = "merged" if is_merged(listed, position) else listed[position]
+    cost = _UNEXPLAINED.get(kind, _UNEXPLAINED["light"])
     return max(cost, _UNEXPLAINED["alone"]) if len(listed) == 1 else cost
 
 

@@ -9,8 +9,6 @@ from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.rules.qdq import reading_hosts
 from stagemap.mapping.state import Side, State
 
-_EPILOGUES = frozenset({"activation", "elementwise"})
-
 
 @rule(Needs.SCHEDULE)
 def unlisted_computation(state: State) -> Proposals:
@@ -26,7 +24,7 @@ def unlisted_computation(state: State) -> Proposals:
         if a.flow.heavy[i] or any(a.flow.heavy[p] and not a.partners[p] for p in a.flow.up[i]):
             continue
         made, used = _made(a, i), due[i]
-        pointwise = a.flow.category(i) in _EPILOGUES or a.flow.steps[i].computes == ("affine",)
+        pointwise = a.flow.is_pointwise(i)
         if made is not None and made == used:
             yield from a.pair(i, [made], "order", enclosed=True)
         elif a.flow.steps[i].computes == ("concat",) and not _is_open(target, made):
@@ -74,8 +72,7 @@ def unlisted_movement(state: State) -> Proposals:
 
 def _made(side: Side, i: int) -> int | None:
     """The last step that made an operand."""
-    steps = side.counterparts(side.linked_before(i))
-    return max((j for j in steps if j < side.other.flow.count), default=None)
+    return max(side.hosts(side.linked_before(i)), default=None)
 
 
 def _follows_links(side: Side, i: int) -> bool:

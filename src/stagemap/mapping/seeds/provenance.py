@@ -5,6 +5,7 @@ from __future__ import annotations
 from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.primitives import overlap
 from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.grouping import grouped
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.seeds.lookup import Names, plain
 from stagemap.mapping.state import State
@@ -44,10 +45,8 @@ def cited_names(state: State) -> Proposals:
             "For exact links, pass the very file that the compiler read."
         )
     elif not cited and 0 < a.graph.level < b.graph.level == _COMPILED:  # an optimiser makes up names freely
-        heavy = ((j, node.hints) for j, node in enumerate(b.nodes) if b.heavy[j])
-        named = {
-            j for j, hints in heavy if hints.mentions and a.graph.tensors.keys().isdisjoint(hints.yields)
-        }
+        heavy = ((j, node.hints) for j, node in enumerate(b.nodes) if b.heavy[j] and node.hints.mentions)
+        named = {j for j, hints in heavy if a.graph.tensors.keys().isdisjoint(hints.yields)}
         if 2 * (known := len(named & {j for _, j in spelt})) < len(named) >= _FEWEST_NAMED:
             state.warnings.append(
                 f"Only {known} of {len(named)} convolutions and products in {b.graph.file.name} are named "
@@ -103,10 +102,7 @@ def _recorded(a: Dataflow, b: Dataflow) -> Pairs:
     for i, node in enumerate(a.nodes):
         name, _, number = node.name.rpartition("#")
         bearers.setdefault(name if number.isdecimal() and name in a.graph.index else node.name, []).append(i)
-    citing: dict[str, list[int]] = {}
-    for j, node in enumerate(b.nodes):
-        for name in node.hints.cites:
-            citing.setdefault(name, []).append(j)
+    citing = grouped((name, j) for j, node in enumerate(b.nodes) for name in node.hints.cites)
     pairs: Pairs = []
     for name, layers in citing.items():
         sources = bearers.get(name) or ([a.graph.index[name]] if name in a.graph.index else [])

@@ -47,14 +47,13 @@ def _io_reformat(build: Build, layers: Sequence[int]) -> str:
     wanted = []
     for i in layers:
         data, result = build.ends(i)
-        wanted.append(
-            ("--inputIOFormats", result, data) if build.at_input(i) else ("--outputIOFormats", data, result)
-        )
-    retyped = sorted(
-        {inner.dtype for _, inner, outer in wanted if inner.dtype and inner.dtype != outer.dtype}
-    )
+        if build.at_input(i):
+            wanted.append(("--inputIOFormats", result, data))
+        else:
+            wanted.append(("--outputIOFormats", data, result))
+    retyped = {inner.dtype for _, inner, outer in wanted if inner.dtype and inner.dtype != outer.dtype}
     if retyped and (settings.strongly_typed or settings.from_torch):
-        return f"Give the model itself {' or '.join(retyped)} there, {_IF_CHEAPER}"
+        return f"Give the model itself {' or '.join(sorted(retyped))} there, {_IF_CHEAPER}"
     changed = [
         (flag, spec)
         for flag, inner, outer in wanted

@@ -67,7 +67,7 @@ def build(
         level=3,
         details=listing,
     )
-    assign_served(graph, names)
+    _assign_served(graph, names)
     return graph
 
 
@@ -113,7 +113,7 @@ def _describe_binding(known: dict[str, Tensor], binding: Layer) -> None:
         tensor.shape = stated.shape
 
 
-def assign_served(graph: Graph, names: list[grammar.Name]) -> None:
+def _assign_served(graph: Graph, names: list[grammar.Name]) -> None:
     """Set `hints.serves`: to the layer that the name tells, else along the data, else by order."""
     finder = _Finder(graph, names)
     for i, name in enumerate(names):
@@ -159,10 +159,8 @@ class _Finder:
         return self._neighbours(position, side) or self._neighbours(position, other)
 
     def _neighbours(self, position: int, side: grammar.Side) -> list[int]:
-        node = self.graph.nodes[position]
-        tensors, users = (
-            (node.outputs, self.graph.readers) if side == "before" else (node.inputs, self.graph.writers)
-        )
+        graph, node = self.graph, self.graph.nodes[position]
+        tensors, users = (node.outputs, graph.readers) if side == "before" else (node.inputs, graph.writers)
         return [i for tensor in tensors for i in users.get(tensor, ())[:_LONGEST_CHAIN]]
 
     def _by_order(self, position: int) -> int | None:

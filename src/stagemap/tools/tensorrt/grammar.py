@@ -84,8 +84,7 @@ def parse(name: str) -> Name:
     if region is not None:
         # A kernel that merges siblings joins their names with a bare plus.
         text = _KERNEL.sub("", text)
-        runs = [_split(member) for member in re.split(r"(?<! )\+(?! )", text)]
-        parts = [part for run in runs for part in run]
+        parts = [part for member in re.split(r"(?<! )\+(?! )", text) for part in _split(member)]
     else:
         parts = _split(text)
     wholes = [text, *_rejoined(text, parts)] if parts != [text] and not _GENERATED.match(text) else []

@@ -38,13 +38,8 @@ def find_engines(document: Any, name: str) -> list[tuple[list[engine.Layer], lis
                 queue.extend((value, {}) for value in item if isinstance(value, (dict, list, str)))
             continue
         bindings: Any = next((holder[key] for key in _BINDINGS if holder.get(key)), [])
-        found.append(
-            (
-                [_layer(entry, i, name) for i, entry in enumerate(item)],
-                [_binding(entry) for entry in bindings] if isinstance(bindings, list) else [],
-                holder,
-            )
-        )
+        layers = [_layer(entry, i, name) for i, entry in enumerate(item)]
+        found.append((layers, list(map(_binding, bindings)) if isinstance(bindings, list) else [], holder))
     return found
 
 

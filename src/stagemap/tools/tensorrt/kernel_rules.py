@@ -134,9 +134,8 @@ def plugin_boundary(build: Build) -> Diagnosis:
         for plugin in (*build.before(i), *build.after(i))
         if build.nodes[plugin].op.startswith("Plugin")
     }
-    kinds = tally(
-        build.nodes[i].attributes.get("PluginType", build.nodes[i].name) for i in set(beside.values())
-    )
+    plugins = [build.nodes[i] for i in set(beside.values())]
+    kinds = tally(plugin.attributes.get("PluginType", plugin.name) for plugin in plugins)
     return Diagnosis(
         list(beside),
         "Reformats around plugins",
@@ -153,10 +152,9 @@ def shape_sync(build: Build) -> Diagnosis:
         for i in build.active
         if ops.canonical(build.nodes[i].op) in waits or "devicetoshapehost" in build.nodes[i].name.lower()
     ]
+    only_calls = all(ops.canonical(build.nodes[i].op) == "shapecall" for i in layers)
     return Diagnosis(
-        layers
-        if build.is_timed or any(ops.canonical(build.nodes[i].op) != "shapecall" for i in layers)
-        else [],
+        [] if only_calls and not build.is_timed else layers,
         "Shape work and synchronisation",
         "Sizes are worked out at run time, and the host waits for those that depend on the data.",
         "Use static shapes where you can, and move NonZero, NMS and the like to the end of the model.",

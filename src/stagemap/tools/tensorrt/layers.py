@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from stagemap.ir import ops, work
-from stagemap.ir.graph import Hints, Node, element_count
+from stagemap.ir.graph import Hints, Node, Role, element_count
 from stagemap.ir.origins import common_module
 from stagemap.tools.common.scopes import module_of
 from stagemap.tools.tensorrt import grammar, operators, tensors
@@ -20,17 +20,8 @@ _BOOKKEEPING = frozenset(
     {"signal", "wait", "shape_call", "cjmp", "jmp", "trainstation", "devicetoshapehost", "shapehosttodevice"}
 )
 _BACKEND_TYPES = frozenset({"kgen", "gemm", "correlation", "fusion", "runtime_fusion", "maxpool", "avgpool"})
-_HEAVIEST_FIRST = (
-    "attention",
-    "conv",
-    "matmul",
-    "norm",
-    "pool",
-    "resize",
-    "reduce",
-    "activation",
-    "elementwise",
-)
+# The categories that do arithmetic, in their order of precedence.
+_HEAVIEST_FIRST = [kind for kind in ops.CATEGORIES[: ops.CATEGORIES.index("quantize")] if kind != "index"]
 # A kernel's scaling constant is named after the node that the kernel was made from.
 _ALPHA = re.compile(r"__mye\d+(?!\d)_?(.+)_alpha(?:_myl\d+)?")
 # So are some results. With one more number, the name has been borrowed from a later layer.
@@ -73,9 +64,8 @@ def read(layer: dict[str, Any]) -> tuple[Node, grammar.Name]:
         *(tensors.view(entry) for entry in layer.get("Inputs") or ()),
         *(tensors.view(entry, "weight") for entry in layer.get("Constants") or ()),
     )
-    node.output_views = tuple(
-        tensors.view(entry, "weight" if constant else "activation") for entry in layer.get("Outputs") or ()
-    )
+    role: Role = "weight" if constant else "activation"
+    node.output_views = tuple(tensors.view(entry, role) for entry in layer.get("Outputs") or ())
     node.inputs = tuple(tensor.name for tensor in node.input_views)
     node.outputs = tuple(tensor.name for tensor in node.output_views)
     if constant and node.output_views and name.parts and grammar.spellings(name.parts[0]):
@@ -121,9 +111,8 @@ def _unnamed_helper(node: Node) -> grammar.Helper | None:
     if node.does == ("Move",) and not node.hints.cites and node.input_views and node.output_views:
         before, after = node.input_views[0], node.output_views[0]
         if before.shape == after.shape:
-            return grammar.Helper(
-                "reformat", "before" if tensors.is_internal(after.name) else "after", does=node.does
-            )
+            side: grammar.Side = "before" if tensors.is_internal(after.name) else "after"
+            return grammar.Helper("reformat", side, does=node.does)
     return None
 
 
@@ -135,9 +124,8 @@ def _mark_inserted(node: Node, helper: grammar.Helper) -> None:
 
 
 def _add_origins(node: Node, name: grammar.Name) -> None:
-    scaled = (
-        match[1] for tensor in node.inputs if (match := _ALPHA.fullmatch(grammar.without_profile(tensor)))
-    )
+    inputs = map(grammar.without_profile, node.inputs)
+    scaled = (match[1] for tensor in inputs if (match := _ALPHA.fullmatch(tensor)))
     mentions = (*name.mentions, *(found for part in scaled if (found := grammar.spellings(part))))
     mentions += tuple((match[1],) for tensor in node.outputs if (match := _RESULT.fullmatch(tensor)))
     mentions += tuple((cited,) for cited in node.hints.cites if _traced_names(cited))
@@ -147,7 +135,6 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
     if name.spans and node.op == UNTYPED:
         node.op = "ForeignNode"
 
-    sources = sorted(node.hints.cites or name.parts, key=_lightness)
     if call := next(filter(None, map(grammar.torch_call, sorted(name.parts, key=_lightness))), None):
         node.module = call.module
         node.hints = replace(node.hints, call=call.node, call_op=call.op)
@@ -155,9 +142,8 @@ def _add_origins(node: Node, name: grammar.Name) -> None:
         modules = [module for part in name.parts if (module := module_named_by(part)) is not None]
         node.module = common_module(modules) if modules else None
     else:
-        node.module = next(
-            (module for part in sources if (module := module_named_by(part)) is not None), None
-        )
+        sources = sorted(node.hints.cites or name.parts, key=_lightness)
+        node.module = next((module for module in map(module_named_by, sources) if module is not None), None)
 
 
 def _with_traced_names(sources: tuple[str, ...]) -> tuple[str, ...]:
@@ -218,9 +204,8 @@ def _read_by_tactic(node: Node) -> str | None:
 
 def _narrow_operands(node: Node) -> str | None:
     """Two 8-bit operands, wherever they are listed. With one, the weight alone is quantised."""
-    narrow = [t.dtype for t in node.input_views or () if work.is_quantized(t.dtype)]
-    activations = [t for t in node.input_views or () if work.is_quantized(t.dtype) and t.role != "weight"]
-    return narrow[0] if len(narrow) > 1 and activations else None
+    narrow = [t for t in node.input_views or () if work.is_quantized(t.dtype)]
+    return narrow[0].dtype if len(narrow) > 1 and any(t.role != "weight" for t in narrow) else None
 
 
 def _widens(node: Node) -> bool:

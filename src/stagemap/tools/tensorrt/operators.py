@@ -40,6 +40,7 @@ _SPELT_OUT = {
     "Mul Tanh Mul Add": "Sigmoid",
     "Mul Less Where": "LeakyRelu",
 }
+_SPELT = re.compile(r"__myl_([A-Z][A-Za-z0-9]*)")
 # A kernel's name cuts each operator to four letters, and in early 10.x to three.
 _CUT = {
     **{name: name for name in ("Cast", "Iota", "Mean", "Move", "Relu", "Sqrt", "Tanh")},
@@ -174,10 +175,7 @@ def _of_kernel(node: Node) -> Operators:
     tactic = str(node.attributes.get("TacticName") or "")
     if re.search(r"(?:^|_)f?mha(?:_|$)", tactic) or re.match(r"_*(?:gemm_)?f?mha_", node.name):
         return ("Attention",)
-    spelt = re.match(r"__myl_([A-Z][A-Za-z0-9]*)", node.name) or re.match(
-        r"__myl_([A-Z][A-Za-z0-9]*)", tactic
-    )
-    if spelt:
+    if spelt := _SPELT.match(node.name) or _SPELT.match(tactic):
         return tuple(_WHOLE_WORDS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
     if node.op == "Layer" and re.match(r"__mye\d+_pooling", node.name):
         return ("MaxPool",)

@@ -72,15 +72,8 @@ class ParsedOnnx:
             node.precision = next((dtype for dtype in types if dtype and "float" in dtype), None)
         for position, owner in self.owners.items():
             self.nodes[position].owner = owner.name
-        return Graph(
-            "onnx",
-            file,
-            self.nodes,
-            self.tensors,
-            inputs,
-            outputs,
-            about=About(self.producer or None, self.opset, from_log=True),
-        )
+        about = About(self.producer or None, self.opset, from_log=True)
+        return Graph("onnx", file, self.nodes, self.tensors, inputs, outputs, about=about)
 
     def _close(self, outputs: tuple[str, ...]) -> None:
         node, first = self.open.pop()

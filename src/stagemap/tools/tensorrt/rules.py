@@ -53,16 +53,13 @@ def _rescaling(state: State) -> Iterator[tuple[int, list[int]]]:
     for j, node in enumerate(flow.nodes):
         first = [p for p in flow.steps[j].listed if p != "transpose"][:1]
         for product, _ in flow.feeds[j] if first == ["mul"] and not node.hints.cites else ():
-            integer = (
-                any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
-                if flow.heavy[product]
-                else False
-            )
+            if not flow.heavy[product] or flow.category(product) != "matmul":
+                continue
+            integer = any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
             sources = [i for i in b.partners[product] if a.flow.category(i) == "matmul"]
-            scaled_anyway = any(
-                [a.flow.steps[n].computes for n in a.flow.down[i]] == [("mul",)] for i in sources
-            )
-            if integer and sources and flow.category(product) == "matmul" and not scaled_anyway:
+            readers = ([a.flow.steps[n].computes for n in a.flow.down[i]] for i in sources)
+            scaled_anyway = any(steps == [("mul",)] for steps in readers)
+            if integer and sources and not scaled_anyway:
                 yield j, sources
 
 
@@ -141,10 +138,8 @@ def _served(side: Side, j: int) -> list[int]:
     """The sources of a kernel's main work. An epilogue that its name spells is separate work."""
     source, steps = side.other.flow, side.flow.steps[j]
     if not side.flow.heavy[j]:
-        norms = [i for i in side.partners[j] if source.category(i) == "norm"]
-        return [
-            i for i in side.partners[j] if norms and source.nodes[i].module == source.nodes[norms[0]].module
-        ]
+        modules = [source.nodes[i].module for i in side.partners[j] if source.category(i) == "norm"]
+        return [i for i in side.partners[j] if modules and source.nodes[i].module == modules[0]]
     spelt = len(steps.computes) > 1
     light = (Role.VIEW, Role.COMPUTE) if spelt else (Role.VIEW,)
     return [i for i in side.partners[j] if source.heavy[i] or source.role[i] not in light]

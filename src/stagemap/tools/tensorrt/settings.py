@@ -41,12 +41,10 @@ class Settings:
                 f"The model's own types decide in this build, so convert these layers to FP16 ({_AUTOCAST})."
             )
         if self.allows_half:
-            pinned = next(
-                (f for f in ("--layerPrecisions", "--precisionConstraints") if f in self.flags), None
-            )
+            pins = [flag for flag in ("--layerPrecisions", "--precisionConstraints") if flag in self.flags]
             return "16 bits are allowed already. " + (
-                f"See whether {pinned} holds these layers in FP32."
-                if pinned
+                f"See whether {pins[0]} holds these layers in FP32."
+                if pins
                 else "Either the model casts these layers to FP32, or the builder timed that as faster."
             )
         if self.major:

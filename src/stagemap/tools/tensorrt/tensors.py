@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from stagemap.ir.graph import Node, Role, Shape, Tensor, element_count
+from stagemap.mapping.grouping import grouped
 from stagemap.tools.tensorrt.grammar import without_profile
 
 _SPELLINGS = {
@@ -34,9 +35,8 @@ _INTERNAL = re.compile(r"__my|Reformatted (?:In|Out)put Tensor |.*_myl\d+$")
 def dtype_of(text: str) -> str | None:
     """The type that a format's description names. Whole words only: BFloat16 is no Float."""
     words = re.findall(r"[a-z0-9]+", text.lower())
-    return next(
-        (_DTYPES[key] for word in words for key in (word, word.removeprefix("k")) if key in _DTYPES), None
-    )
+    keys = (key for word in words for key in (word, word.removeprefix("k")))
+    return next((_DTYPES[key] for key in keys if key in _DTYPES), None)
 
 
 @lru_cache(maxsize=1024)
@@ -95,17 +95,9 @@ def is_internal(name: str) -> bool:
 
 def collect(nodes: list[Node], bindings: Iterable[str]) -> dict[str, Tensor]:
     """One description of each tensor, from the layers' views of it. The views get its role too."""
-    written: dict[str, list[Tensor]] = {}
-    read: dict[str, list[Tensor]] = {}
-    outside_kernels: set[str] = set()
-    for node in nodes:
-        for tensor in node.input_views or ():
-            read.setdefault(tensor.name, []).append(tensor)
-        for tensor in node.output_views or ():
-            written.setdefault(tensor.name, []).append(tensor)
-        if not node.hints.invented_tensors:
-            outside_kernels.update(node.inputs)
-
+    written = grouped((tensor.name, tensor) for node in nodes for tensor in node.output_views or ())
+    read = grouped((tensor.name, tensor) for node in nodes for tensor in node.input_views or ())
+    outside_kernels = {name for node in nodes if not node.hints.invented_tensors for name in node.inputs}
     bound = {without_profile(name) for name in bindings}
     tensors = {}
     for name in dict.fromkeys(name for node in nodes for name in (*node.inputs, *node.outputs)):
