@@ -11,14 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def to_numpy(value: Any) -> NDArray[Any]:
-    """A copy of a tensor, an array or a number. Floats that NumPy lacks, such as bfloat16, become float32."""
+def to_array(value: Any) -> NDArray[Any]:
+    """A copy of an array, a tensor on any device, or lists. Floats that NumPy lacks become float32."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if value.is_floating_point() and str(value.dtype) not in ("torch.float16", "torch.float64"):
             value = value.float()
         value = value.resolve_conj().numpy()
-    array = np.array(np.nan if value is None else value)
+    return np.array(value)
+
+
+def to_numpy(value: Any) -> NDArray[Any]:
+    """A copy that can be saved without a pickle."""
+    array = to_array(np.nan if value is None else value)
     return array.astype(str) if array.dtype == object else array
 
 

@@ -54,9 +54,8 @@ class Job:
     imports: list[str] = field(default_factory=list)  # modules that register the program's custom operators
 
     def __post_init__(self) -> None:
-        self._counters: list[
-            tuple[Any, Any]
-        ] = []  # the program's small integer tensors, and their first values
+        # The program's small integer tensors, and their first values.
+        self._counters: list[tuple[Any, Any]] = []
 
     def step(self, doing: str) -> None:
         """Say what takes the time now, as in "compiling". It is shown as progress, and after a failure."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from stagemap.ir.graph import Graph
 from stagemap.tools import registry
+from stagemap.tools.common.arrays import to_array as to_array
 from stagemap.tools.common.weights import Handle
 
 Array = NDArray[Any]
@@ -48,16 +48,3 @@ def running(tool: str) -> Running:
     name = registry.named(tool).running
     found: Running = resolve_name(name) if name else Running()
     return found
-
-
-def to_array(value: Any) -> Array:
-    """A copy of an array, a torch tensor on any device, or nested lists."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        narrow = (
-            value.is_floating_point()
-            and "float16" not in str(value.dtype).split(".")
-            and value.element_size() < 4
-        )
-        value = (value.float() if narrow else value).numpy()  # NumPy has no bfloat16 and no float8
-    return np.array(value)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from stagemap.ir import ops, work
-from stagemap.ir.graph import Node, Tensor
+from stagemap.ir.graph import Node, Role, Tensor
 from stagemap.tools.onnxruntime.precision import integer_arithmetic
 
 BLOCKED = "NCHWc"  # the layout of ONNX Runtime's tensors whose channels are padded and interleaved
@@ -18,6 +18,19 @@ def json_number(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
+def mark_ends(tensors: Mapping[str, Tensor], inputs: Iterable[str], outputs: Iterable[str]) -> None:
+    """A weight or an input that the graph also returns stays what it is."""
+    for name in outputs:
+        if tensors[name].role == "activation":
+            tensors[name].role = "output"
+    for name in inputs:
+        tensors[name].role = "input"
+
+
+def with_role(tensors: Mapping[str, Tensor], role: Role) -> tuple[str, ...]:
+    return tuple(name for name, tensor in tensors.items() if tensor.role == role)
+
+
 def precision_of(node: Node, tensors: Mapping[str, Tensor]) -> str | None:
     """The type of the arithmetic: the result's, unless that is a verdict or a wide sum of the operands."""
     inputs = node.input_views or [tensors[name] for name in node.inputs]
@@ -25,9 +38,7 @@ def precision_of(node: Node, tensors: Mapping[str, Tensor]) -> str | None:
     result, first = output.dtype if output else None, inputs[0].dtype if inputs else None
     if integer := integer_arithmetic(node, inputs):
         return integer
-    if first == result:
-        return result
-    if work.is_quantized(result) or not first:
+    if not first or first == result or work.is_quantized(result):
         return result
     narrow = work.is_quantized(first) and ops.category(node.operators) in work.PRODUCTS
     return first if narrow or result == "bool" else result

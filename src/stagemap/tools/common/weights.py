@@ -53,11 +53,12 @@ class Handle:
     live: Any = None  # the user's own ExportedProgram
     weights: dict[str, Stored] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)  # weights, or files of them, that cannot be read
+    program: str | None = None  # its name in an archive that may hold several
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.live is not None:  # torch pickles an ExportedProgram, but cannot unpickle it
             return type(None), ()
-        return Handle, (self.model, None, self.weights, self.missing)
+        return Handle, (self.model, None, self.weights, self.missing, self.program)
 
     def __deepcopy__(self, memo: Any) -> Handle:
         return self

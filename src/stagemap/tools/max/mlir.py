@@ -11,7 +11,7 @@ from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor, element_count
 from stagemap.tools.common import limits, scopes, weights
 from stagemap.tools.common.names import Namer
-from stagemap.tools.common.values import precision_of
+from stagemap.tools.common.values import mark_ends, precision_of
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.max import syntax
 from stagemap.tools.max.syntax import VALUE, Locations, Statement
@@ -108,11 +108,7 @@ class _Builder:
             for position, (value, spelt) in enumerate(_parameters(main.text))
         ]
         outputs = self._add_region(scope, main.regions[0])
-        for name in outputs:
-            if self.tensors[name].role == "activation":
-                self.tensors[name].role = "output"
-        for name in inputs:
-            self.tensors[name].role = "input"
+        mark_ends(self.tensors, inputs, outputs)
         graph = Graph("max", self._file, self.nodes, self.tensors, tuple(inputs), tuple(outputs))
         graph.level, graph.about = (1, About("MAX")) if self.as_built else (2, About("MAX compiler"))
         if all(node.module is None for node in graph.nodes):

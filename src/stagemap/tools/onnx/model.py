@@ -12,7 +12,7 @@ from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node, Tensor
 from stagemap.tools.common import limits
 from stagemap.tools.common.names import Namer
-from stagemap.tools.common.values import BLOCKED, json_number, precision_of
+from stagemap.tools.common.values import BLOCKED, json_number, mark_ends, precision_of
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.onnx import messages, origins, protos
 from stagemap.tools.onnx.constants import Constants
@@ -33,12 +33,8 @@ def build(model: Any, data: Buffer, file: File) -> Graph:
         inputs = [builder.tensor(scope, text(value.name)) for value in model.graph.input]
         outputs = builder.add_graph(scope, model.graph)
     tensors = builder.tensors
-    for name in outputs:
-        if tensors[name].role == "activation":
-            tensors[name].role = "output"
     inputs = [name for name in inputs if name not in builder.initializers]
-    for name in inputs:
-        tensors[name].role = "input"
+    mark_ends(tensors, inputs, outputs)
 
     opsets = {text(opset.domain) or "ai.onnx": opset.version for opset in model.opset_import}
     infer(builder.steps, tensors, opsets.get("ai.onnx", 0))
@@ -167,11 +163,8 @@ class _Builder:
         node = step.node
         kind = (node.op, encoded) if node.outputs and not (function or scope.in_function) else None
         if earlier := self._alike.get(kind):
-            node.attributes, step.constant, step.kind = (
-                earlier.node.attributes,
-                earlier.constant,
-                earlier.kind,
-            )
+            node.attributes = earlier.node.attributes
+            step.constant, step.kind = earlier.constant, earlier.kind
             if node.op == "Constant":
                 self._constants.copy(self.tensors[earlier.node.outputs[0]], self.tensors[node.outputs[0]])
             return

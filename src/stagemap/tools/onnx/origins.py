@@ -53,7 +53,7 @@ def annotate(node: Node, name: str, domain: str, metadata: tuple[bytes, ...] = (
         node.stack = _traced_stack(doc)
 
     if _MAY_BE_DERIVED.search(name):
-        name = _TOKEN.sub("", name)
+        name = without_token(name)
         if match := _AFTER_NODE.fullmatch(name):
             node.hints = replace(node.hints, mentions=(_spellings(match[match.lastindex or 0]),))
         elif match := _AFTER_TENSOR.fullmatch(name):
@@ -86,7 +86,6 @@ def complete(graph: Graph) -> None:
         # The quantiser names its nodes after their tensor, which for a weight is no node's result.
         if node.hints.yields and node.inputs and graph.tensors[node.inputs[0]].role == "weight":
             node.hints = replace(node.hints, yields=(), mentions=(node.hints.yields,))
-    for node in graph.nodes:
         _undo_borrowed_origin(node, graph)
     if all(node.module is None for node in graph.nodes):
         scopes.modules_from_weights(graph)
@@ -170,7 +169,7 @@ def _is_learnt(tensor: Tensor, graph: Graph) -> bool:
 def _spellings(name: str) -> tuple[str, ...]:
     """A name, and the names that it may in turn be derived from."""
     found = [name]
-    while len(found) < 4 and (match := _AFTER_NODE.fullmatch(_TOKEN.sub("", found[-1]))):
+    while len(found) < 4 and (match := _AFTER_NODE.fullmatch(without_token(found[-1]))):
         found.append(match[match.lastindex or 0])
     return tuple(found)
 

@@ -10,13 +10,7 @@ from stagemap.tools.common import text
 from stagemap.tools.common.files import Content
 from stagemap.tools.onnx.work import METER
 from stagemap.tools.onnxruntime import fused
-from stagemap.tools.tool import (
-    Readers,
-    Reading,
-    Readings,
-    Tool,
-    class_names,
-)
+from stagemap.tools.tool import Readers, Reading, Readings, Tool, class_names
 
 _OPERATORS = {
     "conv": {"conv": "qlinearconv convinteger"},

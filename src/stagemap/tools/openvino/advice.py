@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from stagemap.ir import ops
-from stagemap.ir.build import Advice, Diagnosis, Rule, Traits
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Traits
 from stagemap.ir.graph import Node
-
-if TYPE_CHECKING:
-    from stagemap.ir.build import Build
 
 # These have vectorised kernels. Others, such as Gather and Concatenation, report `ref` whatever they run.
 _USUALLY_OPTIMISED = (
@@ -36,16 +31,13 @@ def reference_kernel(build: Build) -> Diagnosis:
 
 def _traits(node: Node) -> Traits:
     fused = [ops.category((name,)) for name in node.does]
+    primitives = {primitive for name in node.does for primitive in ops.primitives(name)}
     return Traits(
         reformat=node.op == "Reorder",
         quantizer=fused == ["quantize"],
         activation="activation" in fused,
-        attention="attention" in fused or (fused.count("matmul") > 1 and "exp" in _primitives(node)),
+        attention="attention" in fused or (fused.count("matmul") > 1 and "exp" in primitives),
     )
-
-
-def _primitives(node: Node) -> set[str]:
-    return {primitive for name in node.does for primitive in ops.primitives(name)}
 
 
 ADVICE = Advice(

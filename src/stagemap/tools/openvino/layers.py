@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Hints, Node
@@ -69,6 +70,4 @@ def name_served_by_reorders(nodes: Sequence[Node]) -> None:
         writers = [other for other in near if node.name.startswith(f"{other.name}_")]
         served = max(readers or writers, key=lambda other: len(other.name), default=None)
         served = served or (working[min(before, len(working) - 1)] if working else None)
-        node.hints = Hints(
-            inserted=node.hints.inserted, serves=served.name if served else None, invented_tensors=True
-        )
+        node.hints = replace(node.hints, serves=served.name if served else None, invented_tensors=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -18,7 +18,7 @@ from stagemap.ir.roles import Dependence
 from stagemap.tools.common import limits, weights
 from stagemap.tools.common.files import open_file
 from stagemap.tools.common.names import Namer
-from stagemap.tools.common.values import json_number, precision_of
+from stagemap.tools.common.values import json_number, precision_of, with_role
 from stagemap.tools.openvino import counters, layers, names
 from stagemap.tools.openvino.operators import dtype_of, shared_name
 from stagemap.tools.tool import Reading
@@ -39,7 +39,7 @@ def read(text: str, file: File) -> Reading:
         file,
         builder.nodes,
         builder.tensors,
-        tuple(name for name, tensor in builder.tensors.items() if tensor.role == "input"),
+        with_role(builder.tensors, "input"),
         tuple(builder.outputs),
         level=3 if is_runtime else 1,
         dialect="openvino",
@@ -182,12 +182,9 @@ def _name_served_layers(graph: Graph) -> None:
             writers = (i for name in node.inputs for i in graph.writers.get(name, ()))
             near = [graph.nodes[i] for i in (*readers, *writers)]
             # A view costs nothing itself: the layout is undone for it, but was chosen by the writer.
-            served = next((n for n in near if n.op not in ("Reorder", "Reshape", *_OUTPUTS)), None) or next(
-                iter(near), None
-            )
-            node.hints = Hints(
-                inserted=node.hints.inserted, serves=served.name if served else None, invented_tensors=True
-            )
+            working = [other for other in near if other.op not in ("Reorder", "Reshape", *_OUTPUTS)]
+            served = next((other.name for other in working or near), None)
+            node.hints = replace(node.hints, serves=served, invented_tensors=True)
 
 
 def _attach_weights(graph: Graph, constants: dict[str, dict[str, str]]) -> None:

@@ -10,9 +10,7 @@ from typing import Any
 
 from stagemap.tools.common.job import Job, Result, checked_count
 
-# Properties for compile_model, and how many compiled models are profiled.
-
-_ROUNDS = 5
+_ROUNDS = 5  # compiled models that are profiled
 _GRAPH, _COUNTERS = "runtime.xml", "counters.json"
 
 

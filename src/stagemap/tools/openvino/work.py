@@ -12,11 +12,9 @@ class OpenVinoMeter(Meter):
     def flops(self, call: Call, kind: str) -> int | None:
         # These hold several products, or have taken in transpositions, and the file does not say which.
         is_opaque = call.node.op in ("Subgraph", "LLMMLP", "QKVProjection")
-        return (
-            None
-            if is_opaque or (kind == "attention" and call.node.hints.kernel)
-            else super().flops(call, kind)
-        )
+        if is_opaque or (kind == "attention" and call.node.hints.kernel):
+            return None
+        return super().flops(call, kind)
 
     def conv(self, call: Call, *, transposed: bool = False, groups: Any = None) -> Conv | None:
         """A grouped filter has the groups as an axis of its own, in front."""

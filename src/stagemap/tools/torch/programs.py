@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -93,33 +93,28 @@ def operator_modules(program: Any) -> list[str]:
     return sorted(name for name in found if name in sys.modules and name != "__main__")
 
 
-def load(path: Path, device: str, threads: int | None, imports: Iterable[str]) -> tuple[Any, tuple[Any, ...]]:
-    """The saved program and its arguments. It changes torch's global settings, so only a child calls it."""
+def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
+    """The ExportedProgram and its arguments, on the device, with threads set and gradients off.
+
+    The program takes a flat tuple and returns one, whatever the user's model takes and returns.
+    This changes torch's global settings, so only a child calls it.
+    """
+    job.step("loading")
     import torch
 
-    for module in imports:
+    for module in job.imports:
         import_module(module)
     torch.set_grad_enabled(False)
-    if threads:
-        torch.set_num_threads(threads)
-    program = torch.export.load(path)
+    if job.threads:
+        torch.set_num_threads(job.threads)
+    program = torch.export.load(job.model)
     args = tuple(program.example_inputs[0])
     tensors = [value for value in (*args, *program.state_dict.values()) if isinstance(value, torch.Tensor)]
-    target = torch.empty(0, device=device).device
+    target = torch.empty(0, device=job.device).device
     if any(tensor.device != target for tensor in tensors):
         from torch.export.passes import move_to_device_pass
 
         program = move_to_device_pass(program, target)
         args = tuple(value.to(target) if isinstance(value, torch.Tensor) else value for value in args)
-    return program, args
-
-
-def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
-    """The ExportedProgram and its arguments, on the device, with threads set and gradients off.
-
-    The program takes a flat tuple and returns one, whatever the user's model takes and returns.
-    """
-    job.step("loading")
-    program, args = load(job.model, job.device, job.threads, job.imports)
     job.keep_counters((*args, *program.state_dict.values(), *program.constants.values()))
     return program, args

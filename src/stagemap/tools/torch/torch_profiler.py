@@ -7,7 +7,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stagemap.tools.common.job import Job
+import torch
+from torch.profiler import ProfilerActivity, profile, record_function, schedule
+
+from stagemap.tools.common.job import Job, Measured, Result
 
 TRACE = "trace.json.gz"
 
@@ -20,8 +23,6 @@ def waiting(
     function: Callable[..., Sequence[Any]], args: Sequence[Any], job: Job
 ) -> Callable[[], Sequence[Any]]:
     """One inference, which returns only when the device has finished it."""
-    import torch
-
     device = torch.device(job.device)
 
     def run() -> Sequence[Any]:
@@ -35,9 +36,6 @@ def waiting(
 
 def record(run: Callable[[], object], job: Job) -> None:
     """Write `TRACE`, without the name of this machine or of a folder on it."""
-    import torch
-    from torch.profiler import ProfilerActivity, profile, record_function, schedule
-
     kind = torch.device(job.device).type.upper()
     activities = {ProfilerActivity.CPU, getattr(ProfilerActivity, kind, ProfilerActivity.CPU)}
     # The profiler's first run pays for its own buffers, so that one is not kept.
@@ -59,17 +57,9 @@ def record(run: Callable[[], object], job: Job) -> None:
         stream.writelines((head, memoryview(text)[ends:-ends], tail))
 
 
-def version() -> str:
-    import torch
-
-    return f"torch {torch.__version__}"
-
-
-def device_name(job: Job) -> str | None:
-    import torch
-
-    device = torch.device(job.device)
-    if device.type == "cpu":
-        return None
-    name_of = getattr(torch.get_device_module(device), "get_device_name", str)
-    return str(name_of(device))
+def result(files: list[str], measured: Measured, job: Job) -> Result:
+    device, name = torch.device(job.device), None
+    if device.type != "cpu":
+        name_of = getattr(torch.get_device_module(device), "get_device_name", str)
+        name = str(name_of(device))
+    return Result(files, measured, f"torch {torch.__version__}", name)

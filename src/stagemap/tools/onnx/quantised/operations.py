@@ -8,15 +8,19 @@ charged to the others.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from stagemap.tools.common.quantised import Operation, Rounding
-from stagemap.tools.onnx.quantised import forms, requantising, weights
+from stagemap.tools.onnx.quantised import forms, weights
 from stagemap.tools.onnx.quantised.program import Model
-from stagemap.tools.onnx.quantised.roundings import Roundings
+from stagemap.tools.onnx.quantised.roundings import Roundings, dynamic_rounding, roundings_of
 
 _READS_SHAPE = ("Shape", "Size")
+_REQUANTISED = frozenset({"Conv", "ConvTranspose", "Gemm"})
+_CONVERSIONS = (*forms.QUANTISE, forms.DEQUANTISE)
+# The runtime copies a Q/DQ pair across these, so a rounding beyond them counts too.
+_CROSSED = (*_CONVERSIONS, "MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice")
 
 
 @dataclass(eq=False)
@@ -36,7 +40,7 @@ class _Layer:
 
 def operations(model: Model) -> list[Operation]:
     """In order of execution, with the nested ones last."""
-    roundings = Roundings(model)
+    roundings = roundings_of(model)
     layers = [layer for node in model.steps if (layer := _layer(model, node, roundings))]
     borders: dict[Rounding, list[_Layer]] = defaultdict(list)
     for layer in layers:
@@ -47,8 +51,8 @@ def operations(model: Model) -> list[Operation]:
     found = []
     for layer in layers:
         operation = layer.operation
-        if operation.op in requantising.REQUANTISED and 0 in operation.operands and operation.results:
-            operation.companions = requantising.companions(model, operation.node, quantised, products)
+        if operation.op in _REQUANTISED and 0 in operation.operands and operation.results:
+            operation.companions = _companions(model, operation.node, quantised, products)
         for side in (operation.operands, operation.results):
             for position, rounding in list(side.items()):
                 if layer.claim < max(other.claim for other in borders[rounding]):
@@ -73,7 +77,7 @@ def operations(model: Model) -> list[Operation]:
 def _layer(model: Model, node: int, roundings: Roundings) -> _Layer | None:
     proto = model.protos[node]
     op = proto.op_type
-    if op in (*forms.QUANTISE, forms.DEQUANTISE, *_READS_SHAPE):
+    if op in (*_CONVERSIONS, *_READS_SHAPE):
         return None
     if op in forms.PACKED:
         op, position = forms.PACKED[op]
@@ -97,7 +101,7 @@ def _in_operator_form(model: Model, node: int, form: forms.Form, roundings: Roun
         elif rounding := roundings.get(integers.tensor):
             operation.operands[position], layer.integers[position] = rounding, integers.tensor
     if form.rounds_input:
-        operation.operands[0] = roundings.dynamic()
+        operation.operands[0] = dynamic_rounding()
     if (bias := forms.input_at(proto, form.bias)) in model.fixed:
         operation.weights[2] = weights.bias(model, bias, [operands[0].scale, operands[1].scale])
     if rounding := roundings.get(proto.output[0]):
@@ -169,3 +173,32 @@ def _nested(model: Model) -> Iterator[Operation]:
                 node.op in forms.PRODUCTS and forms.DEQUANTISE in sources
             ):
                 yield Operation(i, node.op, nested=True)
+
+
+def _companions(model: Model, node: int, quantised: set[int], products: set[int]) -> list[int]:
+    """The quantised neighbours on the side that takes the fewest products out of integers.
+
+    ONNX Runtime's optimiser WeightBiasQuantization rounds the float weights of a convolution or Gemm that
+    reads a dequantiser and writes to a quantiser, directly or through ReLUs. The layer's neighbours keep
+    those two in place. So the layer only stays in float if all neighbours on one side are excluded with it.
+    """
+    proto = model.protos[node]
+    after = _readers(model, proto.output[0], (*_CROSSED, "Relu", "Clip"))
+    sides = [quantised.intersection(side) - {node} for side in (after, _before(model, proto.input[0]))]
+    return sorted(min(sides, key=lambda side: (len(side & products), len(side))))
+
+
+def _before(model: Model, name: str) -> Iterator[int]:
+    """The nodes that write or read this tensor, or one that it is a copy of."""
+    yield from _readers(model, name, _CONVERSIONS)
+    if (writer := model.writer.get(name)) is not None:
+        yield writer
+        if (proto := model.protos[writer]).op_type in _CROSSED:
+            yield from _before(model, proto.input[0])
+
+
+def _readers(model: Model, name: str, through: Collection[str]) -> Iterator[int]:
+    for reader in model.readers.get(name, ()):
+        yield reader
+        if (proto := model.protos[reader]).op_type in through:
+            yield from _readers(model, proto.output[0], through)

@@ -21,7 +21,7 @@ Proto = Any  # a NodeProto
 
 
 class Model:
-    """Implements `formats.quantised.Program` for the main graph of a model."""
+    """Implements `common.quantised.Program` for the main graph of a model."""
 
     def __init__(self, graph: Graph, data: bytes) -> None:
         self.graph, self._folder = graph, folder_of(graph)

@@ -88,9 +88,7 @@ def _has_gaps(tensor: Tensor) -> bool:
 def _apply_rules(operation: Operation) -> None:
     step, tensors = operation.step, operation.tensors
     op = step.node.op
-    if op not in _SHAPE_RULES:
-        return
-    for name, dtype in zip(step.results, result_dtypes(operation), strict=False):
+    for name, dtype in zip(step.results, _result_dtypes(operation), strict=False):
         if name and isinstance(dtype, str):
             tensors[name].dtype = tensors[name].dtype or dtype
     shapes = _attempt(_SHAPE_RULES[op], operation)
@@ -162,10 +160,7 @@ def _in_order(steps: list[Step]) -> Iterator[Step]:
                         ready.append(steps[reader])
 
 
-# The element types of an operator's results.
-
-
-def result_dtypes(operation: Operation) -> list[str | None]:
+def _result_dtypes(operation: Operation) -> list[str | None]:
     op, constant = operation.step.node.op, operation.step.constant
     if op in _FIXED:
         return [_FIXED[op]]

@@ -20,20 +20,14 @@ def host_bound(build: Build) -> Diagnosis | None:
     if busy >= _BUSY * latency:
         return None
     graphs = any(node.attributes.get(CUDA_GRAPH) for node in build.nodes)
+    other_way = 'CUDA graphs: torch.compile(mode="reduce-overhead")' if on_gpu else "a compiled model"
     return Diagnosis(
         [],
         "The GPU waits for the host" if on_gpu else "Time between operators",
         f"{'Kernels' if on_gpu else 'Operators'} take {busy:.3g} ms of an inference's {latency:.3g} ms"
         f"{', as timed with the profiler on' if not run.benchmark else ''}. The rest is mostly Python and "
         f"{'launches' if on_gpu else 'dispatch'}, so faster layers would gain little.",
-        "Try a larger batch"
-        + (
-            "."
-            if graphs
-            else ', or CUDA graphs: torch.compile(mode="reduce-overhead").'
-            if on_gpu
-            else ", or a compiled model."
-        ),
+        "Try a larger batch." if graphs else f"Try a larger batch, or {other_way}.",
         always=True,
     )
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from stagemap.tools.common.job import Job, Result
 from stagemap.tools.torch import programs, torch_profiler
 
@@ -14,8 +16,7 @@ def capture(job: Job) -> Result:
     module = program.module()
     measured = job.measure(torch_profiler.waiting(module, args, job))
     torch_profiler.record(torch_profiler.waiting(_marked(module), args, job), job)
-    version, device = torch_profiler.version(), torch_profiler.device_name(job)
-    return Result([torch_profiler.TRACE], measured, version, device)
+    return torch_profiler.result([torch_profiler.TRACE], measured, job)
 
 
 def _marked(module: Any, scope: str = "") -> Callable[..., Any]:
@@ -23,8 +24,6 @@ def _marked(module: Any, scope: str = "") -> Callable[..., Any]:
 
     The interpreter is slow between nodes, but only the operators inside the ranges are timed.
     """
-    import torch
-
     mark = getattr(torch._C._profiler, "_RecordFunctionFast", torch.profiler.record_function)
 
     class Marking(torch.fx.Interpreter):  # type: ignore[misc, unused-ignore]

@@ -8,15 +8,7 @@ from itertools import pairwise
 from stagemap.ir import ops, work
 from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor
-from stagemap.tools.torch.eager.details import (
-    COPIES,
-    CUDA_GRAPH,
-    FRAME,
-    KERNELS,
-    NODE,
-    TOOL,
-    Step,
-)
+from stagemap.tools.torch.eager.details import COPIES, CUDA_GRAPH, FRAME, KERNELS, NODE, TOOL, Step
 from stagemap.tools.torch.eager.names import computed_by, in_vocabulary, only_repacks, operator_of, spelt_by
 from stagemap.tools.torch.eager.steps import CPU_TEMPLATE, GAP, GENERATED
 
@@ -80,6 +72,5 @@ def _precision(node: Node, step: Step) -> str | None:
 
 def kind_of(kernel: str) -> str:
     """`triton_poi` for `triton_poi_fused_add_1`, and `cpp` for a CPU kernel."""
-    return (
-        "cpp" if kernel == GAP or kernel.startswith(CPU_TEMPLATE) else re.sub(r"_fused.*|_\d*$", "", kernel)
-    )
+    is_cpu = kernel == GAP or kernel.startswith(CPU_TEMPLATE)
+    return "cpp" if is_cpu else re.sub(r"_fused.*|_\d*$", "", kernel)

@@ -12,15 +12,7 @@ from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
-from stagemap.tools.tool import (
-    Match,
-    Profiler,
-    Readers,
-    Reading,
-    Readings,
-    Runtime,
-    Tool,
-)
+from stagemap.tools.tool import Match, Profiler, Readers, Reading, Readings, Runtime, Tool
 from stagemap.tools.torch.eager import rules
 from stagemap.tools.torch.eager.advice import ADVICE
 from stagemap.tools.torch.eager.details import TOOL, Steps

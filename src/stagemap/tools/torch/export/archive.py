@@ -9,7 +9,6 @@ import re
 import struct
 import zipfile
 import zlib
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.tools.common import limits, weights
-from stagemap.tools.common.weights import Buffer, Handle, Source, Stored
+from stagemap.tools.common.weights import Buffer, Source, Stored
 from stagemap.tools.torch.export.schema import DTYPES
 
 _PROGRAM = re.compile(r"((?:.*/)?)(?:models/([^/]+)|serialized_exported_program)\.json")
@@ -28,23 +27,12 @@ _ZIP_ERRORS = (
 _SAVE = "torch.export.save(torch.export.export(model, example_inputs), 'model.pt2')"
 
 
-@dataclass
-class Saved(Handle):
-    """The handle of one of an archive's programs."""
-
-    program: str | None = None  # its name there, which older layouts lack
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.live is not None:
-            return super().__reduce__()
-        return Saved, (self.model, None, self.weights, self.missing, self.program)
-
-
 class Archive:
-    def __init__(self, data: Buffer, file: File) -> None:
+    def __init__(self, stream: io.BufferedIOBase, data: Buffer, file: File) -> None:
+        """`stream` reads the same bytes as `data`, which may be a mapped file that zipfile cannot take."""
         self._data, self._file = data, file
         try:
-            self._zip = zipfile.ZipFile(_Stream(data))
+            self._zip = zipfile.ZipFile(stream)
         except _ZIP_ERRORS as error:
             raise self._damaged(error) from error
         self._members = {member.filename: member for member in self._zip.infolist()}
@@ -145,26 +133,4 @@ class Archive:
 
 def _unpack_again(model: Source, file: File, name: str) -> bytes:
     data = weights.read_source(model)
-    return b"" if data is None else Archive(data, file)._bytes(name)
-
-
-class _Stream(io.RawIOBase):
-    """A file object over a buffer, without the copy that BytesIO would make of a mapped file."""
-
-    def __init__(self, data: Buffer) -> None:
-        self._data, self._at = data, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        at = offset + (0, self._at, len(self._data))[whence]
-        if at < 0:
-            raise OSError("a position before the start of the file")
-        self._at = at
-        return at
-
-    def read(self, size: int = -1) -> bytes:
-        chunk = self._data[self._at : None if size < 0 else self._at + size]
-        self._at += len(chunk)
-        return chunk
+    return b"" if data is None else Archive(io.BytesIO(data), data, file)._bytes(name)

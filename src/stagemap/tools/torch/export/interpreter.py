@@ -8,22 +8,18 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind
 
-from stagemap.tools.common.running import Run, Runner, Values, to_array
+from stagemap.tools.common.arrays import to_array
+from stagemap.tools.common.running import Run, Values
 from stagemap.tools.common.values import bare_op
 
 _CUDA = re.compile(rb'\{"type": ?"cuda", ?"index": ?\w+\}')
 _CALL_SPEC = re.compile(rb'("(?:in|out)_spec": ?)("(?:[^"\\]|\\.)*")')
 _BUILT_IN = (None, "builtins.tuple", "builtins.list", "builtins.dict")
-
-
-def runner(program: Any) -> Runner:
-    return partial(_run, program)
 
 
 def loaded(data: bytes, name: str | None) -> Any:
@@ -35,7 +31,7 @@ def loaded(data: bytes, name: str | None) -> Any:
     return load_pt2(_loadable(data)).exported_programs[name]
 
 
-def _run(program: Any, inputs: Run) -> Values:
+def run(program: Any, inputs: Run) -> Values:
     state = {**program.state_dict, **getattr(program, "constants", {})}
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     arguments = []

@@ -73,10 +73,7 @@ class _Builder:
             self._add_node(scope, record, name)
 
     def values(self, scope: _Scope, args: list[dict[str, Any]]) -> list[str]:
-        edges: list[tuple[str, str]] = []
-        for arg in args:
-            schema.argument(arg, edges)
-        return [self._tensor(scope, *edge) for edge in edges]
+        return [self._tensor(scope, *edge) for edge in schema.edges_of(args)]
 
     def _add_node(self, scope: _Scope, record: dict[str, Any], name: str) -> None:
         op, metadata = bare_op(schema.text(record["target"])), record.get("metadata") or {}
@@ -114,9 +111,7 @@ class _Builder:
     ) -> list[str]:
         prefix = f"{outer.prefix[:-1]}." if outer.prefix else ""  # as torch names nested graph modules
         scope = _Scope(subgraph["graph"], f"{prefix}{schema.text(subgraph['name'])}/", owner, outer.depth + 1)
-        parameters: list[tuple[str, str]] = []
-        for arg in scope.graph["inputs"]:
-            schema.argument(arg, parameters)
+        parameters = schema.edges_of(scope.graph["inputs"])
         if len(parameters) == len(operands):
             scope.tensors = {name: operand for (name, _), operand in zip(parameters, operands, strict=True)}
         self.add_nodes(scope)
@@ -151,9 +146,7 @@ def _node_names(records: list[dict[str, Any]]) -> list[str]:
 
 
 def _name_from_outputs(outputs: list[dict[str, Any]]) -> str:
-    edges: list[tuple[str, str]] = []
-    for arg in outputs:
-        schema.argument(arg, edges)
+    edges = schema.edges_of(outputs)
     for name, _ in edges:
         if "_unused_" in name:
             return name.rpartition("_unused_")[0]
@@ -183,9 +176,6 @@ def _mutations(signature: dict[str, Any]) -> set[str]:
     if "output_specs" not in signature:
         return set(signature.get("buffers_to_mutate", ()))
     specs = [schema.union(spec) for spec in signature["output_specs"]]
-    returned: list[tuple[str, str]] = []
-    for kind, spec in specs:
-        if kind == "user_output":
-            schema.argument(spec["arg"], returned)
+    returned = schema.edges_of(spec["arg"] for kind, spec in specs if kind == "user_output")
     written = {spec["arg"]["name"] for kind, spec in specs if kind.endswith("_mutation")}
     return written - {name for name, _ in returned}

@@ -11,20 +11,25 @@ from stagemap.errors import StagemapError
 from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.tools.common import limits, weights
+from stagemap.tools.common.files import Content
 from stagemap.tools.common.weights import Buffer, Handle, source_of
 from stagemap.tools.tool import Reading
-from stagemap.tools.torch.export.archive import Archive, Saved
+from stagemap.tools.torch.export.archive import Archive
 from stagemap.tools.torch.export.program import build
 
 
-def read(data: Buffer, file: File) -> Iterator[Reading]:
-    archive = Archive(data, file)
+def read(data: Buffer, file: File) -> list[Reading]:
+    with Content(data, file).open() as stream:
+        return list(_programs(Archive(stream, data, file), data, file))
+
+
+def _programs(archive: Archive, data: Buffer, file: File) -> Iterator[Reading]:
     programs, source, nodes = archive.programs(), source_of(data, file), 0
     try:
         for program in programs:
             graph = build(archive.json(program[0]), file)
             limits.check_nodes(nodes := nodes + len(graph.nodes), file.name)
-            graph.handle = Saved(model=source, program=program[2])
+            graph.handle = Handle(model=source, program=program[2])
             archive.attach_weights(graph, program)
             yield Reading(graph, name=program[2] if programs[1:] else None)
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -36,16 +41,16 @@ def read(data: Buffer, file: File) -> Iterator[Reading]:
 
 def from_object(program: Any) -> Graph:
     """The graph of a live ExportedProgram: the same as that of its saved file."""
-    graph = build(serialise(program), File("<ExportedProgram>"))
+    graph = build(_serialise(program), File("<ExportedProgram>"))
     graph.handle = Handle(live=program)
-    attach_weights(graph, program)
+    _attach_weights(graph, program)
     return graph
 
 
 # A live ExportedProgram, read through torch's own serialiser so that it equals its saved file.
 
 
-def serialise(program: Any) -> dict[str, Any]:
+def _serialise(program: Any) -> dict[str, Any]:
     """The JSON that `torch.export.save` would write, without its copy of every weight."""
     import torch
 
@@ -66,7 +71,7 @@ def serialise(program: Any) -> dict[str, Any]:
     return {"graph_module": module, "torch_version": torch.__version__}
 
 
-def attach_weights(graph: Graph, program: Any) -> None:
+def _attach_weights(graph: Graph, program: Any) -> None:
     import torch
 
     values = {**program.state_dict, **getattr(program, "constants", {})}

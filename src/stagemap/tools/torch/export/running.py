@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from stagemap.ir.graph import Graph
 from stagemap.tools.common.running import Runner, Running
 from stagemap.tools.common.weights import Handle
@@ -17,9 +19,9 @@ def _obstacle(handle: Handle, trust: bool) -> str | None:
 
 
 def _load(graph: Graph, data: bytes) -> Runner:
-    from stagemap.tools.torch.export.interpreter import loaded, runner
+    from stagemap.tools.torch.export.interpreter import loaded, run
 
-    return runner(graph.handle.live or loaded(data, graph.handle.program))
+    return partial(run, graph.handle.live or loaded(data, graph.handle.program))
 
 
 RUNNING = Running(package="torch", obstacle=_obstacle, load=_load)

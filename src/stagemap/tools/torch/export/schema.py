@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -65,6 +66,14 @@ def argument(arg: dict[str, Any], edges: list[tuple[str, str]]) -> Any:
     else:
         return _constant(kind, content)
     return None
+
+
+def edges_of(args: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
+    """The name and kind of each tensor and size among these arguments."""
+    edges: list[tuple[str, str]] = []
+    for arg in args:
+        argument(arg, edges)
+    return edges
 
 
 def _constant(kind: str, content: Any) -> Any:

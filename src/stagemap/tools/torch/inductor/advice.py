@@ -47,16 +47,12 @@ def unfolded_batch_norm(build: Build) -> Diagnosis:
         if "affine" in build.primitives(i) and any(build.category[j] == "conv" for j in build.before(i))
     ]
     repacking = sum(PREPARES in build.nodes[i].attributes for i in layers)
+    also = f" {repacking} of them also repack a later convolution's weight, in every run."
     return Diagnosis(
         [] if compilation_of(build.graph).frozen else layers,
         "Batch norm not folded",
         "These kernels apply a batch norm to a convolution's result, since the weights are not taken for "
-        "constants."
-        + (
-            f" {repacking} of them also repack a later convolution's weight, in every run."
-            if repacking
-            else ""
-        ),
+        f"constants.{also if repacking else ''}",
         f"Fold and pack once: {_FREEZE}.",
     )
 

@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from stagemap.errors import StagemapError
@@ -89,7 +90,7 @@ def _records(stream: Iterable[bytes], name: str) -> Iterator[tuple[dict[str, obj
     """A record is a line that ends in JSON. Its payload is the lines after it that start with a tab."""
     metadata: dict[str, object] | None = None
     payload = io.BytesIO()
-    for line in stream:
+    for line in chain(stream, [b""]):  # the empty line ends the last record
         if line.startswith(b"\t"):
             if metadata:
                 payload.write(line[1:])
@@ -101,8 +102,6 @@ def _records(stream: Iterable[bytes], name: str) -> Iterator[tuple[dict[str, obj
         if b'"has_payload"' in line and (record := RECORD.search(line)):
             fields = json.loads(record[1])
             metadata = fields if kind_of_record(fields) in (*LOGGED, "torch_version") else None
-    if metadata:
-        yield metadata, payload.getvalue().decode(errors="replace").replace("\r\n", "\n")
 
 
 def from_package(content: Content) -> dict[str, Artifacts]:

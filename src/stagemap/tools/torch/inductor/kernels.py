@@ -12,18 +12,13 @@ from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Hints, Node, Tensor
 from stagemap.ir.work import PRODUCTS
 from stagemap.tools.common.names import Namer
+from stagemap.tools.common.values import with_role
 from stagemap.tools.torch.eager import schedule
 from stagemap.tools.torch.eager.details import FRAME, Step
 from stagemap.tools.torch.eager.names import computed_by, in_vocabulary, only_repacks
 from stagemap.tools.torch.eager.order import line_of
 from stagemap.tools.torch.inductor.compiled import Compiled
-from stagemap.tools.torch.inductor.details import (
-    EVENT,
-    PREPARES,
-    SOURCES,
-    Compilation,
-    Traced,
-)
+from stagemap.tools.torch.inductor.details import EVENT, PREPARES, SOURCES, Compilation, Traced
 from stagemap.tools.torch.inductor.fx_text import INPUT, ITEM, FxGraph, FxNode
 from stagemap.tools.torch.inductor.provenance import Work
 from stagemap.tools.torch.inductor.wrapper import Call
@@ -59,14 +54,9 @@ def build(
         counts[frame] += 1
         again = f"#{counts[frame]}" if counts[frame] > 1 else ""
         builder.add_graph(part, f"{frame}{again}:" if several or again else "")
-    roles = {
-        role: tuple(t.name for t in builder.tensors.values() if t.role == role)
-        for role in ("input", "output")
-    }
+    inputs, outputs = with_role(builder.tensors, "input"), with_role(builder.tensors, "output")
     details = replace(compilation, traced=tuple(builder.traced))
-    return Graph(
-        "inductor", file, builder.nodes, builder.tensors, roles["input"], roles["output"], 3, details=details
-    )
+    return Graph("inductor", file, builder.nodes, builder.tensors, inputs, outputs, 3, details=details)
 
 
 class _Builder:
@@ -91,7 +81,7 @@ class _Builder:
         for k, (row, _) in invocation.rows.items():
             nodes[k].attributes[EVENT] = row
         if compiled.lowered:
-            Edges(compiled.lowered, compiled.traced, self.tensors, prefix).connect(nodes, compiled)
+            _Edges(compiled.lowered, compiled.traced, self.tensors, prefix).connect(nodes, compiled)
         for k, (node, call) in enumerate(zip(nodes, compiled.calls, strict=True)):
             if not (call.is_generated or node.inputs):
                 self._add_operands(node, call, invocation.rows[k][1] if k in invocation.rows else Step(""))
@@ -148,13 +138,14 @@ def _operators(node: FxNode) -> tuple[str, ...]:
 
 def _kernel_operators(sources: list[FxNode], lowered: list[FxNode], is_template: bool) -> tuple[str, ...]:
     """Of a product, a kernel may do no more than add the bias or make the mask."""
-    if any(node.category == "control" for node in sources):  # a block, of which the kernel does a part
-        return tuple(op for node in lowered for op in _operators(node))
     has_product = is_template or any(node.category in PRODUCTS for node in lowered)
-    if has_product or not any(node.category in PRODUCTS for node in sources):
-        return tuple(op for node in sources for op in _operators(node))
-    light = lowered or [node for node in sources if node.category not in PRODUCTS]
-    return tuple(op for node in light for op in _operators(node))
+    if any(node.category == "control" for node in sources):  # a block, of which the kernel does a part
+        done = lowered
+    elif has_product or not any(node.category in PRODUCTS for node in sources):
+        done = sources
+    else:
+        done = lowered or [node for node in sources if node.category not in PRODUCTS]
+    return tuple(op for node in done for op in _operators(node))
 
 
 def _only_copies(compiled: Compiled, k: int) -> bool:
@@ -185,7 +176,7 @@ def _traced_calls(compiled: Compiled, prefix: str) -> list[Traced]:
 # What each call reads and writes. The wrapper reuses its buffers, so the lowered graph has to tell.
 
 
-class Edges:
+class _Edges:
     """Adds to `tensors` the values of one compiled graph that pass from one call to another."""
 
     def __init__(self, lowered: FxGraph, traced: FxGraph, tensors: dict[str, Tensor], prefix: str) -> None:
@@ -254,9 +245,7 @@ def _weight_labels(traced: FxGraph, lowered: FxGraph) -> dict[str, str | None]:
 
 def _first_result(graph: FxGraph, node: FxNode) -> FxNode:
     """The node, or for one with several results the first that is used."""
-    if node.shape is not None:
-        return node
-    return graph.items.get(node.name, node)
+    return graph.items.get(node.name, node) if node.shape is None else node
 
 
 def _precision(graph: FxGraph, names: list[str]) -> str | None:

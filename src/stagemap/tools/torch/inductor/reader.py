@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from stagemap.errors import StagemapError
 from stagemap.ir.file import File
-from stagemap.ir.graph import About, Graph
+from stagemap.ir.graph import About, Graph, Node, Tensor
 from stagemap.ir.profile import Timing
 from stagemap.ir.run import Run
 from stagemap.tools.common import limits
+from stagemap.tools.common.values import precision_of, with_role
 from stagemap.tools.tool import Match, Reading
 from stagemap.tools.torch.eager.details import Step
 from stagemap.tools.torch.eager.steps import GAP
-from stagemap.tools.torch.inductor import compiled, details, kernels, replay, traced
+from stagemap.tools.torch.inductor import details, kernels, replay
 from stagemap.tools.torch.inductor.artifacts import CODE, Artifacts
+from stagemap.tools.torch.inductor.compiled import Compiled, parse
 from stagemap.tools.torch.inductor.details import EVENT, Compilation, compilation_of
-
-
-@dataclass
-class Graphs:
-    """What stays in `Graph.handle`, since only a trace tells which graphs run, and how often."""
-
-    graphs: list[compiled.Compiled]
+from stagemap.tools.torch.inductor.fx_text import ITEM
 
 
 def read(artifacts: Artifacts, file: File, name: str | None = None) -> Reading:
-    graphs = [compiled.parse(frame, texts) for frame, texts in artifacts.frames.items() if CODE in texts]
+    graphs = [parse(frame, texts) for frame, texts in artifacts.frames.items() if CODE in texts]
     if not any(each.calls for each in graphs):
         raise _nothing_compiled(artifacts, file)
     limits.check_nodes(sum(len(each.calls) + len(each.traced.nodes) for each in graphs), file.name)
-    by_frame: dict[str, list[compiled.Compiled]] = {}
+    by_frame: dict[str, list[Compiled]] = {}
     for each in graphs:
         by_frame.setdefault(each.frame.partition("/")[0], []).append(each)
 
@@ -42,24 +39,22 @@ def read(artifacts: Artifacts, file: File, name: str | None = None) -> Reading:
     )
     plan = [kernels.Invocation(each[-1]) for each in by_frame.values()]
     graph = kernels.build(plan, len(graphs) > 1, file, compilation)
-    graph.about, graph.logged = (
-        About(f"TorchInductor {artifacts.version or ''}".strip()),
-        Run(version=artifacts.version),
-    )
-    graph.handle = Graphs(graphs)
-    return Reading(graph, described=traced.as_stage(graphs, file), name=name)
+    graph.about = About(f"TorchInductor {artifacts.version or ''}".strip())
+    graph.logged = Run(version=artifacts.version)
+    graph.handle = graphs  # only a trace tells which of them run, and how often
+    return Reading(graph, described=_traced_stage(graphs, file), name=name)
 
 
 def _as_run(graph: Graph, steps: dict[str, Step]) -> Graph:
     """The stage with a node for each step of the trace. With another build's trace, none has an event."""
-    if not isinstance(graph.handle, Graphs):
+    graphs: list[Compiled] | None = graph.handle
+    if graphs is None:
         return _rejoined(graph, list(steps.items()))
-    graphs = graph.handle.graphs
     plan = replay.plan(graphs, steps)
     if plan is None:
         return _without_events(graph)
     ran = kernels.build(plan, len(graphs) > 1, graph.file, compilation_of(graph))
-    return replace(ran, handle=graph.handle, about=graph.about, logged=graph.logged)
+    return replace(ran, handle=graphs, about=graph.about, logged=graph.logged)
 
 
 def match(graph: Graph, rows: list[Timing], steps: dict[str, Step]) -> Match:
@@ -97,3 +92,39 @@ def _nothing_compiled(artifacts: Artifacts, file: File) -> StagemapError:
         f"{file.name} holds no kernels that Inductor generated.{cause} torch.compile compiles at the first "
         "call, so call the model once, with the default backend, before the process ends."
     )
+
+
+def _traced_stage(graphs: Sequence[Compiled], file: File) -> Graph | None:
+    """The graph that Inductor was given, in place of a .pt2. The weights' names tell its modules."""
+    if any(compiled.is_outline for compiled in graphs):
+        return None
+    stage = Graph("pytorch", file, [], {}, level=0, about=About("TorchDynamo", from_log=True))
+    for n, compiled in enumerate(graphs):
+        # After a graph break a weight is named from whichever module resumed, and that may be several.
+        _add_traced(stage, compiled, f"{compiled.frame}:" if graphs[1:] else "", knows_modules=n == 0)
+    stage.inputs, stage.outputs = with_role(stage.tensors, "input"), with_role(stage.tensors, "output")
+    return stage
+
+
+def _add_traced(stage: Graph, compiled: Compiled, prefix: str, knows_modules: bool) -> None:
+    writers: dict[str, Node] = {}
+    made = []
+    for name, value in compiled.traced.nodes.items():
+        tensor = Tensor(prefix + name, dtype=value.dtype, shape=value.shape)
+        stage.tensors[tensor.name] = tensor
+        if value.is_leaf:
+            tensor.role = "input" if value.label is None else "weight"
+            tensor.label = value.label if knows_modules else None
+        elif value.op == ITEM and value.operands and (writer := writers.get(value.operands[0])):
+            writer.outputs = (*(x for x in writer.outputs if x != writer.name), tensor.name)
+        else:
+            inputs = tuple(prefix + operand for operand in value.operands)
+            stack = (value.frame,) if value.frame else ()
+            writers[name] = Node(tensor.name, value.op, inputs, (tensor.name,), does=value.does, stack=stack)
+            made.append(writers[name])
+    for node in made:
+        node.precision = precision_of(node, stage.tensors)
+    for name in compiled.traced.outputs:
+        if not compiled.traced.nodes[name].is_leaf:
+            stage.tensors[prefix + name].role = "output"
+    stage.nodes += made

@@ -12,7 +12,7 @@ from stagemap.ir import ops
 from stagemap.ir.graph import Graph, element_count
 from stagemap.tools.torch.eager.details import Step
 from stagemap.tools.torch.eager.names import in_vocabulary, operator_of
-from stagemap.tools.torch.eager.runs import is_product
+from stagemap.tools.torch.eager.runs import category_of, is_product
 from stagemap.tools.torch.eager.schedule import is_compiled
 from stagemap.tools.torch.eager.steps import CPU_TEMPLATE, GAP, GENERATED
 from stagemap.tools.torch.inductor.compiled import Compiled
@@ -58,7 +58,7 @@ def _sizes_agree(invocation: Invocation) -> Iterator[bool]:
 
 
 def _is_work(step: Step) -> bool:
-    category = ops.category((in_vocabulary(operator_of(step.name)),))
+    category = category_of(step.name)
     return step.name != GAP and not step.replayed and category not in ("view", "constant", "shape")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
@@ -14,7 +13,7 @@ from stagemap.mapping.rule import Candidate, Needs, Proposals, Settled, rule
 from stagemap.mapping.state import State
 from stagemap.tools.torch.eager import order
 from stagemap.tools.torch.eager.rules import covers_program
-from stagemap.tools.torch.inductor import frozen, unrecorded
+from stagemap.tools.torch.inductor import unrecorded
 from stagemap.tools.torch.inductor.details import SOURCES, Traced, compilation_of
 
 Places = dict[str, tuple[tuple[int, ...], Confidence]]  # for a traced call: its nodes in the program
@@ -77,7 +76,7 @@ def unrecorded_work(state: State) -> Proposals:
     kernels = [j for j, node in enumerate(b.flow.graph.nodes) if unrecorded.is_generated(node)]
     open_kernels = [j for j in kernels if not b.partners[j] and not b.flow.nodes[j].hints.inserted]
     yield from unrecorded.kernels(state, unknown, kernels if recorded else open_kernels)
-    yield from frozen.folded_nodes(state)
+    yield from unrecorded.folded_nodes(state)
     if recorded:  # a pass that rewrites a pattern may lose the origins of its nodes
         left = set(a.unlinked(Role.COMPUTE))
         yield from (Candidate(i, j, "order", "inferred") for i, j in unrecorded.library_calls(state, left))
@@ -96,12 +95,12 @@ def _most_products(state: State, pairs: list[tuple[int, int]]) -> bool:
     return calls >= order.SAME_MODEL * theirs and (2 * nodes >= ours or ours == 1)
 
 
-def _working(state: State, nodes: tuple[int, ...]) -> Iterator[int]:
+def _working(state: State, nodes: tuple[int, ...]) -> list[int]:
     """Of a decomposed call, the nodes that are no mere views. A block around others does no work."""
     flow = state.a.flow
     has_bodies = not flow.graph.about.from_log
     own = [i for i in nodes if not (has_bodies and ops.primitives(flow.nodes[i].op) == ("wrapper",))]
-    return iter([i for i in own if flow.category(i) != "view"] or own)
+    return [i for i in own if flow.category(i) != "view"] or own
 
 
 def _call(traced: Traced) -> order.Call:

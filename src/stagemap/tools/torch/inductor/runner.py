@@ -9,6 +9,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch._functorch.config
+import torch._inductor.config
+
 from stagemap.errors import StagemapError
 from stagemap.tools.common.job import Job, Result
 from stagemap.tools.torch import programs, torch_profiler
@@ -27,10 +30,6 @@ _FOLDERS = re.compile(
 
 
 def capture(job: Job) -> Result:
-    import torch
-    import torch._functorch.config
-    import torch._inductor.config
-
     program, args = programs.of_job(job)
     options = _options(job.settings)
     log = _Log()
@@ -57,13 +56,10 @@ def capture(job: Job) -> Result:
         raise
     torch_profiler.record(run, job)
     log.write(job.folder / LOG)
-    version, device = torch_profiler.version(), torch_profiler.device_name(job)
-    return Result([LOG, torch_profiler.TRACE], measured, version, device)
+    return torch_profiler.result([LOG, torch_profiler.TRACE], measured, job)
 
 
 def _options(settings: dict[str, Any]) -> dict[str, Any]:
-    import torch._inductor
-
     known = torch._inductor.list_options()
     mode = settings.get("mode") or "default"
     modes = torch._inductor.list_mode_options()

@@ -31,9 +31,7 @@ class Call(NamedTuple):
     key: str  # what the provenance calls it: the name, and from torch 2.9 a number for this one call
     sources: tuple[str, ...]  # nodes of the traced graph, as a comment lists them
     omits_operand: bool  # it passes None for a tensor, as for a bias that a later kernel adds
-    weights: tuple[
-        tuple[str, tuple[int, ...]], ...
-    ] = ()  # the constants that a C++ wrapper passes, with shapes
+    weights: tuple[tuple[str, tuple[int, ...]], ...]  # the constants that a C++ wrapper passes, with shapes
 
     @property
     def is_generated(self) -> bool:
