@@ -82,3 +82,21 @@ def test_a_stall_does_not_decide_which_layer_is_slowest():
 def test_a_layer_that_few_runs_have_is_no_stall():
     runs = {name: [ms] * 10 for name, ms in TIMES.items()} | {NAMES[1]: [0.0] * 9 + [0.9]}
     assert Workspace([(ENGINE, runs)]).summary().time_ms[0] == pytest.approx(0.59)
+
+
+@pytest.mark.parametrize(("median", "shown"), [(0.05, 0.05), (0.15, 0.2)])
+def test_a_file_s_own_medians_are_shown_once_its_means_are_a_quarter_above_them(median, shown):
+    profile = profile_rows()
+    profile[1]["medianMs"] = median
+    assert by_block(Workspace([two_blocks(), ENGINE, profile]))["net.a"][0] == shown
+
+
+def test_a_cold_first_run_of_a_script_s_own_times_is_left_out():
+    ws = Workspace([(ENGINE, {name: [10 * ms, ms, ms, 1.03 * ms] for name, ms in TIMES.items()})])
+    assert ws.timings(stat="mean").time_ms.sum() == pytest.approx(1.01 * 0.55)
+    assert "left out as warm-up" in ws.summary().remarks[0]
+
+
+def test_just_under_half_of_the_latency_is_a_sliver():
+    ws = Workspace([two_blocks(), ENGINE, profile_rows(), {"latencies_ms": [1.25] * 5}])
+    assert by_block(ws)["(not timed)"] == [None, 56]

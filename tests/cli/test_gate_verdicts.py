@@ -263,7 +263,7 @@ def test_openvino_s_counters_include_the_warm_up_so_only_a_latency_gives_a_verdi
     (tmp_path / "run.json").write_text(json.dumps({"latencies_ms": [1.0] * 100}))
     assert gate.run(graph, str(tmp_path / "run.json"), graph, str(tmp_path / "run.json"))[0] == 0
     timed = (graph, tmp_path / "run.json")
-    assert set(stagemap.Workspace([timed, timed]).compare(0, 1).verdict) == {"same"}
+    assert set(stagemap.Workspace([timed, timed]).compare(0, 1).verdict.dropna()) == {"same"}
 
 
 def test_a_failure_that_only_the_notes_of_a_bundle_tell_does_not_pass(gate):
@@ -303,3 +303,11 @@ def test_outputs_must_be_as_right_as_the_precision_allows(gate, form, error, sta
     found, told = gate(old, new)
     assert found == status and ("The outputs of 'a_2' are wrong" in told) == bool(status)
     assert stagemap.Workspace(new).summary().output_error.iloc[-1] == float(error)
+
+
+def test_layers_that_are_a_sliver_of_the_latency_do_not_pass_in_its_place(gate):
+    files = [str(path) for path in made.engine(Path(), made.fused_blocks())]
+    Path("run.json").write_text(json.dumps({"latencies_ms": [50.0] * 20}))
+    assert gate.run(*files, *files)[0] == 0
+    status, said = gate.run(*files, *files, "run.json")
+    assert (status, "explain only 0.55 ms of an inference's 50 ms" in said) == (2, True)

@@ -285,3 +285,15 @@ def test_a_benchmark_gives_its_latency_to_its_build_and_replaces_nothing(builds,
     )
     with pytest.raises(StagemapError, match="Pass it after the layers"):
         Workspace([two_blocks(), runs])
+
+
+def test_a_log_whose_times_differ_by_more_than_rounding_is_another_measurement():
+    near = {name: round(1.05 * ms, 4) for name, ms in TIMES.items()}
+    ws = Workspace([ENGINE, profile_rows(), trtexec_log(layer_list(), profile_table(near))])
+    assert all_times(ws) == {"tensorrt": TIMES, "tensorrt_2": near}
+
+
+def test_a_latency_from_another_device_is_not_the_stage_s():
+    log = trtexec_log(logged("Selected Device: Made Up 1"), layer_list(), profile_table())
+    with pytest.raises(StagemapError, match=r"ran on Made Up 2, where .* ran on Made Up 1"):
+        Workspace([log, trtexec_log(logged("Selected Device: Made Up 2"), latency(0.4))])

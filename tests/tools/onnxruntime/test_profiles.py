@@ -246,3 +246,8 @@ def test_a_single_run_is_the_warm_up_and_gives_no_verdict():
         ws = Workspace({"a": (SOURCE, trace([on_cpu(100)])), "b": (SOURCE, trace([on_cpu(500)]))})
     table = ws.compare("a", "b")
     assert table.delta_ms.sum() == pytest.approx(1.2) and table.verdict.isna().all()
+
+
+def test_qnn_s_microseconds_become_milliseconds():
+    nodes = QNN_NODES.replace("CYCLES", "US").replace("cycles", "us")
+    assert times(stagemap.load((SOURCE, QNN + nodes * 2))) == pytest.approx({"/a/Conv": 0.3, "/b/Relu": 0.1})

@@ -326,3 +326,11 @@ def test_a_function_with_no_operator_inside_keeps_its_time():
         ("FusedScan", 0.07),
         ("aten::mul", 0.003),
     ]
+
+
+def test_the_latency_is_that_of_a_marked_run_until_a_benchmark_tells_better():
+    trace = Trace()
+    ws = Workspace([trace.runs(3, lambda: layers(trace))])
+    assert ws.summary().latency_ms[0] == pytest.approx(0.027)  # 20 microseconds of operators, and 7 between
+    ws.add({"latencies_ms": [0.021, 0.022, 0.03]})
+    assert ws.summary().latency_ms[0] == pytest.approx(0.022)
