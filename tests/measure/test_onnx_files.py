@@ -179,3 +179,7 @@ def test_a_build_that_computes_something_else_does_not_pass_the_gate(onnx_file, 
         ws.save(tmp_path / side)
     assert main(["compare", str(tmp_path / "main"), str(tmp_path / "pr"), "--fail-above", "100000%"]) == 2
     assert "not judged: The outputs of 'cpu_2' are wrong" in capsys.readouterr().err
+    assert main(["compare", str(tmp_path / "pr"), "--all", "--by", "node"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].endswith("cpu (wrong outputs)")
+    assert lines[-1].split() == ["(latency)", f"{ws.summary().latency_ms.iloc[-1]:.4f}"]

@@ -38,15 +38,23 @@ class Output(NamedTuple):
                     if not status.st_size or self.is_one(file):
                         return
         except OSError as error:
-            raise cannot_write(path, error) from error
+            raise _cannot_write(path, error) from error
         raise StagemapError(
             f"That would overwrite {os.fspath(path)}, which is no {self.name} of stagemap's. "
             "Other files are not overwritten: give another name, or delete that file first."
         )
 
     def write(self, path: PathLike, content: bytes) -> None:
+        """A failure leaves the old file whole."""
         self.check(path)
-        replace_whole(path, content)
+        target = Path(os.path.expanduser(path))
+        try:
+            if target.exists() and not target.is_file():  # renaming over /dev/stdout would destroy it
+                target.write_bytes(content)
+            else:
+                _replace(Path(os.path.realpath(target)), content)  # a link keeps pointing at the new content
+        except OSError as error:
+            raise _cannot_write(path, error) from error
 
 
 def checked_path(path: object) -> PathLike:
@@ -57,21 +65,7 @@ def checked_path(path: object) -> PathLike:
     return path
 
 
-# Writing a file so that a failure leaves the old one whole.
-
-
-def replace_whole(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(os.path.expanduser(path))
-    try:
-        if target.exists() and not target.is_file():  # renaming over /dev/stdout would destroy it
-            target.write_bytes(content)
-        else:
-            _replace(Path(os.path.realpath(target)), content)  # a link keeps pointing at the new content
-    except OSError as error:
-        raise cannot_write(path, error) from error
-
-
-def cannot_write(path: str | os.PathLike[str], error: OSError) -> StagemapError:
+def _cannot_write(path: PathLike, error: OSError) -> StagemapError:
     return StagemapError(
         f"Cannot write {os.fspath(path)}: {error.strerror or error}. "
         "Give the name of a file in a folder that exists, is writable and has room."

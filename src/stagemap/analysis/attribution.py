@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, suggestion, warn
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Node
-
-if TYPE_CHECKING:
-    from stagemap.document.lineage import Lineage
 
 KEYS = ("module", "location", "op", "category", "node", "class", "role", "precision")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # a level of a module path that is only a number

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING
 
+from stagemap.document.lineage import Lineage
 from stagemap.ir.graph import Graph
-
-if TYPE_CHECKING:
-    from stagemap.document.lineage import Lineage
 
 # Rounding moves a float32 model's outputs by about 0.001%, and float16 kernels by about 0.2%.
 TOLERANCE = 0.01

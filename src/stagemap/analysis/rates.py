@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from stagemap._helpers.dataframes import table
 from stagemap.analysis.sizes import Given, as_timed, differ, with_sizes
 from stagemap.analysis.timings import last_timed
+from stagemap.document.stage import module_label
 from stagemap.errors import warn
 from stagemap.ir import ops, work
-from stagemap.ir.graph import ROOT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,8 +46,7 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
     rows = []
     for i, node in enumerate(graph.nodes):
         flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
-        module = origins[i].module
-        about = node.name, node.op, ops.node_category(node), ROOT if module == "" else module, node.precision
+        about = node.name, node.op, ops.node_category(node), module_label(origins[i].module), node.precision
         rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
         rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
     return table(_COLUMNS, rows)

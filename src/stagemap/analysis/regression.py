@@ -15,7 +15,7 @@ from stagemap.analysis import attribution, builds, compare, findings, gate, nois
 from stagemap.analysis.builds import Build
 from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks
-from stagemap.ir.graph import UNATTRIBUTED, Node
+from stagemap.ir.graph import UNATTRIBUTED
 from stagemap.ir.profile import Stat
 
 if TYPE_CHECKING:
@@ -85,11 +85,7 @@ class Regression:
         """Call each of the old source's lines what it is called in the new."""
         old, new = (_lines(build.lineage, on) for build, on in self._sides)
         now = {place: new[line][0] if line in new else _gone(place) for line, (place, _) in old.items()}
-
-        def renumbered(source: int | None, layer: Node) -> str:
-            return now.get(label(source, layer), UNATTRIBUTED)
-
-        return renumbered
+        return lambda source, layer: now.get(label(source, layer), UNATTRIBUTED)
 
 
 def _apart(lineage: Lineage, own: Version, other: Version) -> Build:

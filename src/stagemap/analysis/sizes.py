@@ -9,14 +9,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Dim, Graph, Node, Shape, Tensor, element_count
-
-if TYPE_CHECKING:
-    from stagemap.document.lineage import Lineage
+from stagemap.mapping.relation.differences import shapes_differ
 
 Given = Mapping[str, "int | Sequence[int]"]  # a size for a symbol, or a shape for an input
 Shapes = dict[str, Shape]
@@ -70,7 +69,7 @@ def with_sizes(graph: Graph, given: Given) -> Graph:
 def differ(a: Graph, b: Graph) -> bool:
     """Whether two sizings of one graph contradict each other."""
     pairs = zip(_all_tensors(a), _all_tensors(b), strict=True)
-    return any(x.shape and y.shape and not _fits(x.shape, y.shape) for x, y in pairs)
+    return any(x.shape and y.shape and shapes_differ(x.shape, y.shape) for x, y in pairs)
 
 
 def _is_size(value: Any) -> bool:
@@ -80,19 +79,12 @@ def _is_size(value: Any) -> bool:
 
 def _checked_shape(tensor: Tensor, value: Any) -> Shape:
     sound = hasattr(value, "__iter__") and all(map(_is_size, value))
-    if not sound or not _fits(tensor.shape, shape := tuple(map(operator.index, value))):
+    if not sound or shapes_differ(tensor.shape, shape := tuple(map(operator.index, value))):
         raise StagemapError(
             f"sizes gives {value!r} for the input {tensor.name!r}, whose shape is {tensor.shape}. "
             "Give a whole number for each axis, and keep those that are fixed."
         )
     return shape
-
-
-def _fits(a: Shape | None, b: Shape) -> bool:
-    if a is None:
-        return True
-    fixed = ((x, y) for x, y in zip(a, b, strict=False) if isinstance(x, int) and isinstance(y, int))
-    return len(a) == len(b) and all(x == y for x, y in fixed)
 
 
 def _all_tensors(graph: Graph) -> list[Tensor]:
@@ -104,7 +96,8 @@ def _timed_inputs(timed: Graph, graph: Graph) -> Shapes:
     """The shapes that `timed` was fed, for the inputs of `graph` that have the same names."""
     stated = re.findall(r"(?:^|, )(.+?): (\d+(?:x\d+)*)(?=, |$)", timed.run.shapes or "")
     shapes = _recorded(timed, timed) | {name: tuple(map(int, dims.split("x"))) for name, dims in stated}
-    return {n: shapes[n] for n in graph.inputs if n in shapes and _fits(graph.tensors[n].shape, shapes[n])}
+    known = (name for name in graph.inputs if name in shapes)
+    return {n: shapes[n] for n in known if not shapes_differ(graph.tensors[n].shape, shapes[n])}
 
 
 def _recorded(graph: Graph, timed: Graph) -> Shapes:
@@ -117,7 +110,7 @@ def _recorded(graph: Graph, timed: Graph) -> Shapes:
         for names, shapes in zip((node.inputs, node.outputs), by_node.get(node.name, ()), strict=False):
             # A profile may leave out the weights that a kernel has packed. Then only the first is certain.
             for name, shape in zip(names if len(names) == len(shapes) else names[:1], shapes, strict=False):
-                if all(map(_is_size, shape)) and _fits(graph.tensors[name].shape, tuple(shape)):
+                if all(map(_is_size, shape)) and not shapes_differ(graph.tensors[name].shape, tuple(shape)):
                     found[name] = tuple(shape)
     return found
 
@@ -125,15 +118,14 @@ def _recorded(graph: Graph, timed: Graph) -> Shapes:
 def _resized(graph: Graph, shapes: Shapes, symbols: dict[str, int]) -> Graph:
     for name, shape in shapes.items():
         pairs = zip(graph.tensors[name].shape or (), shape, strict=False)
-        symbols = {
-            dim: size for dim, size in pairs if isinstance(dim, str) and isinstance(size, int)
-        } | symbols
+        implied = {dim: size for dim, size in pairs if isinstance(dim, str) and isinstance(size, int)}
+        symbols = implied | symbols
     evaluate = cache(lambda dim: _evaluate(dim, symbols) if isinstance(dim, str) else dim)
 
     def sized(tensor: Tensor) -> Tensor:
         shape = tensor.shape and tuple(map(evaluate, tensor.shape))
         known = shapes.get(tensor.name)
-        return replace(tensor, shape=known if known and _fits(shape, known) else shape)
+        return replace(tensor, shape=known if known and not shapes_differ(shape, known) else shape)
 
     def views(tensors: tuple[Tensor, ...] | None) -> tuple[Tensor, ...] | None:
         return tensors and tuple(map(sized, tensors))
@@ -195,7 +187,7 @@ def _infer(node: Node, inputs: Sequence[Tensor], result: Tensor) -> None:
     steps = {step for op in node.operators if ops.category((op,)) == "view" for step in ops.primitives(op)}
     if kinds <= _KEEP_SHAPE | {"view"} and steps <= {"reshape", "transpose", "identity"}:
         counts = [element_count(each) for each in data]
-        if "view" not in kinds and all(each == first for each in data) and _fits(shape, first):
+        if "view" not in kinds and all(each == first for each in data) and not shapes_differ(shape, first):
             result.shape = tuple(a if isinstance(a, int) else b for a, b in zip(shape, first, strict=True))
         elif None not in counts and ("elementwise" not in kinds or len(set(data)) == 1):
             _give_count(result, counts[0])

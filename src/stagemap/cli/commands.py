@@ -23,7 +23,7 @@ _MARKS = {"same": "", "removed": "<", "inserted": ">", "unknown": "?"}  # as sdi
 
 
 def view(options: Namespace) -> None:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     if options.output is not None:
         inputs.workspace.to_html(options.output, source_lines=options.source_lines)
         return
@@ -40,34 +40,31 @@ def view(options: Namespace) -> None:
 
 
 def save(options: Namespace) -> None:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     if options.notes is not None:
         inputs.workspace.notes = options.notes
     inputs.workspace.save(options.output, source_lines=options.source_lines)
 
 
 def summary(options: Namespace) -> None:
-    show(Inputs.of(options).workspace.summary(), options.format)
+    show(Inputs(options).workspace.summary(), options.format)
 
 
 def mapping(options: Namespace) -> None:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     inputs.need_two_stages()
     a, b = inputs.stage(options.a or "0"), inputs.stage(options.b or "-1")
     if options.a is None and options.b is None:
-        a, b = inputs.workspace._lineage.ends()
+        a, b = inputs.lineage.ends()
     columns = ["source", "target", "kind", "confidence", "source_module", "source_location"]
     header = [a, b, "kind", "confidence", "module", "location"]
-    show(
-        inputs.workspace.mapping(a, b),
-        options.format,
-        lambda rows: print_rows(options.format, rows, columns, header),
-    )
+    table = inputs.workspace.mapping(a, b)
+    show(table, options.format, lambda rows: print_rows(options.format, rows, columns, header))
 
 
 def trace(options: Namespace) -> None:
-    inputs = Inputs.of(options)
-    lineage = inputs.workspace._lineage
+    inputs = Inputs(options)
+    lineage = inputs.lineage
     stages = lineage.names if options.stage is None else [inputs.stage(options.stage)]
     for node in options.node:
         holders = [name for name in stages if _has(lineage.graphs[name], node)]
@@ -81,28 +78,25 @@ def trace(options: Namespace) -> None:
 
 
 def timings(options: Namespace) -> None:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     stage, on = inputs.optional_stage(options.stage), inputs.optional_stage(options.on)
     inputs.need_profile(stage)
     table = inputs.workspace.timings(stage, by=options.by, on=on, depth=options.depth, stat=options.stat)
-    show(
-        with_total(table, ["time_ms", "overhead_ms", "percent", "uncertain_ms"], options.format),
-        options.format,
-    )
+    show(with_total(table, list(table.columns[1:]), options.format), options.format)
 
 
 def findings(options: Namespace) -> None:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     table = inputs.workspace.findings(inputs.optional_stage(options.stage))
-    show(table, options.format, _list_findings if options.format == "markdown" else _print_findings)
+    show(table, options.format, lambda rows: _print_findings(rows, options.format))
 
 
 def diff(options: Namespace) -> int:
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     a, b = inputs.pair(options.a, options.b, builds=False)
     table = inputs.workspace.diff(a, b)
     changed = table[table["kind"] != "same"]
-    titles = [f"{name} ({inputs.workspace._lineage.graphs[name].file.name})" for name in (a, b)]
+    titles = [f"{name} ({inputs.lineage.graphs[name].file.name})" for name in (a, b)]
 
     def print_columns(rows: list[Record]) -> None:
         for row in rows:
@@ -128,20 +122,15 @@ def _has(graph: Graph, name: str) -> bool:
     return name in graph.index or name in graph.writers
 
 
-def _list_findings(rows: list[Record]) -> None:
-    blocks = []
-    for row in rows:
-        time = "" if row["time_ms"] is None else f", {cell(row['time_ms'])} ms"
-        title = f"{markdown.code(row['rule'])} in {markdown.code(row['stage'])}{time}"
-        blocks.append(f"{title}\n\n{markdown.block(row['message'])}")
-    print("\n\n".join(blocks) or "No findings.")
-
-
-def _print_findings(rows: list[Record]) -> None:
+def _print_findings(rows: list[Record], form: str) -> None:
     width = min(shutil.get_terminal_size().columns, 100)
     blocks = []
     for row in rows:
         time = "" if row["time_ms"] is None else f", {cell(row['time_ms'])} ms"
+        if form == "markdown":
+            title = f"{markdown.code(row['rule'])} in {markdown.code(row['stage'])}{time}"
+            blocks.append(f"{title}\n\n{markdown.block(row['message'])}")
+            continue
         texts = [cell(row["message"]), *([f"Layers: {cell(row['nodes'])}"] if row["nodes"] else [])]
         lines = [line for text in texts for line in textwrap.wrap(text, width - 2, break_on_hyphens=False)]
         blocks.append("\n  ".join([f"{row['rule']} in {cell(row['stage'])}{time}", *lines]))

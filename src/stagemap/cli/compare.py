@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from stagemap import StagemapError
 from stagemap.analysis.gate import Judgement
 from stagemap.analysis.regression import Regression, Version
-from stagemap.analysis.timings import warn_of_doubts
+from stagemap.analysis.timings import timed_stages, warn_of_doubts
 from stagemap.cli import pairs, report
 from stagemap.cli.formats import print_table, records, show, with_total
 from stagemap.cli.inputs import Inputs
@@ -22,7 +22,7 @@ _STATUS = {"within": 0, "beyond": 1, "unknown": 2}
 
 
 def compare(options: Namespace) -> int:
-    inputs, limit = Inputs.of(options), options.fail_above
+    inputs, limit = Inputs(options), options.fail_above
     if options.all:
         return _compare_all(inputs, options)
     chosen = pairs.chosen(inputs, options.a, options.b, is_gate=limit is not None)
@@ -33,7 +33,7 @@ def compare(options: Namespace) -> int:
         gate = report.Gate(limit, [*(each.judged(limit) for each in regressions), *missed])
     if options.format == "markdown":
         stages = [stage for pair in chosen.builds for stage in pair]
-        warn_of_doubts(inputs.workspace._lineage, stages)
+        warn_of_doubts(inputs.lineage, stages)
         groupings = ("module", "location") if options.by == "region" else (options.by,)
         print(report.markdown_report(regressions, chosen, gate, groupings, options.depth))
     elif options.format == "table":
@@ -54,7 +54,7 @@ def compare(options: Namespace) -> int:
 def _regression(inputs: Inputs, pair: tuple[str, str], options: Namespace) -> Regression:
     on = inputs.optional_stage(options.on)
     old, new = (Version(stage, on or inputs.own_source(stage)) for stage in pair)
-    return Regression(inputs.workspace._lineage, old, new, options.stat)
+    return Regression(inputs.lineage, old, new, options.stat)
 
 
 def _table(inputs: Inputs, regression: Regression, options: Namespace) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def _table(inputs: Inputs, regression: Regression, options: Namespace) -> pd.Dat
         return inputs.workspace.compare(a, b, by=options.by, on=on, depth=options.depth, stat=options.stat)
     # A module or a line that only the second version has gets a row of its own.
     table = regression.table(options.by, options.depth)
-    warn_of_doubts(inputs.workspace._lineage, (a, b))
+    warn_of_doubts(inputs.lineage, (a, b))
     for doubt in regression.doubts:
         warn(doubt)
     return table
@@ -96,9 +96,8 @@ def _compare_all(inputs: Inputs, options: Namespace) -> int:
     inputs.need_profile(None)
     by, on = "module" if options.by == "region" else options.by, inputs.optional_stage(options.on)
     table = inputs.workspace.compare_all(by=by, on=on, depth=options.depth, stat=options.stat)
-    stages = list(table.columns[1:])
-    table = with_total(table, stages, options.format)
-    latencies = inputs.workspace.summary().set_index("stage").latency_ms[stages]
+    table = with_total(table, list(table.columns[1:]), options.format)
+    latencies = inputs.workspace.summary().set_index("stage").latency_ms[timed_stages(inputs.lineage)]
     if options.format in ("table", "markdown") and latencies.notna().any():
         table.loc[len(table)] = ["(latency)", *latencies]
     show(table, options.format)

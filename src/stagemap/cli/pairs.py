@@ -56,7 +56,7 @@ def _named(inputs: Inputs, sides: list[list[str]], a: str | None, b: str | None)
 
 def _builds_by_argument(inputs: Inputs) -> dict[int, list[str]]:
     """The stages that are timed or should be, for each argument that has any."""
-    lineage = inputs.workspace._lineage
+    lineage = inputs.lineage
     found: dict[int, list[str]] = {}
     for name in lineage.names:
         graph, position = lineage.graphs[name], inputs.given_by[name]
@@ -76,7 +76,7 @@ def _namesakes(inputs: Inputs, base: list[str], other: list[str]) -> Pairs:
         return Pairs([(base[0], other[0])], _failures(inputs), [])
     by_name = {names[stage]: stage for stage in other}
     pairs, missed = [], []
-    failed = _failed(inputs, other[0])
+    failed = inputs.lineage.graphs[other[0]].about.failed_builds
     for stage in base:
         if namesake := by_name.pop(names[stage], None):
             pairs.append((stage, namesake))
@@ -90,8 +90,8 @@ def _namesakes(inputs: Inputs, base: list[str], other: list[str]) -> Pairs:
 
 
 def _failures(inputs: Inputs) -> list[str]:
-    found = ((name, inputs.path_of(stage)) for stage in inputs.given_by for name in _failed(inputs, stage))
-    places = list(dict.fromkeys(found))
+    failed = {stage: inputs.lineage.graphs[stage].about.failed_builds for stage in inputs.given_by}
+    places = list(dict.fromkeys((name, inputs.path_of(stage)) for stage in failed for name in failed[stage]))
     if not places:  # a bundle of stagemap 0.1 tells of them only in its notes
         noted = {told["build"] for told in FAILURE_NOTE.finditer(inputs.workspace.notes) if told["build"]}
         places = [(name, "a capture") for name in sorted(noted)]
@@ -99,7 +99,3 @@ def _failures(inputs: Inputs) -> list[str]:
         f"{name!r} failed in {path}, so it has no times. Fix that, or leave it out of both sides."
         for name, path in places
     ]
-
-
-def _failed(inputs: Inputs, stage: str) -> list[str]:
-    return list(inputs.workspace._lineage.graphs[stage].about.failed_builds)

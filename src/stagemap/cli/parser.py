@@ -23,8 +23,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f'stagemap: error: {printable(message)}. See "{self.prog} --help".\n')
 
-    def stage(self, *flags: str, help: str, dest: str | None = None) -> None:
-        self.add_argument(*flags, metavar="STAGE", help=help, dest=dest)
+    def stage(self, flag: str, *, help: str) -> None:
+        self.add_argument(flag, metavar="STAGE", help=help)
 
     def grouping(self, *choices: str) -> None:
         self.add_argument(
@@ -32,6 +32,9 @@ class Parser(argparse.ArgumentParser):
         )
         self.stage("--on", help="the stage whose modules, operators or nodes these are (default: the source)")
         self.add_argument("--depth", type=int, metavar="N", help="cut module paths to their first N parts")
+        self.stat()
+
+    def stat(self) -> None:
         self.add_argument(
             "--stat",
             choices=("mean", "median"),

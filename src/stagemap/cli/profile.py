@@ -58,11 +58,7 @@ def add_parser(commands: Commands) -> None:
         choices=("location", "module", "class", "role", "op", "category", "node"),
         help="what a row is (default: the first of location, module and node that the file records)",
     )
-    parser.add_argument(
-        "--stat",
-        choices=("mean", "median"),
-        help="a layer's time over the runs (default: mean, or median after stalls)",
-    )
+    parser.stat()
 
 
 def run(options: Namespace) -> None:

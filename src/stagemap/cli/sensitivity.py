@@ -40,7 +40,7 @@ def run(options: Namespace) -> None:
     from stagemap.cli.inputs import Inputs
     from stagemap.document.bundle import BUNDLE
 
-    inputs = Inputs.of(options)
+    inputs = Inputs(options)
     workspace, (a, b) = inputs.workspace, _stages(inputs, options)
     samples = options.inputs and [file for path in options.inputs for file in _files(path)]
     if options.output is not None:  # refused now, not after minutes of work
@@ -59,7 +59,7 @@ def _stages(inputs: Inputs, options: Namespace) -> tuple[str, str]:
     from stagemap.analysis.accuracy.measure import is_quantised
     from stagemap.analysis.sensitivity import models
 
-    lineage = inputs.workspace._lineage
+    lineage = inputs.lineage
     quantised = [name for name in models(lineage) if is_quantised(lineage.graphs[name])]
     b = inputs.optional_stage(options.b) or next(reversed(quantised), None)
     near_first = [*(lineage.ancestors(b) if b else ()), *lineage.names]

@@ -27,14 +27,10 @@ def checked(expected: Expected, outputs: list[NDArray[Any]]) -> tuple[float, str
     wrong = {name: e for name, e in zip(expected.outputs, errors, strict=True) if e > expected.tolerance}
     if not wrong:
         return max(errors, default=0.0), None
-    worst = max(wrong, key=lambda name: wrong[name])
-    how = (
-        "in its shape or in values that are not finite"
-        if wrong[worst] == np.inf
-        else f"by {wrong[worst]:.1%}"
-    )
+    worst, error = max(wrong.items(), key=lambda item: item[1])
+    how = "in its shape or in values that are not finite" if error == np.inf else f"by {error:.1%}"
     others = f", the most of {len(wrong)} outputs that differ" if len(wrong) > 1 else ""
-    return wrong[worst], f"Its output {worst!r} differs from {expected.whose} {how}{others}."
+    return error, f"Its output {worst!r} differs from {expected.whose} {how}{others}."
 
 
 def _error(wanted: NDArray[Any], got: NDArray[Any]) -> float:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import inspect
+import io
 import keyword
 import logging
 import re
+import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
+import torch
+
 from stagemap.errors import StagemapError, suggestion, warn
+from stagemap.ir import stacks
+from stagemap.ir.graph import Frame
 from stagemap.measure import structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.module_state import borrowed
@@ -19,26 +25,22 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]  # a model's positional and keywor
 
 
 def export(model: Any, call: Call, dynamic_shapes: Any) -> Any:
-    import torch
-
     arguments = _by_parameter(model, call)
     tensors = structures.tensors_in(arguments)
     shapes = _dynamic_shapes(dynamic_shapes, list(arguments), list(tensors))
 
     def attempt(exporter: Any) -> Any:
-        with borrowed(model, call, with_globals=True):
+        with _quiet(), borrowed(model, call, with_globals=True):
             examples = tuple(tensor.detach().clone() for tensor in tensors.values())
             return exporter(_flat(model, call, tensors), examples, dynamic_shapes=shapes, strict=False)
 
     try:
-        with _quiet():
-            return attempt(torch.export.export)
+        return attempt(torch.export.export)
     except Exception as error:  # the model's own code may raise anything
         failure = error
     if "DataDependent" in type(failure).__name__ and hasattr(torch.export, "draft_export"):
         try:
-            with _quiet():
-                program = attempt(torch.export.draft_export)
+            program = attempt(torch.export.draft_export)
         except Exception as error:
             failure = error
         else:
@@ -59,7 +61,6 @@ def _flat(model: Any, call: Call, tensors: Mapping[structures.Path, Any]) -> Any
 
     It has the model's children, not the model as a child, so module paths and weights keep their names.
     """
-    import torch
 
     # Not named `forward`: torch records the frames of that name as the model's source lines.
     def run(*values: Any) -> tuple[Any, ...]:
@@ -102,8 +103,6 @@ def _dynamic_shapes(
     given: Any, parameters: list[str], paths: list[structures.Path]
 ) -> tuple[Any, ...] | None:
     """torch.export's `dynamic_shapes`, for the flat tensors."""
-    import torch
-
     if given is None:
         return None
     if isinstance(given, list | tuple) and len(given) <= len(parameters):
@@ -136,11 +135,6 @@ def _dynamic_shapes(
 
 def _place(error: BaseException) -> str:
     """' at file:line' of the innermost forward that the error passed through."""
-    import traceback
-
-    from stagemap.ir import stacks
-    from stagemap.ir.graph import Frame
-
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "forward"]
     place = stacks.location(tuple(Frame(f.filename, f.lineno or 0, f.name, f.line or "") for f in frames))
     return f" at {place}" if place else ""
@@ -149,13 +143,10 @@ def _place(error: BaseException) -> str:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """On a failure torch prints the whole graph so far and pages of advice. The cause is told in a line."""
-    import contextlib
-    import io
-
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with contextlib.redirect_stderr(io.StringIO()):
+        with redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(level)

@@ -152,9 +152,3 @@ def _unlisted_files(manifest: Manifest, folder: Path) -> Iterator[str]:
                 weights = onnx_source.weight_files(captured.file_in(folder, name) or folder)
                 names += [(PurePosixPath(name).parent / each).as_posix() for each in weights]
     return (name for name in names if captured.file_in(folder, name))
-
-
-def remove_own(path: Path, owner: int) -> None:
-    """Delete a temporary folder, unless this process is a fork of the one that still uses it."""
-    if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)

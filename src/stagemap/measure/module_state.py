@@ -19,6 +19,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
+import torch
 
 Undo = Callable[[], None]
 
@@ -29,8 +30,6 @@ _ABSENT = object()
 @contextmanager
 def borrowed(model: Any, inputs: Any, *, with_globals: bool = False) -> Iterator[None]:
     """Inside, the model is in eval mode without gradients. Afterwards it and its inputs are as before."""
-    import torch
-
     # Weights that were made in inference mode can be traced only there.
     in_inference_mode = any(weight.is_inference() for weight in model.parameters())
     kept = state_kept(model, inputs, with_globals=with_globals)
@@ -46,8 +45,6 @@ def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[None]:
     `with_globals` adds the global lists and dicts that their code names. That is for tracing, after a real
     run: a table that such a run fills once must stay, since a flag elsewhere may say that it is filled.
     """
-    import torch
-
     # Naming a GPU that is not in use would start it.
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with ExitStack() as undoing, torch.random.fork_rng(gpus):
@@ -57,8 +54,6 @@ def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[None]:
 
 
 def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
-    import torch
-
     seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
     storages: set[tuple[Any, int]] = set()
     waiting = list(roots)
@@ -106,8 +101,6 @@ def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
 
 def _holds_state(item: Any) -> bool:
     """Not loggers, queues and files, which other threads use too, nor what a trainer keeps for training."""
-    import torch
-
     if isinstance(item, types.SimpleNamespace | argparse.Namespace):
         return True
     training = torch.optim.Optimizer, torch.utils.data.Dataset, torch.utils.data.DataLoader
@@ -132,8 +125,6 @@ def _slots(kind: type) -> list[str]:
 
 def _tensor(tensor: Any, storages: set[tuple[Any, int]]) -> Iterator[Undo]:
     """Its memory is copied to the host. That adds nothing to the peak: each runtime loads a copy too."""
-    import torch
-
     is_special = torch.nn.parameter.is_lazy(tensor) or tensor.is_nested or tensor.is_meta
     if is_special or tensor.layout != torch.strided or hasattr(tensor, "__tensor_flatten__"):
         return  # the last kind keeps its values in plain tensors among its attributes
@@ -146,12 +137,8 @@ def _tensor(tensor: Any, storages: set[tuple[Any, int]]) -> Iterator[Undo]:
 
 
 def _bytes(storage: Any) -> Any:
-    import torch
-
-    whole_words = storage.nbytes() % 8 == 0  # they compare several times faster
-    return torch.empty(0, dtype=torch.int64 if whole_words else torch.uint8, device=storage.device).set_(
-        storage
-    )
+    dtype = torch.uint8 if storage.nbytes() % 8 else torch.int64  # whole words compare several times faster
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
 
 
 def _restore_memory(storage: Any, saved: Any) -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from stagemap import loading
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir.graph import Dim, Graph
+from stagemap.mapping.relation.differences import shapes_differ
 from stagemap.tools.common.files import open_file
 from stagemap.tools.onnx import wire
 
@@ -72,13 +73,12 @@ def random_inputs(
                 f"{graph.file.name} has no input {name!r}.{suggestion(name, graph.inputs)} "
                 f"It takes {', '.join(graph.inputs)}."
             )
-        declared = shape if graph.tensors[name].shape is None else graph.tensors[name].shape or ()
-        sizes = list(zip(declared, shape, strict=False))
-        if len(declared) != len(shape) or any(isinstance(dim, int) and dim != size for dim, size in sizes):
+        declared = graph.tensors[name].shape or ()
+        if shapes_differ(graph.tensors[name].shape, shape):
             raise StagemapError(
                 f"{graph.file.name} takes {name!r} as {list(declared)}, not as {list(shape)}."
             )
-        symbols |= {dim: size for dim, size in sizes if isinstance(dim, str)}
+        symbols |= {dim: size for dim, size in zip(declared, shape, strict=False) if isinstance(dim, str)}
     tensors = dict(graph.tensors)
     for name in graph.inputs:  # an input that shares a named size, as a mask does, follows
         known = tensors[name].shape and tuple(symbols.get(dim, dim) for dim in tensors[name].shape or ())

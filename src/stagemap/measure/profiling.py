@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import tempfile
 import weakref
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from stagemap import loading
 from stagemap.errors import StagemapError, warn
 from stagemap.measure import builds
-from stagemap.measure import folder as folders
+from stagemap.measure.folder import Folder
 from stagemap.measure.session import Options, Session
 from stagemap.tools.common.files import open_file
 from stagemap.tools.common.job import checked_count
@@ -110,7 +111,7 @@ def profile(
             print(f"Left out: {remedy}", file=sys.stderr, flush=True)
     with _failed_writes_explained(folder):
         temporary = None if folder is not None else _TemporaryFolder()
-        home = folders.Folder(
+        home = Folder(
             temporary.path if temporary else Path(os.path.abspath(os.path.expanduser(folder or ".")))
         )
         with (
@@ -155,7 +156,13 @@ class _TemporaryFolder:
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="stagemap-"))
-        weakref.finalize(self, folders.remove_own, self.path, os.getpid())
+        weakref.finalize(self, _remove_own, self.path, os.getpid())
+
+
+def _remove_own(path: Path, owner: int) -> None:
+    """Delete a temporary folder, unless this process is a fork of the one that still uses it."""
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _source_stage(model: Any, trust: bool) -> str:

@@ -12,22 +12,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stagemap._helpers.progress import Progress
 from stagemap.errors import StagemapError
-from stagemap.ir.graph import Function
+from stagemap.ir.build import counted
 from stagemap.loading import captured
 from stagemap.loading.captured import Entry, Manifest
-from stagemap.measure import agreement, builds, child, onnx_export, onnx_source, torch_source
+from stagemap.measure import agreement, builds, child, onnx_export, onnx_source
 from stagemap.measure.builds import RUNTIMES, Build
-from stagemap.measure.progress import Progress
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
 
+_PROGRAM_FILE = "model.pt2"
 _UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not checked against its own."
 
 
@@ -49,7 +49,8 @@ class Session:
         self.program: Any = None
         self._builds, self._options, self._folder, self._scratch = chosen, options, folder, scratch
         self._manifest = Manifest(captured.VERSION, [])
-        self._progress = Progress(options.progress, len({source, *(b.reads for b in chosen)}) + len(chosen))
+        tasks = len({source, *(b.reads for b in chosen)}) + len(chosen)
+        self._progress = Progress(tasks, shown=options.progress, long_steps=("export", "compil", "build"))
         self._models: dict[str, Path] = {}  # by stage
         self._inputs = scratch / "inputs.npz"
         self._expected: agreement.Expected | None = None
@@ -65,56 +66,50 @@ class Session:
     @staticmethod
     def entries(chosen: list[Build], source: str) -> list[str]:
         """What a capture may write at the top of its folder."""
-        exported = [torch_source.FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
+        exported = [_PROGRAM_FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
         own = [name for build in chosen for name in (build.name, build.parent)]
         return [captured.MANIFEST, *own, *(exported if source == "pytorch" else ["onnx"])]
 
     # The model
 
     def take_torch_model(self, model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any) -> None:
-        marks: list[tuple[str, float]] = []
+        from stagemap.measure import torch_source  # an ONNX file needs no torch
+
+        job = self._job(self._folder / _PROGRAM_FILE, self._folder)
 
         def step(doing: str) -> None:
-            marks.append((doing, time.monotonic()))
+            job.step(doing)
             self._progress.step(doing)
 
-        self._progress.begin("pytorch")
-        try:
-            source = torch_source.prepare(model, inputs, kwargs, dynamic_shapes, self._folder, step)
-        except BaseException:
-            self._progress.end("failed")
-            raise
-        ends = [*(start for _, start in marks[1:]), time.monotonic()]
-        seconds = {doing: round(end - start, 3) for (doing, start), end in zip(marks, ends, strict=True)}
-        self._progress.end("exported")
+        with self._progress.task("pytorch"):
+            source = torch_source.prepare(model, inputs, kwargs, dynamic_shapes, job.model, step)
+            job.step("done")
+            self._progress.end("exported")
         self.program, self._expected, self._imports = source.program, source.expected, source.imports
         self._device = self._options.device or source.device
         self._manifest.shapes = _shapes_text(source.shapes)
-        self._manifest.sources = [Function(**function) for function in source.sources]
-        remarks = [] if source.expected else [_UNCHECKED]
-        self._add_model(Entry("pytorch", [torch_source.FILE], remarks=remarks, seconds=seconds))
+        self._manifest.sources = source.sources
+        remarks, seconds = [] if source.expected else [_UNCHECKED], child.seconds_by_step(job)
+        self._add_model(Entry("pytorch", [_PROGRAM_FILE], remarks=remarks, seconds=seconds))
 
     def take_onnx_file(self, path: Any, inputs: Any) -> None:
         graph = onnx_source.checked(path)
         feeds = onnx_source.fitted_inputs(graph, inputs)
-        self._progress.begin("onnx")
         arrays.save(self._inputs, {name: arrays.to_numpy(value) for name, value in feeds.items()})
         copy = onnx_source.copy(graph, self._folder / "onnx", link=not self._options.keep)
         self._manifest.shapes = _shapes_text({name: value.shape for name, value in feeds.items()})
         self._output_names = graph.outputs
         entry = self._add_model(Entry("onnx", [self._relative(copy)]))
         job = self._job(copy, self._scratch)
-        try:
-            self._expect(
-                self._run("stagemap.tools.onnxruntime.runner:reference", job), "the unoptimised model's"
-            )
-            entry.seconds = child.seconds_by_step(job)
-        except StagemapError:  # without ONNX Runtime, the first build's outputs stand in
-            pass
-        self._progress.end("read")
+        with self._progress.task("onnx"):
+            # Without ONNX Runtime, the first build's outputs stand in.
+            with contextlib.suppress(StagemapError):
+                result = self._run("stagemap.tools.onnxruntime.runner:reference", job)
+                self._expect(result, "the unoptimised model's")
+                entry.seconds = child.seconds_by_step(job)
+            self._progress.end("read")
 
     def _export_onnx(self) -> None:
-        self._progress.begin("onnx")
         job = self._job(self._models["pytorch"], self._folder)
         job.device = "cpu"
         job.settings = {
@@ -135,9 +130,6 @@ class Session:
 
     def _add_model(self, entry: Entry) -> Entry:
         self._models[entry.name] = self._folder / entry.files[0]
-        return self._add(entry)
-
-    def _add(self, entry: Entry) -> Entry:
         self._manifest.stages.append(entry)
         return entry
 
@@ -145,13 +137,14 @@ class Session:
 
     def run_builds(self) -> Manifest:
         if "onnx" not in self._models and any(build.reads == "onnx" for build in self._builds):
-            self._export_onnx()
+            with self._progress.task("onnx"):
+                self._export_onnx()
         for build in self._builds:
-            self._progress.begin(build.name)
-            if build.reads in self._models:
-                self._run_build(build)
-            else:
-                self._progress.end("skipped")
+            with self._progress.task(build.name):
+                if build.reads in self._models:
+                    self._run_build(build)
+                else:
+                    self._progress.end("skipped")
         manifest = self._manifest
         if not any(entry.name == build.name for entry in manifest.stages for build in self._builds):
             raise StagemapError(
@@ -173,11 +166,7 @@ class Session:
             return
         latencies = [round(ms, 6) for ms in result.measured.latencies_ms]
         self._progress.end(f"{statistics.median(latencies):.3g} ms an inference" if latencies else "done")
-        flags = (
-            [f"{key}={value}" for key, value in build.settings.items()]
-            if result.flags is None
-            else result.flags
-        )
+        settings = [f"{key}={value}" for key, value in build.settings.items()]
         entry = Entry(
             build.name,
             [f"{build.name}/{name}" for name in result.files],
@@ -185,12 +174,13 @@ class Session:
             latencies,
             version=result.version.rpartition(" ")[2],
             device=result.device or _processor(job.threads),
-            flags=flags,
+            flags=settings if result.flags is None else result.flags,
             warnings=result.warnings,
             widened=self._is_widened and build.parent == "onnx",
             seconds=child.seconds_by_step(job),
         )
-        self._check_outputs(self._add(entry), result)
+        self._check_outputs(entry, result)
+        self._manifest.stages.append(entry)
 
     def _own_model(self, build: Build) -> Path:
         """The ONNX file that this build runs in place of the model's own. It is a stage too."""
@@ -261,7 +251,7 @@ def _processor(threads: int | None) -> str:
         elif sys.platform == "darwin":
             name = subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True)
     name = " ".join((name or platform.processor() or f"{platform.machine()} CPU").split())
-    return name + (f", {threads} thread{'s' * (threads > 1)}" if threads else "")
+    return name + (f", {counted(threads, 'thread')}" if threads else "")
 
 
 def _shapes_text(shapes: Mapping[str, tuple[int, ...]]) -> str:

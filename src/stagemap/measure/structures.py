@@ -12,6 +12,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
+
 Path = tuple[Any, ...]  # the keys, positions and attribute names that lead to a tensor
 
 
@@ -24,7 +26,7 @@ def tensors_in(value: Any) -> dict[Path, Any]:
         if id(item) in seen:
             return
         seen[id(item)] = item
-        if _is_tensor(item):
+        if torch.is_tensor(item):
             found[path] = item
         for key, part in _parts(item) or ():
             visit(part, (*path, key))
@@ -41,7 +43,7 @@ def rebuilt(value: Any, replacement: Callable[[Any], Any]) -> Any:
         if id(item) in copies:
             return copies[id(item)]
         parts = _parts(item)
-        if _is_tensor(item):
+        if torch.is_tensor(item):
             copies[id(item)] = replacement(item)
         elif parts is None:
             return item
@@ -59,16 +61,8 @@ def rebuilt(value: Any, replacement: Callable[[Any], Any]) -> Any:
     return rebuild(value)
 
 
-def _is_tensor(value: Any) -> bool:
-    import torch
-
-    return isinstance(value, torch.Tensor)
-
-
 def _parts(value: Any) -> list[tuple[Any, Any]] | None:
     """What a container holds, or None for anything else."""
-    import torch
-
     if isinstance(value, Mapping):
         return list(value.items()) if hasattr(value, "__setitem__") else None
     if isinstance(value, list | tuple):

@@ -7,17 +7,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
+
 from stagemap import loading
 from stagemap.analysis.outputs import TOLERANCE_16_BITS
 from stagemap.errors import StagemapError
+from stagemap.ir.graph import Function
 from stagemap.measure import agreement, structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.export import Call, export
 from stagemap.measure.module_state import borrowed, state_kept
+from stagemap.measure.onnx_source import fitted_inputs
 from stagemap.tools.common import arrays
 from stagemap.tools.torch import programs, source_text
-
-FILE = "model.pt2"
 
 
 class TorchSource(NamedTuple):
@@ -25,16 +28,14 @@ class TorchSource(NamedTuple):
     expected: agreement.Expected | None  # None for a model that draws random numbers
     device: str
     shapes: dict[str, tuple[int, ...]]  # of the inputs
-    sources: list[dict[str, Any]]
+    sources: list[Function]
     imports: list[str]
 
 
 def prepare(
-    model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any, folder: Path, step: Callable[[str], None]
+    model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any, file: Path, step: Callable[[str], None]
 ) -> TorchSource:
     """`model` is an nn.Module, an ExportedProgram or the path of one that the user trusts."""
-    import torch
-
     call = _call(inputs, kwargs)
     if isinstance(model, torch.nn.Module):
         model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
@@ -57,7 +58,7 @@ def prepare(
             expected = _expected(module, program.example_inputs)
     step("saving")
     try:
-        programs.save(program, folder / FILE)
+        programs.save(program, file)
     except Exception as error:
         raise StagemapError(
             f"torch cannot save the exported program, and the runtimes read it from a file. {cause_of(error)}"
@@ -67,12 +68,13 @@ def prepare(
     everything = [*program.state_dict.values(), *tensors.values()]
     if expected and any(value.dtype in (torch.bfloat16, torch.float16) for value in everything):
         expected = expected._replace(tolerance=TOLERANCE_16_BITS)
+    traces = (node.meta.get("stack_trace") or "" for node in programs.nodes(program))
     return TorchSource(
         program,
         expected,
         device=next((str(value.device) for value in everything if value.device.type != "cpu"), "cpu"),
         shapes={name: tuple(value.shape) for name, value in tensors.items()},
-        sources=source_text.functions(node.meta.get("stack_trace") or "" for node in programs.nodes(program)),
+        sources=[Function(**function) for function in source_text.functions(traces)],
         imports=programs.operator_modules(program),
     )
 
@@ -87,8 +89,6 @@ def _call(inputs: Any, kwargs: Any) -> Call:
 
 
 def _check_module(model: Any, call: Call) -> None:
-    import torch
-
     if not structures.tensors_in(call):
         raise StagemapError(
             f"The inputs of {type(model).__name__} hold no tensor. Pass a tuple of tensors, as in "
@@ -103,14 +103,9 @@ def _check_module(model: Any, call: Call) -> None:
 
 
 def _expected(model: Any, call: Call) -> agreement.Expected | None:
-    import torch
-
     def random_state() -> list[bytes]:
-        states = [
-            torch.get_rng_state(),
-            *(torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ()),
-        ]
-        return [state.numpy().tobytes() for state in states]
+        on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ()
+        return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
 
     args, kwargs = structures.rebuilt(call, lambda tensor: tensor.detach().clone())
     before = random_state()
@@ -130,8 +125,6 @@ def _expected(model: Any, call: Call) -> agreement.Expected | None:
 
 
 def _load(path: str | os.PathLike[str]) -> Any:
-    import torch
-
     try:
         return torch.export.load(os.path.expanduser(path))
     except MemoryError:
@@ -145,11 +138,6 @@ def _load(path: str | os.PathLike[str]) -> Any:
 
 def _program_call(program: Any, call: Call) -> Call:
     """The user's inputs, or else the program's examples, or else random ones."""
-    import numpy as np
-    import torch
-
-    from stagemap.measure.onnx_source import fitted_inputs
-
     given = [*call[0], *call[1].values()]
     if not given and program.example_inputs:
         return tuple(program.example_inputs[0]), dict(program.example_inputs[1])
@@ -157,6 +145,5 @@ def _program_call(program: Any, call: Call) -> Call:
         return call
     graph = loading.load_graph(program)
     feeds = fitted_inputs(graph, call[1] or call[0] or None)
-    return tuple(
-        torch.tensor(feeds[n]).to(getattr(torch, str(graph.tensors[n].dtype))) for n in graph.inputs
-    ), {}
+    tensors = (torch.tensor(feeds[n]).to(getattr(torch, str(graph.tensors[n].dtype))) for n in graph.inputs)
+    return tuple(tensors), {}

@@ -9,8 +9,8 @@ from typing import Any
 from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks
 from stagemap.ir.graph import Frame
+from stagemap.ir.paths import Stack
 
-Stack = tuple[Frame, ...]
 Place = tuple[str, int]  # a file, as `stacks.location` names it, and a line
 
 
@@ -62,8 +62,6 @@ def _place(frame: Frame) -> Place:
 def _whole_functions(lineage: Lineage) -> Iterator[Frame]:
     """Each line of the functions that were read from a live model."""
     for function in (function for graph in lineage.graphs.values() for function in graph.about.sources):
-        lines, name = (
-            function.text.rstrip().split("\n"),
-            lineage.source_names.get(function.file, function.file),
-        )
+        lines = function.text.rstrip().split("\n")
+        name = lineage.source_names.get(function.file, function.file)
         yield from (Frame(name, function.line + i, "", line.rstrip()) for i, line in enumerate(lines))

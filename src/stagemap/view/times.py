@@ -8,7 +8,7 @@ from typing import Any
 
 from stagemap.analysis import attribution, builds, noise, totals
 from stagemap.analysis.compare import comparison
-from stagemap.analysis.timings import Hotspot, hotspots
+from stagemap.analysis.timings import Hotspot, hotspots, timed_stages
 from stagemap.document.lineage import Lineage
 from stagemap.ir import work
 from stagemap.ir.coverage import gap_of
@@ -25,7 +25,7 @@ _FEWEST_ROWS, _LARGEST_SHARE, _DEEPEST = 6, 0.4, 8
 
 def profiles_data(lineage: Lineage) -> list[Json]:
     """One entry for each timed stage."""
-    timed = [name for name in lineage.names if lineage.graphs[name].profile]
+    timed = timed_stages(lineage)
     modules = {name: hotspots(lineage, name, "module") for name in timed}
     depth = max(map(_telling_depth, modules.values()), default=1)
     return [_profile(lineage, name, modules[name], depth) for name in timed]
@@ -77,15 +77,8 @@ def _shares(times: dict[int, float], parts: list[list[attribution.Part]]) -> Jso
 
 
 def _hotspot(row: Hotspot) -> tuple[Any, ...]:
-    return (
-        row.key,
-        row.time_ms,
-        row.overhead_ms,
-        row.nodes,
-        row.sources,
-        row.noise_ms,
-        row.uncertain_ms or 0.0,
-    )
+    uncertain_ms = row.uncertain_ms or 0.0
+    return row.key, row.time_ms, row.overhead_ms, row.nodes, row.sources, row.noise_ms, uncertain_ms
 
 
 def _work(graph: Graph) -> list[tuple[int, float, float]]:

@@ -80,7 +80,6 @@ class Commands:
         seen = Workspace._from_document(replace(document, view=view))
         with tempfile.TemporaryDirectory(prefix="stagemap-") as folder:
             path = Path(folder) / "download"
-            (seen.save if kind == "bundle" else seen.to_html)(
-                path, source_lines=view.get("source_lines", True)
-            )
+            write = seen.save if kind == "bundle" else seen.to_html
+            write(path, source_lines=view.get("source_lines", True))
             return path.read_bytes()

@@ -11,6 +11,7 @@ from typing import Any
 
 from stagemap.analysis.link_tables import mapped_share
 from stagemap.document.lineage import Lineage
+from stagemap.ir.build import counted
 
 _PATIENCE_S = 1.5
 
@@ -41,7 +42,7 @@ def progress_bar(label: str) -> Iterator[None]:
 
 
 def text_summary(lineage: Lineage) -> str:
-    lines = [f"StageView of {len(lineage.names)} stage{'s' * (len(lineage.names) != 1)}"]
+    lines = [f"StageView of {counted(len(lineage.names), 'stage')}"]
     for name in lineage.names:
         graph, parent = lineage.graphs[name], lineage.parents[name]
         facts = [graph.file.name, f"{len(graph.nodes):,} nodes"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis.accuracy import measure, runners, samples, saved
+from stagemap.analysis.accuracy import feeds, measure, runners, saved
 from stagemap.analysis.accuracy.half import Risks
 from stagemap.analysis.accuracy.pairs import Limits, Pair, compare_tensors
 from stagemap.document.lineage import Lineage
@@ -79,7 +79,7 @@ def _values(
             f"outputs= holds one run, so {stages[to_run[0]]!r} must be run on the same inputs. "
             "Pass them as inputs= (the file from polygraphy --save-inputs), or give both runs."
         )
-    fed = samples.for_graphs(inputs, graphs[0], graphs[1], to_run) if to_run else []
+    fed = feeds.samples(inputs, graphs[0], graphs[1], to_run) if to_run else []
     counts = [len(fed if runs is None else runs) for runs in given]
     if counts[0] != counts[1]:
         raise StagemapError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,18 +28,59 @@ def for_graphs(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int], *, seed: 
     return _fed(dict(enumerate(_random(declared, random, symbols) for declared in shared)), shared, to_run)
 
 
-def for_batches(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int]) -> list[list[Run]]:
-    """As `for_graphs`, but arrays that are several samples stacked along the first axis are taken apart."""
+def samples(inputs: Any, a: Graph, b: Graph, to_run: Sequence[int], *, made_up: int = 1) -> list[list[Run]]:
+    """For each sample, what each of the two graphs is fed. Without inputs, `made_up` random samples."""
+    if inputs is None:
+        return [for_graphs(None, a, b, to_run, seed=seed) for seed in range(made_up)]
     shared = _shared_inputs(a, b)
-    given = _given(inputs, shared)
-    pieces = {position: _unstacked(value, shared[position]) for position, value in given.items()}
-    counts = set(map(len, pieces.values()))
-    if len(counts) != 1:
-        return [_fed(given, shared, to_run)]
+    given, fed = _told_apart(inputs, max(len(a.inputs), len(b.inputs))), []
+    for number, sample in enumerate(given, 1):
+        try:
+            fed += [_fed(each, shared, to_run) for each in _unbatched(_given(sample, shared), shared)]
+        except StagemapError as error:
+            if len(given) == 1:
+                raise
+            raise StagemapError(f"Sample {number} of {len(given)}: {error}") from error
+    if not fed:
+        raise StagemapError("inputs= holds no sample. If it is an iterator or a reader, it may be used up.")
+    return fed
+
+
+def _told_apart(inputs: Any, arguments: int) -> list[Any]:
+    """One sample or several, in whatever form `inputs=` holds them."""
+    if hasattr(inputs, "get_next"):  # a calibration data reader
+        inputs = list(iter(inputs.get_next, None))
+    if isinstance(inputs, str | os.PathLike):
+        return [next(iter(runs.values()), {}) for runs in read_iterations(inputs)]
+    if isinstance(inputs, Mapping) or hasattr(inputs, "shape") or not isinstance(inputs, Iterable):
+        return [inputs]
+    items = inputs if isinstance(inputs, tuple) else list(inputs)
+    if _are_arguments(items, arguments):
+        return [items]
     return [
-        _fed({position: arrays[i] for position, arrays in pieces.items()}, shared, to_run)
-        for i in range(counts.pop())
+        sample
+        for item in items
+        for sample in (_told_apart(item, arguments) if isinstance(item, str | os.PathLike) else [item])
     ]
+
+
+def _are_arguments(items: Sequence[Any], arguments: int) -> bool:
+    """Whether the items are the arguments of one call. Otherwise each is a sample."""
+    if not items or any(isinstance(item, str | os.PathLike) for item in items):
+        return False
+    if all(isinstance(item, Mapping) for item in items):
+        return isinstance(items, tuple) and len({frozenset(item) for item in items}) == len(items)
+    if all(isinstance(item, tuple | list) and any(hasattr(x, "shape") for x in item) for item in items):
+        return False
+    return isinstance(items, tuple) or arguments != 1
+
+
+def _unbatched(given: dict[int, Array], shared: list[_Input]) -> list[dict[int, Array]]:
+    """Arrays that are several samples stacked along the first axis, taken apart."""
+    pieces = [_unstacked(value, shared[position]) for position, value in given.items()]
+    if len(set(map(len, pieces))) != 1:
+        return [given]
+    return [dict(zip(given, arrays, strict=True)) for arrays in zip(*pieces, strict=True)]
 
 
 def _unstacked(value: Array, declared: _Input) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis.accuracy import runners, samples
+from stagemap.analysis.accuracy import feeds, runners
 from stagemap.document.stage import module_label
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Graph
@@ -39,7 +39,7 @@ class Risk(NamedTuple):
 def fp16_risks(lineage: Lineage, stage: str, inputs: Any, trust: bool) -> pd.DataFrame:
     graph, origins = lineage.graphs[stage], lineage.origins(stage)
     runners.check(stage, graph, trust)
-    fed = samples.for_graphs(inputs, graph, graph, [0])
+    fed = feeds.samples(inputs, graph, graph, [0])
     run, found = runners.load(graph), Risks(graph)
     for sample, _ in fed:
         found.add(Values(sample))

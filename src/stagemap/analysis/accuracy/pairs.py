@@ -9,7 +9,7 @@ goes for the result of a group without a convolution or matmul, whose border may
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from stagemap.analysis.accuracy.measure import INCOMPARABLE, Error, Limit, broken_tensors, is_narrow, measure
@@ -40,12 +40,9 @@ def compare_tensors(
     a: Graph, x: Values, b: Graph, y: Values, relation: Relation, limits: Limits
 ) -> list[Pair]:
     """At most one pair for each tensor of `b`, in its order of execution."""
-    first = _Side(
-        a, x, relation.by_source, {i: _linked(b, rows, 1) for i, rows in relation.by_source.items()}
-    )
-    second = _Side(
-        b, y, relation.by_target, {i: _linked(a, rows, 0) for i, rows in relation.by_target.items()}
-    )
+    to_b = {i: _categories(b, (row.target for row in rows)) for i, rows in relation.by_source.items()}
+    to_a = {i: _categories(a, (row.source for row in rows)) for i, rows in relation.by_target.items()}
+    first, second = _Side(a, x, relation.by_source, to_b), _Side(b, y, relation.by_target, to_a)
     ends = {name: source for source, name in pair_ends(a, a.outputs, b, b.outputs).items()}
     pairs, broken = [], broken_tensors(b, y)
     for target, node in enumerate(b.nodes):
@@ -68,9 +65,8 @@ def compare_tensors(
     return _without_false_alarms(b, pairs)
 
 
-def _linked(other: Graph, rows: list[Row], side: int) -> set[str]:
-    nodes = (row.target if side else row.source for row in rows)
-    return {ops.node_category(other.nodes[node]) for node in nodes if node is not None}
+def _categories(graph: Graph, nodes: Iterable[int | None]) -> set[str]:
+    return {ops.node_category(graph.nodes[node]) for node in nodes if node is not None}
 
 
 class _Side:
@@ -94,14 +90,8 @@ class _Side:
 
     def value(self, name: str) -> Array | None:
         tensor, value = self.graph.tensors[name], self.values.tensors.get(name)
-        if (
-            value is None
-            or tensor.role == "weight"
-            or tensor.layout == BLOCKED
-            or value.dtype.kind not in "biufc"
-        ):
-            return None
-        return value
+        is_comparable = tensor.role != "weight" and tensor.layout != BLOCKED
+        return value if is_comparable and value is not None and value.dtype.kind in "biufc" else None
 
     def is_result(self, name: str, group: int) -> bool:
         """Whether the tensor leaves its group, and in its final form."""

@@ -27,11 +27,11 @@ def node_rows(a: Graph, b: Graph, relation: Relation, weights: dict[str, str]) -
         y = None if row.target is None else b.nodes[row.target]
         if x and y and row.kind in ("same", "changed"):
             entry = comparison.entry(x, y)
+        elif x and y:
+            edits = _edits_in_fusion(a, x, b, y) if a.format == b.format else []
+            entry = Entry("node", x.name, y.name, row.kind, "; ".join([summaries[row.group], *edits]))
         else:
-            reason = summaries[row.group] if x and y else row.evidence
-            if x and y and a.format == b.format and (edits := _edits_in_fusion(a, x, b, y)):
-                reason = "; ".join([summaries[row.group], *edits])
-            entry = Entry("node", x.name if x else None, y.name if y else None, row.kind, reason)
+            entry = Entry("node", x.name if x else None, y.name if y else None, row.kind, row.evidence)
         entries.append(entry._replace(op_a=x.op if x else None, op_b=y.op if y else None, group=row.group))
     return entries
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stagemap.analysis.diff.entry import Entry, compared, dtype_change, shape_change
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor, element_count
 from stagemap.mapping.links import Relation, Row
 from stagemap.tools.common.weights import read_weight
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _Key = Callable[[Tensor], Hashable]
 _PREPARES = ("view", "cast", "quantize", "reformat")
@@ -164,8 +164,6 @@ def sizes(tensor: Tensor) -> tuple[str, ...] | None:
 
 
 def _content(graph: Graph, tensor: Tensor) -> NDArray[Any] | None:
-    import numpy as np
-
     array = read_weight(graph, tensor.name)
     if array is None and tensor.value is not None and tensor.shape is not None:
         with suppress(TypeError, ValueError):  # a log or a bundle may give a shape that is not the value's
@@ -194,8 +192,6 @@ def _value_changes(first: NDArray[Any], second: NDArray[Any], rounding: float, r
 
 def _error(first: NDArray[Any], second: NDArray[Any], rounding: float) -> tuple[int, float]:
     """How many elements differ by more than a cast explains, and the largest difference among them."""
-    import numpy as np
-
     count, largest = 0, 0.0
     xs, ys = first.ravel(), second.ravel()
     for start in range(0, xs.size, _CHUNK):

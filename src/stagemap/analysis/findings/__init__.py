@@ -80,20 +80,10 @@ def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
             "are about what runs: give an engine's layers, or a model with its profile."
         )
     found = sorted((finding for name in stages for finding in diagnose(lineage, name)), key=_rank)
-    names = {name: [node.name for node in lineage.graphs[name].nodes] for name in stages}
-    rows = (
-        (
-            f.rule,
-            f.stage,
-            [names[f.stage][i] for i in f.nodes],
-            f.module,
-            f.time_ms,
-            f.percent,
-            f.message,
-            f.location,
-        )
-        for f in found
-    )
+    rows = []
+    for f in found:
+        nodes = [lineage.graphs[f.stage].nodes[i].name for i in f.nodes]
+        rows.append((f.rule, f.stage, nodes, f.module, f.time_ms, f.percent, f.message, f.location))
     return table(_COLUMNS, rows)
 
 

@@ -180,7 +180,5 @@ def _rest_of_activation(build: Build, first: int, producer: int) -> set[int]:
 
 
 def _has_activation(build: Build, layer: int) -> bool:
-    node = build.nodes[layer]
-    if build.traits[layer].activation:
-        return True
-    return any(ops.category((name,)) == "activation" for name in node.operators)
+    kinds = (ops.category((name,)) for name in build.nodes[layer].operators)
+    return build.traits[layer].activation or "activation" in kinds

@@ -12,17 +12,18 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis.accuracy import runners, samples
+from stagemap._helpers.progress import Progress
+from stagemap.analysis.accuracy import feeds, runners
 from stagemap.analysis.diff.entry import pair_ends
 from stagemap.analysis.sensitivity import cost, placing
 from stagemap.analysis.sensitivity.harm import Experiment, Harm
 from stagemap.analysis.sensitivity.metrics import Metric
 from stagemap.analysis.sensitivity.placing import Placed
-from stagemap.analysis.sensitivity.progress import Progress
 from stagemap.analysis.sensitivity.trials import cores
 from stagemap.document.stage import module_label
 from stagemap.errors import StagemapError, warn
 from stagemap.ir import stacks
+from stagemap.ir.build import counted
 from stagemap.ir.graph import Graph
 from stagemap.tools import registry
 from stagemap.tools.common.quantised import Operation, Program
@@ -60,7 +61,7 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
             "or quantised operators. For FP16, use accuracy() and fp16_risks()."
         )
     graphs, relation = (program.graph, quantised.graph), lineage.relation(a, b)
-    fed = samples.for_graphs(inputs, *graphs, [0, 1], made_up=_RANDOM_SAMPLES)
+    fed = feeds.samples(inputs, *graphs, [0, 1], made_up=_RANDOM_SAMPLES)
     sources = {each.node: placing.source_of(each, *graphs, relation) for each in operations}
     placed = {
         each.node: found
@@ -140,7 +141,9 @@ def _measure(
 ) -> tuple[float, dict[int, Harm]]:
     """The error of the whole quantised model, and the harm of each of its nodes that has a place."""
     ends = pair_ends(program.graph, program.graph.outputs, quantised.graph, quantised.graph.outputs)
-    with Progress(f"Sensitivity on {len(fed)} sample{'s' * (len(fed) > 1)}", len(placed)) as progress:
+    progress = Progress()
+    with progress.task(f"Sensitivity on {counted(len(fed), 'sample')}"):
+        progress.count(f"0 of {len(placed)} operations")
         experiment = Experiment(program, [sample[0] for sample in fed], list(ends), metric, pool)
         if not experiment.names:
             raise StagemapError(
@@ -161,10 +164,11 @@ def _measure(
         perfect = experiment.score_of_float()
         _check_direction(total, perfect)
         joint = experiment.together(placed.values())
-        nodes, harms = list(placed), {}
-        for i, harm in experiment.each(list(placed.values())):
-            harms[nodes[i]] = harm
-            progress.step()
+        harms = {}
+        for node, harm in experiment.each(placed):
+            harms[node] = harm
+            progress.count(f"{len(harms)} of {len(placed)} operations")
+        progress.end(f"{len(harms)} of {len(placed)} operations")
     if total == perfect:  # as for a share of equal labels, which single operations may still lower
         _check_direction(min(harm.error for harm in harms.values() if harm.error is not None), perfect)
     _warn_if_unexplained(fmean(joint), fmean(errors[: len(joint)]), quantised)

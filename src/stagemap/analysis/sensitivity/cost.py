@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from stagemap.analysis import builds, totals
 from stagemap.analysis.accuracy.measure import is_quantised
 from stagemap.analysis.compare import comparison
+from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
 from stagemap.ir import ops, work
-
-if TYPE_CHECKING:
-    from stagemap.document.lineage import Lineage
 
 
 class Cost(NamedTuple):

@@ -84,11 +84,11 @@ class Experiment:
             every.tensors |= trial.tensors
         return self.errors(self.bench.outputs(every, range(min(_FEW, len(self._reference)))))
 
-    def each(self, operations: Sequence[Placed]) -> Iterator[tuple[int, Harm]]:
-        """Each operation's position and harm. The bench only moves forward, so this can be called once."""
-        starts = [self.bench.start([placed.node], placed.tensors) for placed in operations]
+    def each(self, operations: Mapping[int, Placed]) -> Iterator[tuple[int, Harm]]:
+        """Each operation's key and harm. The bench only moves forward, so this can be called once."""
+        starts = {i: self.bench.start(placed.node, placed.tensors) for i, placed in operations.items()}
         unharmed = Harm(self.score_of_float())
-        for i in sorted(range(len(operations)), key=starts.__getitem__):
+        for i in sorted(operations, key=starts.__getitem__):
             placed = operations[i]
             if placed.weights or placed.operands or placed.tensors:
                 self.bench.advance(starts[i])

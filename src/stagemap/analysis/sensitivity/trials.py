@@ -46,23 +46,21 @@ class Bench:
         self._program, self._pool = program, pool
         self.threads = max(1, cores() // len(samples))  # samples run side by side, which scales better
         steps, graph = program.steps, program.graph
-        self._end = len(steps)
+        end = len(steps)
         self._before = {node: place for place, node in enumerate(steps)}
         self._born = dict.fromkeys(samples[0], 0)
         self._last_read: dict[str, int] = {}
         for place, node in enumerate(steps):
             self._born.update(dict.fromkeys(graph.nodes[node].outputs, place + 1))
             self._last_read.update(dict.fromkeys(program.reads(node), place))
-        self._last_read.update(dict.fromkeys(graph.outputs, self._end))
-        self._borders = {self._end * i // _BLOCKS for i in range(_BLOCKS + 1)}
+        self._last_read.update(dict.fromkeys(graph.outputs, end))
+        self._borders = {end * i // _BLOCKS for i in range(_BLOCKS + 1)}
         self._parts: dict[tuple[int, int], Callable[[Run], Run]] = {}
         self._place, self._runs = 0, [dict(sample) for sample in samples]
 
-    def start(self, nodes: Iterable[int], tensors: Iterable[str]) -> int:
-        """The last place from which these nodes and tensors can still be changed."""
-        return min(
-            [self._end, *(self._before[node] for node in nodes), *map(self._born.__getitem__, tensors)]
-        )
+    def start(self, node: int, tensors: Iterable[str]) -> int:
+        """The last place from which this node and these tensors can still be changed."""
+        return min([self._before[node], *map(self._born.__getitem__, tensors)])
 
     def advance(self, place: int) -> None:
         cuts = sorted({self._place, place, *(cut for cut in self._borders if self._place < cut < place)})
@@ -75,12 +73,8 @@ class Bench:
         """The model's outputs for the chosen samples, by default all."""
         runs = self._runs if chosen is None else [self._runs[i] for i in chosen]
         nodes = {self._before[node]: node for node, _ in (*trial.weights, *trial.operands)}
-        cuts = {
-            self._place,
-            *nodes,
-            *(place + 1 for place in nodes),
-            *map(self._born.__getitem__, trial.tensors),
-        }
+        cuts = {self._place, *nodes, *(place + 1 for place in nodes)}
+        cuts.update(self._born[name] for name in trial.tensors)
         assert min(cuts) == self._place
         cuts.update(cut for cut in self._borders if cut > self._place)
         runs = self._rounded(runs, trial.tensors, self._place)
