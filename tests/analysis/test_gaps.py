@@ -100,3 +100,11 @@ def test_a_cold_first_run_of_a_script_s_own_times_is_left_out():
 def test_just_under_half_of_the_latency_is_a_sliver():
     ws = Workspace([two_blocks(), ENGINE, profile_rows(), {"latencies_ms": [1.25] * 5}])
     assert by_block(ws)["(not timed)"] == [None, 56]
+
+
+def test_a_table_of_some_modules_is_not_the_whole_model():
+    ws = Workspace([two_blocks(), pd.Series({"net.a.conv": 0.2}, name="time_ms")])
+    assert by_block(ws) == {"net.a": [0.2, None], "(not timed)": [None, None]}
+    assert (
+        "No row times 1 convolutions or products" in ws.findings().set_index("rule").message["untimed_part"]
+    )

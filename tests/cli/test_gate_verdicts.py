@@ -311,3 +311,13 @@ def test_layers_that_are_a_sliver_of_the_latency_do_not_pass_in_its_place(gate):
     assert gate.run(*files, *files)[0] == 0
     status, said = gate.run(*files, *files, "run.json")
     assert (status, "explain only 0.55 ms of an inference's 50 ms" in said) == (2, True)
+
+
+@pytest.mark.parametrize(("slow_runs", "status"), [(2, 0), (40, 2)])
+def test_one_layer_that_is_often_slow_is_no_stall(gate, slow_runs, status):
+    layers = str(made.engine(Path(), made.fused_blocks(), timed=False))
+    runs = {each["Name"]: [each["ms"]] * 100 for each in made.fused_blocks()}
+    Path("a.json").write_text(json.dumps(runs))
+    next(iter(runs.values()))[-slow_runs:] = [5.0] * slow_runs
+    Path("b.json").write_text(json.dumps(runs))
+    assert gate.run(layers, "a.json", "b.json")[0] == status

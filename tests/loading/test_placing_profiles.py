@@ -297,3 +297,41 @@ def test_a_latency_from_another_device_is_not_the_stage_s():
     log = trtexec_log(logged("Selected Device: Made Up 1"), layer_list(), profile_table())
     with pytest.raises(StagemapError, match=r"ran on Made Up 2, where .* ran on Made Up 1"):
         Workspace([log, trtexec_log(logged("Selected Device: Made Up 2"), latency(0.4))])
+
+
+def test_a_folder_s_files_go_to_its_own_engine_beside_a_bundle_of_the_same(tmp_path):
+    Workspace([ENGINE, profile_rows(), trtexec_log(latency(0.6))]).save(tmp_path / "main.stagemap")
+    (folder := tmp_path / "pr").mkdir()
+    write(folder, json.dumps(ENGINE), "model.layers.json")
+    write(folder, json.dumps(profile_rows()), "profile.json")
+    write(folder, trtexec_log(latency(1.2)), "trtexec.log")
+    ws = Workspace({"main": tmp_path / "main.stagemap", "pr": folder})
+    assert (all_times(ws), ws.summary().latency_ms.tolist()) == ({"main": TIMES, "pr": TIMES}, [0.6, 1.2])
+    later = Workspace([tmp_path / "main.stagemap", trtexec_log(layer_list(), latency(9))])
+    assert later.summary().latency_ms.tolist() == [0.6, 9]
+
+
+def test_two_measurements_of_one_engine_stand_in_the_order_of_their_times(tmp_path):
+    layers = write(tmp_path, json.dumps(ENGINE), "layers.json")
+    old = write(tmp_path, json.dumps(profile_rows()), "profile_old.json")
+    new = write(tmp_path, json.dumps(profile_rows(SLOWER)), "profile.json")
+    logs = [trtexec_log(layer_list(), profile_table(each)) for each in (TIMES, SLOWER)]
+    for sources in ([layers, old, new], [old, new, layers], [*logs, layers]):
+        assert all_times(Workspace(sources)) == {"tensorrt": TIMES, "tensorrt_2": SLOWER}
+
+
+def test_a_latency_that_is_named_for_something_else_is_not_the_only_build_s(tmp_path):
+    write(tmp_path, json.dumps(ENGINE), "resnet.layers.json")
+    benchmark = write(tmp_path, trtexec_log(latency(40)), "bert.log")
+    with pytest.warns(StagemapWarning, match=r"A latency in bert\.log is left out"):
+        assert Workspace(tmp_path).summary().latency_ms.isna().all()
+    models = [write(tmp_path, two_blocks().SerializeToString(), f"{name}.onnx") for name in ("a", "bert")]
+    with pytest.raises(StagemapError, match="tells no build"):
+        Workspace([models[0], ENGINE, models[1], benchmark])
+
+
+def test_a_latency_goes_when_its_times_are_replaced_and_a_repeat_of_it_changes_nothing():
+    ws = Workspace([ENGINE, profile_rows(), trtexec_log(latency(0.61)), trtexec_log(latency(0.6))])
+    assert ws.summary().latency_ms.tolist() == [0.61]
+    ws.set_profile(0, profile_rows(SLOWER))
+    assert ws.summary().latency_ms.isna().all()

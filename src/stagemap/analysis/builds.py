@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from stagemap.analysis import attribution
+from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError
-from stagemap.ir import coverage
+from stagemap.ir import coverage, ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.ir.profile import Stat, Timing
-
-if TYPE_CHECKING:
-    from stagemap.document.lineage import Lineage
 
 _DILUTING_RUNS = 100  # among so many, the first weighs little
 
@@ -24,6 +21,7 @@ class Build:
     def __init__(self, lineage: Lineage, stages: Sequence[str]) -> None:
         self.lineage, self.stages = lineage, list(stages)
         self.graph = lineage.graphs[stages[0]]
+        self.source = lineage.parents[stages[0]] or stages[0]  # the stage that it was made from
         self.nodes: list[Node] = []
         self.layers: list[int] = []  # the copy of the network that ran
         self.timings: dict[int, Timing] = {}
@@ -67,10 +65,26 @@ class Build:
             untimed := [stage for stage in self.stages if not self.lineage.graphs[stage].profile]
         ):
             return coverage.Gap(f"The engine {untimed[0]!r} of this program has no profile.", None)
-        found = next(filter(None, gaps), None)
+        found, profile = next(filter(None, gaps), None), self.graph.profile
+        # A table that is its own stage lacks no node of that, so only its model shows what it leaves out.
+        is_table = profile and self.graph.about.from_profile and not (profile.is_whole or profile.details)
+        if profile and is_table and not found and (lacking := self.untimed_sources):
+            latency = self.graph.run.latency_ms if profile.in_ms else None
+            reason = f"No row times {len(lacking)} convolutions or products, such as {min(lacking)[:80]!r}."
+            return coverage.Gap(reason, latency and max(latency, profile.total))
         totals = (profile.total for profile in self.profiles)
         wholes = [gap.whole_ms if gap else total for gap, total in zip(gaps, totals, strict=False)]
         return found and found._replace(whole_ms=None if None in wholes else sum(filter(None, wholes)))
+
+    @cached_property
+    def untimed_sources(self) -> set[str]:
+        """The convolutions and products of its model that no timed layer stands for, as of a lost engine."""
+        source, parts = self.lineage.graphs[self.source], self.parts(self.source)
+        timed = {part.source for layer in self.timings for part in parts[layer]}
+        if None in timed or self.unmatched or source.profile:  # some time is unplaced, or that is a build
+            return set()
+        heavy = ((i, node) for i, node in enumerate(source.nodes) if ops.node_category(node) in ops.HEAVY)
+        return {node.name for i, node in heavy if i not in timed}
 
     @property
     def rows(self) -> list[Timing]:

@@ -11,6 +11,7 @@ from stagemap.analysis import attribution, builds, noise, totals
 from stagemap.analysis.builds import Build
 from stagemap.analysis.regions import regions
 from stagemap.analysis.timings import warn_of_doubts
+from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
 from stagemap.ir import ops, work
 from stagemap.ir.graph import UNATTRIBUTED, Node
@@ -20,7 +21,6 @@ from stagemap.ir.profile import Stat
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 Shares = dict[int, float]  # layer -> how much of it is in a row
 Labeller = Callable[[int | None, Node], str]

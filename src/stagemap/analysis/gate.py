@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from stagemap.analysis import outputs, totals
 from stagemap.analysis.builds import Build
-from stagemap.ir import ops
 from stagemap.ir.profile import Timing
 
 Verdict = Literal["within", "beyond", "unknown"]
@@ -118,9 +117,9 @@ def _estimate(ms: float, spread_ms: float | None, runs: int | None) -> _Time:
 
 
 def _lean(build: Build) -> float:
-    """The mean of a typical layer over its median. A stall in one layer does not move it."""
+    """How far slow runs lift its time, or that of a typical layer. A stall in one layer does not."""
     ratios = [row.time_ms / row.median_ms for row in build.rows if row.median_ms]
-    return statistics.median(ratios) if ratios else 1.0
+    return max(statistics.median(ratios or [1.0]), *(profile.lean for profile in build.profiles))
 
 
 def _missing_rows(old: Build, new: Build) -> list[Timing]:
@@ -129,8 +128,8 @@ def _missing_rows(old: Build, new: Build) -> list[Timing]:
     if after < before:  # a compiler that fuses layers gives them new names
         return [row for row in old.rows if row.name not in after]
     untimed = {new.nodes[i].name for i in new.layers} - after
-    lost = _untimed_sources(new)
-    source, parts = old.lineage.graphs[_source(old)], old.parts(_source(old))
+    lost = new.untimed_sources
+    source, parts = old.lineage.graphs[old.source], old.parts(old.source)
 
     def is_lost(layer: int) -> bool:
         return any(
@@ -138,17 +137,3 @@ def _missing_rows(old: Build, new: Build) -> list[Timing]:
         )
 
     return [row for layer, row in old.timings.items() if row.name in untimed or is_lost(layer)]
-
-
-def _source(build: Build) -> str:
-    return build.lineage.ancestors(build.stages[0])[:2][-1]
-
-
-def _untimed_sources(build: Build) -> set[str]:
-    """The convolutions and products of its model that no timed layer stands for, as of a lost engine."""
-    source, parts = build.lineage.graphs[_source(build)], build.parts(_source(build))
-    timed = {part.source for layer in build.timings for part in parts[layer]}
-    if None in timed or build.unmatched or source.profile:  # some time is unplaced, or that is another build
-        return set()
-    heavy = ((i, node) for i, node in enumerate(source.nodes) if ops.node_category(node) in ops.HEAVY)
-    return {node.name for i, node in heavy if i not in timed}

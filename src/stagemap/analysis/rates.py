@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from stagemap._helpers.dataframes import table
 from stagemap.analysis.sizes import Given, as_timed, differ, with_sizes
 from stagemap.analysis.timings import last_timed
+from stagemap.document.lineage import Lineage
 from stagemap.document.stage import module_label
 from stagemap.errors import warn
 from stagemap.ir import ops, work
@@ -14,7 +15,6 @@ from stagemap.ir import ops, work
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 _COLUMNS = {
     "node": "text",

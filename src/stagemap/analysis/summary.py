@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
 from stagemap.analysis import outputs
+from stagemap.analysis.builds import Build
 from stagemap.analysis.link_tables import mapped_share
-from stagemap.ir.coverage import gap_of
-from stagemap.ir.graph import Graph
+from stagemap.document.lineage import Lineage
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 _COLUMNS = {
     **dict.fromkeys(("stage", "format", "parent"), "text"),
@@ -35,25 +34,17 @@ def summary(lineage: Lineage) -> pd.DataFrame:
         graph, run = lineage.graphs[name], lineage.graphs[name].run
         time = graph.profile.total_ms if graph.profile else None
         about = name, graph.format, lineage.parents[name], len(graph.nodes), mapped_share(lineage, name)
-        rows.append(
-            (
-                *about,
-                time,
-                graph.file.name,
-                run.latency_ms,
-                run.device,
-                run.latency and run.latency.mean_ms,
-                outputs.error(graph),
-                " ".join(dict.fromkeys((*remarks(graph), *graph.warnings))) or None,
-            )
-        )
+        latency = run.latency_ms, run.device, run.latency and run.latency.mean_ms
+        said = " ".join(dict.fromkeys((*remarks(lineage, name), *graph.warnings))) or None
+        rows.append((*about, time, graph.file.name, *latency, outputs.error(graph), said))
     return table(_COLUMNS, rows)
 
 
-def remarks(graph: Graph) -> list[str]:
+def remarks(lineage: Lineage, stage: str) -> list[str]:
     """What was done to a stage's times, and what they leave out."""
+    graph = lineage.graphs[stage]
     found = [*graph.about.remarks, *(graph.profile.remarks if graph.profile else ())]
-    if gap := gap_of(graph):
+    if gap := graph.profile and Build(lineage, [stage]).gap:
         found.append(gap.reason)
     if graph.about.failed_builds and graph.level < 2:
         found.append(f"These builds of it failed: {', '.join(graph.about.failed_builds)}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution, builds, noise, outputs
 from stagemap.analysis.builds import Build
+from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, warn
 from stagemap.ir.graph import UNATTRIBUTED, Graph
 from stagemap.ir.profile import NOT_TIMED, Stat
@@ -17,7 +18,6 @@ from stagemap.tools import registry
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 SURE = 0.9  # a link of lower probability counts as uncertain
 
@@ -159,12 +159,6 @@ def hotspots(
 ) -> list[Hotspot]:
     """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the total."""
     return _hotspots(Build(lineage, [stage]), by, on or lineage.root(stage), depth, stat)
-
-
-def source_times(lineage: Lineage, stage: str, on: str) -> dict[int, float]:
-    """The milliseconds of `stage` that fall to each node of `on`."""
-    rows = hotspots(lineage, stage, "node", on)
-    return {row.sources[0]: row.time_ms for row in rows if row.sources}
 
 
 def where_to_get_timings(lineage: Lineage, stage: str) -> str:

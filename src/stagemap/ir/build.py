@@ -87,6 +87,7 @@ class Build:
         graph: Graph,
         advice: Advice,
         active: Sequence[int],
+        gap: coverage.Gap | None,
         source: Graph | None,
         sources: Sequence[Sequence[int]],
         left_behind: Sequence[int] = (),
@@ -103,7 +104,7 @@ class Build:
         self.stat = graph.profile.stat if graph.profile else "mean"
         self.times = {i: row.ms(self.stat) for i, row in self.rows.items() if row.measures == "work"}
         self.in_ms = not graph.profile or graph.profile.in_ms  # otherwise the times are only shares
-        self.gap = coverage.gap_of(graph)
+        self.gap = gap
         self.launches = [i for i, row in self.rows.items() if row.measures == "launch"]
         self.is_timed = len(self.times) > len(self.launches)
         # With so few runs, one stall makes any layer look slow.

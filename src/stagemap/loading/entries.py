@@ -22,6 +22,8 @@ _KINDS = frozenset(
     "layer layers info graph engine profile prof timing timings times latency trace log build run "  # noqa: SIM905
     "json csv txt gz".split()
 )
+# These may tell two stages of a folder apart, but not two builds.
+_ROLES = frozenset({"trtexec", "benchmark", "report", "runtime", "model", "output", "stdout", "optimized"})
 _WORD = re.compile(r"(?:[^\W_]|(?<=\d)\.(?=\d))+")  # a version, as in trt10.3, is one word
 _PRECISIONS = frozenset({"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "int4", "fp4"})
 
@@ -115,7 +117,8 @@ def has_same_stem(a: Entry, b: Entry) -> bool:
 
 def named_apart(a: Entry, b: Entry) -> bool:
     """Whether each path has a word that the other lacks, as those of two builds have."""
-    return not (set(a.words) <= set(b.words) or set(b.words) <= set(a.words))
+    ours, theirs = set(a.words) - _ROLES, set(b.words) - _ROLES
+    return not (ours <= theirs or theirs <= ours)
 
 
 def name_other_precisions(a: Entry, b: Entry) -> bool:

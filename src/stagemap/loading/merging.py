@@ -20,15 +20,17 @@ _FAR_OFF = 30  # times: no profiler's overhead, and no gap between layers, is th
 
 def attach(entry: Entry, stage: Entry, found: Join) -> None:
     """Give the stage the entry's profile. Of one measurement that is given twice, the exported rows stay."""
-    old = stage.stage
+    old, is_same = stage.stage, is_repeat(entry, found.profile, stage)
+    # A latency belongs to the times that it came with, so it goes when they are replaced.
+    logged = old.logged.of_build() if old.profile and not is_same else old.logged
     if found.profile.assumes_ms:
-        _check_unit(found.profile, old.run)
-    if not (entry.is_log and is_repeat(entry, found.profile, stage)):
-        stage.graph = found.timed_graph()
+        _check_unit(found.profile, logged)
+    if not (entry.is_log and is_same):
+        stage.graph = replace(found.timed_graph(), logged=logged)
     if entry.graph:
         _take_details(entry, stage)
     elif entry.is_log:
-        stage.graph = replace(stage.stage, logged=old.logged.updated(found.profile.run))
+        stage.graph = replace(stage.stage, logged=logged.updated(found.profile.run))
     entry.attached_to = stage
 
 
@@ -63,6 +65,7 @@ def repeated_by(log: Entry, entries: Sequence[Entry]) -> list[Entry]:
         for other in entries
         if other.is_stage and other.file is not log.file and log.folder in (None, other.folder)
         if not other.is_log or (other in earlier and log.folder and names.has_same_stem(log, other))
+        if other.name or not (other.is_loaded and other.stage.profile)  # a saved result is complete
         if not other.stage.about.from_profile and not names.name_other_precisions(log, other)
         if not (log.folder and names.named_apart(log, other)) and is_same_engine(log, other)
     ]
@@ -108,32 +111,33 @@ def _take_details(log: Entry, stage: Entry) -> None:
     stage.described = stage.described or log.described
 
 
-def conflict(run: Run, stage: Entry) -> str | None:
+def conflict(run: Run, stage: Entry, tolerance: float = 0.001) -> str | None:
     """Why a log's or a benchmark's run is not the stage's, worded to follow "it"."""
     own = stage.stage.logged
     for what, ours, theirs in (("on", own.device, run.device), ("with", own.shapes, run.shapes)):
         if ours and theirs and ours != theirs and own.tool == run.tool:
             return f"ran {what} {theirs[:80]}, where {stage.label} ran {what} {ours[:80]}"
     ours_ms, theirs_ms = (each.benchmark and each.benchmark.mean_ms for each in (stage.stage.run, run))
-    if ours_ms and theirs_ms and not math.isclose(ours_ms, theirs_ms, rel_tol=0.001):
+    if ours_ms and theirs_ms and not math.isclose(ours_ms, theirs_ms, rel_tol=tolerance):
         return f"has a latency of {theirs_ms:.4g} ms, where {stage.label} has one of {ours_ms:.4g} ms already"
     return None
 
 
-def add_benchmark(entry: Entry, stage: Entry, benchmark: Profile) -> None:
-    graph = stage.stage
-    if not entry.may_replace and (problem := conflict(benchmark.run, stage)):
-        raise StagemapError(f"{entry.file.name} {problem}. To replace that, call set_profile.")
-    profile = graph.profile
-    if profile and entry.may_replace and profile.run.benchmark:
-        profile = replace(profile, run=replace(profile.run, latency=None))
+def add_benchmark(entry: Entry, stage: Entry, benchmark: Profile, *, replaces: bool) -> None:
+    """Unless it `replaces` what the stage knows, it only adds to that."""
+    graph, profile = stage.stage, stage.stage.profile
+    run = benchmark.run if replaces or not graph.run.benchmark else replace(benchmark.run, latency=None)
     if profile and profile.assumes_ms:
-        _check_unit(profile, benchmark.run)
-    graph = graph.told(warnings=(*graph.about.warnings, *benchmark.warnings))
-    stage.graph, entry.attached_to = (
-        replace(graph, logged=graph.logged.updated(benchmark.run), profile=profile),
-        stage,
-    )
+        _check_unit(profile, run)
+    if profile and (profile.other_shapes or profile.run.benchmark):  # it holds for this kind of run only
+        own = profile.run.updated(replace(run, tool=None, shapes=None))
+        kinds = [
+            replace(kind, run=own) if kind.run.shapes == own.shapes else kind for kind in profile.other_shapes
+        ]
+        graph = replace(graph, profile=replace(profile, run=own, other_shapes=kinds))
+    else:
+        graph = replace(graph, logged=graph.logged.updated(run))
+    stage.graph, entry.attached_to = graph.told(warnings=(*graph.about.warnings, *benchmark.warnings)), stage
 
 
 def _check_unit(profile: Profile, run: Run) -> None:

@@ -22,6 +22,7 @@ from stagemap.loading.summarise import summarise
 from stagemap.tools.registry import NO_TOOL, measured_by, tool_of
 from stagemap.tools.tables import schedule
 
+_DRIFT = 0.05  # by which two benchmarks of one build may differ, as when it is built and then loaded
 _OWN_STAGE = " To make it a stage of its own, give it a name: add(profile, name='other')."
 
 
@@ -50,6 +51,7 @@ class _Placing:
         self._logs = {e: found for e in entries if (found := merging.repeated_by(e, entries))}
         self._fits: dict[Entry, list[Entry]] = {}  # the stages of each profile's build
         self._named: dict[Entry, Entry | None] = {}  # the one of those that its file is named after
+        self._rivals: dict[Entry, list[Entry]] = {}  # for a stage, those with its graph and other times
 
     @property
     def _stages(self) -> list[Entry]:
@@ -74,6 +76,22 @@ class _Placing:
         for entry in waiting:
             if entry.profile and not entry.profile.rows:
                 self._place_benchmark(entry, entry.profile)
+        for stage, rivals in self._rivals.items():
+            self._keep_order(stage, rivals)
+
+    def _keep_order(self, stage: Entry, rivals: list[Entry]) -> None:
+        """Measurements of one graph stand as their times were listed, since the earlier one is the base."""
+        position = self._entries.index
+        timed_by = next(
+            (e for e in self._entries if e.attached_to is stage and e.profile and e.profile.rows), stage
+        )
+        places = sorted([stage, *rivals], key=position)
+        if all(place.is_listed and not (place.name or place.is_loaded) for place in places):
+            graphs = [
+                each.graph for each in sorted(places, key=lambda e: position(timed_by if e is stage else e))
+            ]
+            for place, graph in zip(places, graphs, strict=True):
+                place.graph = graph
 
     def _turn(self, entry: Entry) -> int:
         """Sort key: a profile with a stage's stem goes first, then one that is named like a stage."""
@@ -87,6 +105,8 @@ class _Placing:
         stages = [each for each in ([stage] if stage else repeated) if merging.adds_to(log, each)]
         if len(stages) == 1:
             merging.merge_log(log, stages[0])
+        else:
+            self._rivals.setdefault(stage or repeated[0], []).append(log)
 
     def _pair(self, entry: Entry, stage: Entry) -> None:
         profile = entry.profile or (detached(entry.graph) if entry.graph and entry.graph.profile else None)
@@ -100,7 +120,9 @@ class _Placing:
                 )
             return
         if not profile.rows:
-            merging.add_benchmark(entry, stage, profile)
+            if not entry.may_replace and (problem := merging.conflict(profile.run, stage, _DRIFT)):
+                raise StagemapError(f"{entry.file.name} {problem}. To replace that, call set_profile.")
+            merging.add_benchmark(entry, stage, profile, replaces=entry.may_replace)
             return
         if stage.stage.profile and not entry.may_replace and not merging.is_repeat(entry, profile, stage):
             raise StagemapError(
@@ -129,8 +151,9 @@ class _Placing:
         stages = [stage for stage in self._stages if not stage.stage.about.from_profile]
         stages = [stage for stage in stages if _may_belong(entry, stage)]
         # In a folder of many builds, trying each profile on every graph would take long.
-        twins = [s for s in stages if entry.folder and s.is_built and names.has_same_stem(s, entry)]
-        for tried in (twins, stages):
+        beside = [stage for stage in stages if entry.folder and stage.folder and stage.is_built]
+        twins = [stage for stage in beside if names.has_same_stem(stage, entry)]
+        for tried in (twins, beside, stages):
             joins = {stage: found for stage in tried if not (found := join(stage.stage, profile)).doubt}
             if joins:
                 break
@@ -149,11 +172,12 @@ class _Placing:
     def _place(self, entry: Entry) -> bool:
         profile, fitting = entry.profile, self._fits[entry]
         assert profile is not None
-        if repeated := [stage for stage in fitting if merging.is_repeat(entry, profile, stage)]:
-            fitting = (
-                repeated if self._before(entry) not in fitting and not self._named.get(entry) else fitting
-            )
-        stage = self._choose(entry, fitting, [stage for stage in fitting if stage.stage.profile is None])
+        free = [stage for stage in fitting if stage.stage.profile is None]
+        repeated = [stage for stage in fitting if merging.is_repeat(entry, profile, stage)]
+        is_placed = self._before(entry) in fitting or self._named[entry]
+        if repeated and (entry.is_log or not free) and not is_placed:
+            fitting, free = repeated, []
+        stage = self._choose(entry, fitting, free)
         if stage is None:
             return False
         # Where profiles compete for a stage, a name of its own asks for a stage of its own.
@@ -166,6 +190,7 @@ class _Placing:
         else:
             copy = replace(stage.stage, profile=None, logged=stage.stage.logged.of_build())
             entry.graph = join(copy, profile).timed_graph()
+            self._rivals.setdefault(stage, []).append(entry)
         return True
 
     def _choose(self, entry: Entry, stages: list[Entry], free: list[Entry]) -> Entry | None:
@@ -235,11 +260,8 @@ class _Placing:
         profile, model = entry.profile, self._model()
         assert profile is not None
         recording = entry.recording
-        if (
-            recording
-            and recording.settle
-            and (settled := recording.settle(model, self._runs)) is not recording
-        ):
+        settled = recording.settle(model, self._runs) if recording and recording.settle else recording
+        if settled and settled is not recording:
             profile = summarise(settled, self._runs)
             profile.warnings = (*entry.warnings, *profile.warnings)
         return join(schedule_of(profile) or schedule.of_plain_names(profile, model), profile).timed_graph()
@@ -250,21 +272,31 @@ class _Placing:
 
     def _place_benchmark(self, entry: Entry, benchmark: Profile) -> None:
         """A latency has no rows to tell its build by."""
-        tool = measured_by(benchmark.run)
-        stages = [stage for stage in self._stages if stage.is_built or stage.stage.profile]
-        stages = [s for s in stages if tool in (NO_TOOL, tool_of(s.stage), measured_by(s.stage.run))]
-        stages = [stage for stage in stages if _may_belong(entry, stage)]
-        is_optional = entry.folder or sum(other.file is entry.file for other in self._entries) > 1
-        stage = self._choose(entry, stages, stages)
-        problem = merging.conflict(benchmark.run, stage) if stage else "tells no build that it measured"
+        tool, before = measured_by(benchmark.run), self._before(entry)
+        builds = [stage for stage in self._stages if stage.is_built or stage.stage.profile]
+        builds = [s for s in builds if tool in (NO_TOOL, tool_of(s.stage), measured_by(s.stage.run))]
+        builds = [stage for stage in builds if entry.folder and stage.folder == entry.folder] or builds
+        stages = [
+            s for s in builds if _may_belong(entry, s) and not (entry.folder and names.named_apart(entry, s))
+        ]
+        models = [stage for stage in self._stages if before and stage.stage.format == before.stage.format]
+        if before not in builds and models[1:] and before is names.named_alike(entry, models):
+            stages = []  # it is of one of several models, which has no build here
+        is_one_graph = len({id(stage.stage.file) for stage in stages}) == 1
+        stage = self._choose(
+            entry, stages, [s for s in stages if not (is_one_graph and s.stage.run.benchmark)]
+        )
+        problem = (
+            merging.conflict(benchmark.run, stage, _DRIFT) if stage else "tells no build that it measured"
+        )
         if stage and not problem:
-            merging.add_benchmark(entry, stage, benchmark)
-        elif not is_optional:
+            merging.add_benchmark(entry, stage, benchmark, replaces=False)
+        elif not entry.folder and sum(other.file is entry.file for other in self._entries) == 1:
             raise StagemapError(
                 f"{entry.file.name} times whole inferences and no layers, and {problem}. Pass it after the "
-                "layers or the profile of its own build, or name the stage, as in add(log, name='fp16')."
+                "layers or the profile of its own build, or call set_profile(stage, file)."
             )
-        elif stages or not entry.folder:
+        elif builds or not entry.folder:
             warn(f"A latency in {entry.file.name} is left out: it {problem}. Pass it after its own build.")
 
 

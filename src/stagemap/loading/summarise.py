@@ -53,14 +53,17 @@ def summarise(recording: Recording, runs: int | None = None) -> Profile:
 
 def _of_kind(recording: Recording, inferences: list[Inference]) -> Profile:
     kind = inferences[0].kind
-    cold, remarks = _warm_up(recording, [sum(each.times_ms.values()) for each in inferences])
+    totals = [sum(each.times_ms.values()) for each in inferences]
+    cold, remarks = _warm_up(recording, totals)
     kept = inferences[cold:]
     names = dict.fromkeys(name for each in kept for name in each.times_ms)
     rows = _own_times(recording, [(n, [each.times_ms.get(n, 0.0) for each in kept]) for n in names])
     latencies = [each.latency_ms for each in kept if each.latency_ms is not None]
     latency = Latency.of(latencies, profiled=True) if latencies else None
     run = replace(recording.run, shapes=kind.name, first_read=kind.first_read, latency=latency)
-    profile = _profile(replace(recording, run=run, details=kind.details), rows, len(kept), remarks, _STALLED)
+    profile = _profile(
+        replace(recording, run=run, details=kind.details), rows, len(kept), remarks, totals[cold:]
+    )
     if recording.warm_up == "first" and not cold:
         profile.has_warm_up = True
         profile.warnings += (
@@ -104,7 +107,7 @@ def _of_rows(recording: Recording, given: int | None) -> Profile:
         rows, recording = [row.times(1 / runs) for row in rows], replace(recording, scale="run")
     elif recording.scale == "total":
         raise StagemapError(f"{name} has total times, and does not say of how many inferences. {_GIVE_RUNS}")
-    return _profile(recording, rows, runs, [], _STALLED_BY_OWN_FIGURES)
+    return _profile(recording, rows, runs, [], [])
 
 
 def _with_rest(
@@ -148,7 +151,7 @@ def _of_repeats(recording: Recording, runs: int) -> Profile:
         rows, recording = _with_rest(rows, recording, recording.total_ms * share)
     if runs > 1:
         remarks.append(f"The rows that repeat are read as {runs} inferences.")
-    return _profile(replace(recording, scale="run"), rows, runs - cold, remarks, _STALLED)
+    return _profile(replace(recording, scale="run"), rows, runs - cold, remarks, totals[cold:])
 
 
 def _own_times(recording: Recording, series: Sequence[Series]) -> list[Timing]:
@@ -182,8 +185,10 @@ def _less_children(rows: list[Timing], parents: Mapping[str, str]) -> list[Timin
 
 
 def _profile(
-    recording: Recording, rows: list[Timing], runs: int | None, remarks: list[str], stalled: float
+    recording: Recording, rows: list[Timing], runs: int | None, remarks: list[str], totals: list[float]
 ) -> Profile:
+    """`totals` has the time of each run, where the file lists its runs."""
+    stalled = _STALLED if totals else _STALLED_BY_OWN_FIGURES
     profile = Profile(rows, recording.file, runs=runs, run=recording.run, details=recording.details)
     profile.is_whole, profile.has_warm_up = recording.is_whole, recording.warm_up == "mixed"
     profile.warnings = tuple(recording.warnings)
@@ -198,6 +203,8 @@ def _profile(
         lift = excess / (profile.total - excess)
         remarks.append(f"Stalls lift the means by {lift:.0%}, so the times are medians.")
         profile.stat = "median"
+    if totals and (whole := Latency.of(totals)).ms:
+        profile.lean = (whole.trimmed_ms or whole.ms) / whole.ms
     if recording.scale != "run":
         why = f"does not say how many runs it adds up. {_GIVE_RUNS}"
         why = (

@@ -112,7 +112,7 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
         "schedule": graph.is_schedule,
         "latency": _latency(graph),
         "parent": None if parent is None else lineage.names.index(parent),
-        "facts": _facts(graph),
+        "facts": _facts(graph, remarks(lineage, name)),
         "operations": list(operations),
         "types": list(types),
         "inputs": list(map(position, graph.inputs)),
@@ -146,7 +146,7 @@ def _latency(graph: Graph) -> dict[str, Any] | None:
     )
 
 
-def _facts(graph: Graph) -> dict[str, str]:
+def _facts(graph: Graph, said: list[str]) -> dict[str, str]:
     """What Details lists of a stage."""
     parts: list[Any] = [part for part in (graph.about, graph.details, graph.run) if part]
     known = {field.name: getattr(part, field.name) for part in parts for field in fields(part)}
@@ -160,7 +160,7 @@ def _facts(graph: Graph) -> dict[str, str]:
     plain = _texts(
         {key: value for key, value in known.items() if value and isinstance(value, str | int | float)}
     )
-    return plain | {"remarks": " ".join(found)} if (found := remarks(graph)) else plain
+    return plain | {"remarks": " ".join(said)} if said else plain
 
 
 def _texts(values: dict[str, Any]) -> dict[str, str]:

@@ -11,7 +11,6 @@ from stagemap.analysis.compare import comparison
 from stagemap.analysis.timings import Hotspot, hotspots, timed_stages
 from stagemap.document.lineage import Lineage
 from stagemap.ir import work
-from stagemap.ir.coverage import gap_of
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
 
 Json = dict[str, Any]
@@ -41,7 +40,7 @@ def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) ->
     groupings["module"] = modules
     groupings["outline"] = hotspots(lineage, name, "module", None, depth)
     groupings["layer"] = hotspots(lineage, name, "node", name)
-    position, profile, gap = lineage.names.index, graph.profile, gap_of(graph)
+    position, profile, gap = lineage.names.index, graph.profile, builds.Build(lineage, [name]).gap
     rows = {graph.index[row.name]: row for row in profile.rows if row.measures == "work"}
     times = {i: row.ms(profile.stat) for i, row in rows.items()}
     return {

@@ -45,7 +45,7 @@ OF_GRAPH = RUN | {
     "other_precision": "bfloat16", "remarks": ["r"],
 }  # fmt: skip
 OF_PROFILE = RUN | {
-    "stat": "median", "in_ms": False, "assumes_ms": True, "has_warm_up": True, "is_whole": True,
+    "stat": "median", "lean": 1.5, "in_ms": False, "assumes_ms": True, "has_warm_up": True, "is_whole": True,
     "node_shapes": {"n": [[[1, 8]], [[8]]]}, "warnings": ["v"], "remarks": ["r"],
 }  # fmt: skip
 BREAK = {"location": "m.py:3", "inside": "t.py:1", "cause": "c", "hint": "h"}

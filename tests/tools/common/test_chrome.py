@@ -28,7 +28,6 @@ EVENTS = [
 def test_every_event_comes_once_whatever_the_block_size(monkeypatch, document, indent, block):
     monkeypatch.setattr(chrome, "_BLOCK_BYTES", block)
     data = json.dumps(document, indent=indent).encode()
-    assert chrome.is_trace(data)
     assert [event.name for event in chrome.events(data, Event)] == [event["name"] for event in EVENTS]
     assert chrome.header(data, Header).device == ("" if document is EVENTS else "gpu")
 

@@ -251,3 +251,12 @@ def test_a_single_run_is_the_warm_up_and_gives_no_verdict():
 def test_qnn_s_microseconds_become_milliseconds():
     nodes = QNN_NODES.replace("CYCLES", "US").replace("cycles", "us")
     assert times(stagemap.load((SOURCE, QNN + nodes * 2))) == pytest.approx({"/a/Conv": 0.3, "/b/Relu": 0.1})
+
+
+def test_a_latency_holds_only_for_the_kind_of_run_that_it_was_given_to():
+    events = trace([on_cpu(1000), on_cpu(100), on_cpu(100)] * 2, sizes=[64, 1, 1] * 2, run_us=4000)
+    with pytest.warns(StagemapWarning, match="differ in their shapes"):
+        ws = Workspace([SOURCE, events, {"latencies_ms": [0.35]}])
+    for shapes, latency in (("64x8", 4), ("1x8", 0.35)):
+        ws.pick_shapes(0, shapes)
+        assert ws.summary().latency_ms[0] == latency

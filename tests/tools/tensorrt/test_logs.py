@@ -250,3 +250,10 @@ def test_a_decoder_in_the_encoder_s_log_is_not_charged_to_the_encoder():
         ws = Workspace([two_blocks(), encoder + encoder.replace("/net/", "/decoder/")])
     assert set(ws.timings("tensorrt", depth=1).module) == {"net"}
     assert not any(module.startswith("net") for module in ws.timings("tensorrt_2").module)
+
+
+def test_engines_with_one_file_name_and_runs_on_two_devices_stay_apart():
+    built = "".join(call(f"--onnx=m.onnx --saveEngine={kind}/m.plan", layer_list()) for kind in ("a", "b"))
+    timed = call("--loadEngine=/runs/a/m.plan", logged("Selected Device: One"), latency(1), profile_table())
+    elsewhere = call("--loadEngine=a/m.plan", logged("Selected Device: Two"), latency(3))
+    assert figures(built + timed + elsewhere) == [[3, 0.55, 1], [3, 0, 0], [3, 0, 3]]

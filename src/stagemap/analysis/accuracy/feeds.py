@@ -14,7 +14,8 @@ from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Tensor
 from stagemap.mapping.relation.differences import shapes_differ
-from stagemap.tools.common.running import Array, Run, to_array
+from stagemap.tools.common.arrays import to_array
+from stagemap.tools.common.running import Array, Run
 
 _Input = list[tuple[int, Graph, Tensor]]  # one input as each side (0 or 1) that has it declares it
 

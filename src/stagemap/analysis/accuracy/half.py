@@ -8,6 +8,7 @@ import numpy as np
 
 from stagemap._helpers.dataframes import table
 from stagemap.analysis.accuracy import feeds, runners
+from stagemap.document.lineage import Lineage
 from stagemap.document.stage import module_label
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Graph
@@ -17,7 +18,6 @@ from stagemap.tools.common.weights import read_weight
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 _INFINITE_FROM, _ZERO_UP_TO, _SMALLEST_NORMAL = 65520.0, 2.0**-25, 2.0**-14
 _MOST_LOST = 0.1  # of a tensor's norm, when it is rounded to FP16

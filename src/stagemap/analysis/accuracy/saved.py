@@ -20,7 +20,8 @@ from stagemap.errors import StagemapError
 from stagemap.ir.graph import Graph
 from stagemap.tools import registry
 from stagemap.tools.common import limits
-from stagemap.tools.common.running import Array, Run, running, to_array
+from stagemap.tools.common.arrays import to_array
+from stagemap.tools.common.running import Array, Run, running
 
 _DAMAGED = (
     ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RecursionError, RuntimeError,

@@ -11,12 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution
+from stagemap.analysis import attribution, builds
 from stagemap.analysis.builds import stages_of
 from stagemap.analysis.findings import caveats, fusion, needless, precision, running, unexplained
 from stagemap.analysis.sizes import as_timed
+from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
-from stagemap.ir import coverage, stacks, work
+from stagemap.ir import stacks, work
 from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, counted
 from stagemap.ir.graph import ROOT, Graph
 from stagemap.ir.origins import Origin
@@ -25,7 +26,6 @@ from stagemap.tools import registry
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 # Work that might be faster is not worth an engineer's attention below this part of the total.
 _WORTH_SAYING = 0.01
@@ -105,14 +105,15 @@ def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
 
 def _build(lineage: Lineage, stage: str) -> Build:
     graph, parent = as_timed(lineage, stage), lineage.parents[stage]
-    advice, active = _advice(graph), coverage.active_layers(graph)
+    timed = builds.Build(lineage, [stage])
+    advice, active, gap = _advice(graph), timed.layers, timed.gap
     if not parent or lineage.graphs[parent].level >= 2:  # another build is no source
-        return Build(graph, advice, active, None, [()] * len(graph.nodes))
+        return Build(graph, advice, active, gap, None, [()] * len(graph.nodes))
     sources = list(map(_sure_sources, attribution.parts(lineage, parent, stage)))
     others = (lineage.graphs[name].profile for name in stages_of(lineage, stage)[1:])
     elsewhere_ms = sum(profile.total_ms or 0 for profile in others if profile)
     source, left_behind = lineage.graphs[parent], _left_behind(lineage, stage)
-    return Build(graph, advice, active, source, sources, left_behind, elsewhere_ms)
+    return Build(graph, advice, active, gap, source, sources, left_behind, elsewhere_ms)
 
 
 def _sure_sources(parts: list[attribution.Part]) -> list[int]:

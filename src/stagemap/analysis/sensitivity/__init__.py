@@ -20,6 +20,7 @@ from stagemap.analysis.sensitivity.harm import Experiment, Harm
 from stagemap.analysis.sensitivity.metrics import Metric
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.trials import cores
+from stagemap.document.lineage import Lineage
 from stagemap.document.stage import module_label
 from stagemap.errors import StagemapError, warn
 from stagemap.ir import stacks
@@ -33,7 +34,6 @@ from stagemap.tools.common.values import BLOCKED
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stagemap.document.lineage import Lineage
 
 _COLUMNS = {
     "node": "text", "module": "text", "error": "float", "cost_ms": "float", "cause": "text",

@@ -15,7 +15,17 @@ from stagemap.tools.registry import measured_by, named
 LONGEST_MS = 1e100  # sums and squares of times stay finite
 
 _LATENCY = {each.name: f"latency_{each.name}" for each in fields(Latency)} | {"mean_ms": "latency_ms"}
-_OF_PROFILE = ("stat", "in_ms", "assumes_ms", "has_warm_up", "is_whole", "node_shapes", "warnings", "remarks")
+_OF_PROFILE = (
+    "stat",
+    "lean",
+    "in_ms",
+    "assumes_ms",
+    "has_warm_up",
+    "is_whole",
+    "node_shapes",
+    "warnings",
+    "remarks",
+)
 
 
 def of_graph(graph: Graph) -> Object:

@@ -18,11 +18,6 @@ T = TypeVar("T")
 _BLOCK_BYTES = 4 << 20
 _LIST = re.compile(rb'\A(?:\xef\xbb\xbf)?\s*\[|"traceEvents"\s*:\s*\[')
 _FIRST_KEY = re.compile(rb'\s*\{\s*("\w+")')
-_EVENT = re.compile(rb'"traceEvents"\s*:|"ph"\s*:\s*"\w"')
-
-
-def is_trace(head: bytes) -> bool:
-    return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{")) and _EVENT.search(head) is not None
 
 
 def events(source: Content | bytes, kind: type[T]) -> Iterator[T]:

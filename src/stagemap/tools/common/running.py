@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from stagemap.ir.graph import Graph
 from stagemap.tools import registry
-from stagemap.tools.common.arrays import to_array as to_array
 from stagemap.tools.common.weights import Handle
 
 Array = NDArray[Any]

@@ -109,10 +109,9 @@ def _distinct(builds: list[_Build]) -> list[_Build]:
         build.bindings = earlier.bindings = build.bindings or earlier.bindings
         build.has_heading = earlier.has_heading = earlier.has_heading or build.has_heading
         build.onnx = earlier.onnx = earlier.onnx or build.onnx
-        has_other_inputs = earlier.run.shapes and build.run.shapes and earlier.run.shapes != build.run.shapes
-        if (earlier.tables and build.tables) or (
-            has_other_inputs and (earlier.tables or earlier.run.latency)
-        ):
+        conditions = ((earlier.run.shapes, build.run.shapes), (earlier.run.device, build.run.device))
+        is_unlike = any(ours and theirs and ours != theirs for ours, theirs in conditions)
+        if (earlier.tables and build.tables) or (is_unlike and (earlier.tables or earlier.run.latency)):
             build.run = earlier.run.of_build().updated(build.run)
             found.append(build)
         else:
@@ -129,7 +128,9 @@ def _is_same_engine(earlier: _Build, build: _Build, latest: _Build) -> bool:
     ):
         return False
     if earlier.command.plan and build.command.plan:
-        return PurePath(earlier.command.plan).name == PurePath(build.command.plan).name
+        # One path may be relative, and the other not.
+        ends = (PurePath(each.command.plan or "").parts[::-1] for each in (earlier, build))
+        return all(ours == theirs for ours, theirs in zip(*ends, strict=False))
     listed = {name for layers in earlier.lists.values() for name in _names(layers)}
     is_timed_again = build.tables and listed.issuperset(row.name for row in build.tables[0].rows)
     return earlier is latest and bool(styles or is_timed_again or earlier.command is build.command)

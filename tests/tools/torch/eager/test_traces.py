@@ -334,3 +334,9 @@ def test_the_latency_is_that_of_a_marked_run_until_a_benchmark_tells_better():
     assert ws.summary().latency_ms[0] == pytest.approx(0.027)  # 20 microseconds of operators, and 7 between
     ws.add({"latencies_ms": [0.021, 0.022, 0.03]})
     assert ws.summary().latency_ms[0] == pytest.approx(0.022)
+
+
+def test_the_user_s_count_divides_marks_that_hold_several_runs():
+    trace = Trace()
+    document = trace.runs(2, lambda: [layers(trace) for _ in range(10)], "epoch")
+    assert stagemap.load(document, runs=20).profile.time_ms.sum() == pytest.approx(0.02)

@@ -35,7 +35,7 @@ class Cut(NamedTuple):
 def cut(timeline: Timeline, products: int | None = None, runs: int | None = None) -> Cut:
     """If known, `products` counts the model's convolutions, products and attentions, and `runs` the runs."""
     marked, trusted = _marked_runs(timeline)
-    if runs and not trusted:
+    if runs and (not trusted or runs > len(marked)):  # a mark may hold a loop of several
         counted = marked if len(marked) == runs else _split(Run(timeline.steps), runs)
         if counted:
             return Cut(counted, guessed=False)
