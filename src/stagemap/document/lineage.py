@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import SupportsIndex
 
-from stagemap.document import parts
 from stagemap.document.parents import COMPILED, descends, is_of_another_model, likely_parents
 from stagemap.document.stage import Stage
 from stagemap.errors import StagemapError, suggestion
+from stagemap.ir import ops
 from stagemap.ir.graph import Graph
 from stagemap.ir.origins import Origin, own_origins, source_names
 from stagemap.ir.paths import SourceNames
@@ -21,6 +22,8 @@ from stagemap.mapping.relation.classify import classify
 from stagemap.mapping.relation.compose import Weighted, compose, reverse
 from stagemap.mapping.relation.shares import estimate
 from stagemap.tools.registry import dialect_of
+
+FALLBACK, ELSEWHERE = "fallback", "other engine"
 
 
 class Lineage:
@@ -103,7 +106,7 @@ class Lineage:
         if child not in self._explained:
             others = [self._aligned(name) for name in self.parts(child) if name != child]
             parent = self.graphs[self.ancestors(child)[1]]
-            self._explained[child] = parts.with_reasons(parent, self._aligned(child), others)
+            self._explained[child] = with_reasons(parent, self._aligned(child), others)
         return self._explained[child]
 
     def parts(self, name: str) -> list[str]:
@@ -116,7 +119,7 @@ class Lineage:
             engines = [
                 n for n, graph in self.graphs.items() if (self.parents[n], graph.dialect) == (parent, dialect)
             ]
-            for group in parts.grouped(self.graphs[parent], {n: self._aligned(n) for n in engines}):
+            for group in grouped(self.graphs[parent], {n: self._aligned(n) for n in engines}):
                 self._parts.update(dict.fromkeys(group, group))
         return self._parts[name]
 
@@ -233,3 +236,38 @@ def _check_tree(chosen: dict[str, str | None]) -> None:
     roots = [name for name, parent in chosen.items() if parent is None]
     if len(roots) > 1:
         raise StagemapError(f"{roots[0]!r} and {roots[1]!r} both have no parent. Give one of them a parent.")
+
+
+# Several engines of one program: each holds a part, and what none holds stayed in the framework.
+
+
+def grouped(source: Graph, engines: dict[str, Alignment]) -> list[list[str]]:
+    """The engines that make one build together. Two that hold the same work are alternatives."""
+    groups: list[tuple[list[str], set[int]]] = []
+    for name, alignment in engines.items():
+        held = _work(source, alignment)
+        group = next((group for group in groups if held and group[1] and held.isdisjoint(group[1])), None)
+        if group is None:
+            groups.append(([name], held))
+        else:
+            group[0].append(name)
+            group[1].update(held)
+    return [names for names, _ in groups]
+
+
+def with_reasons(source: Graph, own: Alignment, others: list[Alignment]) -> Alignment:
+    """The alignment of one part, with a reason for each source node that it does not hold."""
+    removed = {i: why for i, why in own.removed.items() if why not in (FALLBACK, ELSEWHERE)}
+    here = {link.source for link in own.links}
+    there = {link.source for other in others for link in other.links}
+    for i in range(len(source.nodes)) if others else ():
+        if i not in here and i not in removed:
+            removed[i] = ELSEWHERE if i in there else FALLBACK
+    return replace(own, removed=removed)
+
+
+def _work(source: Graph, alignment: Alignment) -> set[int]:
+    """Its convolutions and products, or where it has none, the nodes that it surely holds."""
+    linked = {link.source for link in alignment.links}
+    heavy = {i for i in linked if ops.node_category(source.nodes[i]) in (*ops.HEAVY, "attention")}
+    return heavy or {link.source for link in alignment.links if link.confidence != "inferred"}

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import heapq
 from enum import IntEnum
 from weakref import WeakKeyDictionary
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
-from stagemap.ir.order import canonical_order
 
 # These read only the type or the shape of their second input.
 _READS_FIRST_INPUT = frozenset({"castlike", "typeas", "expandas", "viewas", "reshapeas"})
+_sortable: WeakKeyDictionary[Graph, list[int]] = WeakKeyDictionary()
 
 
 class Dependence(IntEnum):
@@ -69,3 +70,34 @@ def _propagate(graph: Graph) -> list[Dependence]:
             own = of_tensor(results[name]) if results else depends
             written[name] = max(own, written.get(name, constant))
     return found
+
+
+# An order of a graph's nodes that shuffling the file does not change.
+
+
+def canonical_order(graph: Graph) -> list[int]:
+    """A topological order that depends on names and edges alone. An order of execution is kept as it is."""
+    if graph not in _sortable:
+        executed = graph.is_schedule or any(node.hints.kernel for node in graph.nodes)
+        _sortable[graph] = list(range(len(graph.nodes))) if executed else _sorted(graph)
+    return _sortable[graph]
+
+
+def _sorted(graph: Graph) -> list[int]:
+    nodes = graph.nodes
+    waiting = [0] * len(nodes)
+    consumers: list[list[int]] = [[] for _ in nodes]
+    for producer, consumer, _ in graph.edges:
+        waiting[consumer] += 1
+        consumers[producer].append(consumer)
+    # Length first, so that `linear_2` comes before `linear_10`.
+    ready = [(len(node.name), node.name, i) for i, node in enumerate(nodes) if not waiting[i]]
+    heapq.heapify(ready)
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready)[2])
+        for consumer in consumers[order[-1]]:
+            waiting[consumer] -= 1
+            if not waiting[consumer]:
+                heapq.heappush(ready, (len(nodes[consumer].name), nodes[consumer].name, consumer))
+    return order + [i for i, count in enumerate(waiting) if count]  # the nodes on or behind a cycle

@@ -20,7 +20,7 @@ from stagemap.measure.export import Call, export
 from stagemap.measure.module_state import borrowed, state_kept
 from stagemap.measure.onnx_source import fitted_inputs
 from stagemap.tools.common import arrays
-from stagemap.tools.torch import programs, source_text
+from stagemap.tools.torch import programs
 
 
 class TorchSource(NamedTuple):
@@ -74,7 +74,7 @@ def prepare(
         expected,
         device=next((str(value.device) for value in everything if value.device.type != "cpu"), "cpu"),
         shapes={name: tuple(value.shape) for name, value in tensors.items()},
-        sources=[Function(**function) for function in source_text.functions(traces)],
+        sources=[Function(**function) for function in programs.functions(traces)],
         imports=programs.operator_modules(program),
     )
 

@@ -14,8 +14,8 @@ from stagemap.mapping.links import Row
 from stagemap.mapping.relation.differences import differences
 from stagemap.view import times
 from stagemap.view.graphs import Numbering, Sources, stage_data
-from stagemap.view.listing import listing_data
 from stagemap.view.state import coloring_name
+from stagemap.view.times import listing_data
 
 Json = dict[str, Any]
 

@@ -1,8 +1,9 @@
-"""The times that the view shows: each build's own, what falls to its sources, and builds compared."""
+"""The times that the view shows: each build's own, those of its sources and lines, and builds compared."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -10,8 +11,9 @@ from stagemap.analysis import attribution, builds, noise, totals
 from stagemap.analysis.compare import comparison
 from stagemap.analysis.timings import Hotspot, hotspots, timed_stages
 from stagemap.document.lineage import Lineage
-from stagemap.ir import work
-from stagemap.ir.graph import ROOT, UNATTRIBUTED, Graph
+from stagemap.ir import stacks, work
+from stagemap.ir.graph import ROOT, UNATTRIBUTED, Frame, Graph
+from stagemap.ir.paths import Stack
 
 Json = dict[str, Any]
 
@@ -20,6 +22,7 @@ _GROUPINGS = ("location", "role", "class", "op", "precision")
 _MOST_PAIRED = 4
 # The chart by module goes as deep as it must to have this many rows, none with more than this share.
 _FEWEST_ROWS, _LARGEST_SHARE, _DEEPEST = 6, 0.4, 8
+Place = tuple[str, int]  # a file, as `stacks.location` names it, and a line
 
 
 def profiles_data(lineage: Lineage) -> list[Json]:
@@ -144,3 +147,56 @@ def _total(difference: noise.Difference | None, alone: list[Any]) -> Json:
         return {"ms": alone, "change": None}
     change = difference.delta_ms, difference.noise_ms, difference.verdict
     return {"ms": (difference.a_ms, difference.b_ms), "change": change}
+
+
+def listing_data(
+    lineage: Lineage, numbers: Mapping[Stack, int], shares: list[Mapping[int, float]]
+) -> list[dict[str, Any]]:
+    """One entry a file. `shares` has, for each timed stage, the milliseconds of each node of the root."""
+    origins = lineage.origins(lineage.root(lineage.names[0]))
+    spent: dict[Stack, list[float]] = defaultdict(lambda: [0.0] * len(shares))
+    for column, times in enumerate(shares):
+        for node, ms in times.items():
+            spent[origins[node].stack][column] += ms
+
+    code: dict[Place, Frame] = {}
+    own: dict[Place, list[Stack]] = defaultdict(list)
+    calls: dict[Place, list[Stack]] = defaultdict(list)
+    for stack in numbers:
+        best = stacks.best_frame(stack)
+        assert best is not None
+        frames = {_place(frame): frame for frame in stack if frame == best or not stacks.is_framework(frame)}
+        for place, frame in frames.items():
+            code.setdefault(place, frame)
+            (own if place == _place(best) else calls)[place].append(stack)
+    whole = {_place(frame): frame for frame in _whole_functions(lineage) if not stacks.is_framework(frame)}
+
+    def total(some: list[Stack]) -> list[float]:
+        return [sum(spent[stack][column] for stack in some) for column in range(len(shares))]
+
+    files: dict[str, list[dict[str, Any]]] = {file: [] for file, _ in (*code, *whole)}
+    for place, frame in sorted((code | whole).items()):
+        files[place[0]].append(
+            {
+                "number": frame.line,
+                "code": frame.code,
+                "function": code[place].function if place in code else "",
+                "whole": place in whole,
+                "stacks": [numbers[stack] for stack in own[place] + calls[place]],
+                "ownMs": total(own[place]),
+                "calledMs": total(calls[place]),
+            }
+        )
+    return [{"file": file, "lines": lines} for file, lines in files.items()]
+
+
+def _place(frame: Frame) -> Place:
+    return (stacks.location((frame,)) or "").rpartition(":")[0], frame.line
+
+
+def _whole_functions(lineage: Lineage) -> Iterator[Frame]:
+    """Each line of the functions that were read from a live model."""
+    for function in (function for graph in lineage.graphs.values() for function in graph.about.sources):
+        lines = function.text.rstrip().split("\n")
+        name = lineage.source_names.get(function.file, function.file)
+        yield from (Frame(name, function.line + i, "", line.rstrip()) for i, line in enumerate(lines))

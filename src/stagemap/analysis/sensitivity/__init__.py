@@ -16,8 +16,7 @@ from stagemap._helpers.progress import Progress
 from stagemap.analysis.accuracy import feeds, runners
 from stagemap.analysis.diff.entry import pair_ends
 from stagemap.analysis.sensitivity import cost, placing
-from stagemap.analysis.sensitivity.harm import Experiment, Harm
-from stagemap.analysis.sensitivity.metrics import Metric
+from stagemap.analysis.sensitivity.harm import Experiment, Harm, Metric
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.trials import cores
 from stagemap.document.lineage import Lineage

@@ -1,4 +1,4 @@
-"""Seeds from the node names that an optimiser or an edit left alone."""
+"""Seeds from the names of nodes, and from the inputs and outputs of the two graphs."""
 
 from __future__ import annotations
 
@@ -66,3 +66,26 @@ def _same_wiring(a: Dataflow, i: int, b: Dataflow, j: int) -> bool:
     same_result = a.nodes[i].outputs == b.nodes[j].outputs and a.shape[i] == b.shape[j]
     fed_alike = any(p < b.count and b.nodes[p].name in ours for p in b.up[j])
     return same_result and fed_alike and a.input_shape(i) == b.input_shape(j)
+
+
+@rule()
+def ports(state: State) -> Proposals:
+    """Pair inputs with inputs and outputs with outputs: by name, then in order among those of one shape.
+
+    inputs (ids, mask)   ->   inputs (mask, input_0)
+    """
+    a, b = state.a.flow, state.b.flow
+    for ports_a, names_a, ports_b, names_b in (
+        (a.input_ports, a.graph.inputs, b.input_ports, b.graph.inputs),
+        (a.output_ports, a.graph.outputs, b.output_ports, b.graph.outputs),
+    ):
+        by_name = dict(zip(names_b, ports_b, strict=True))
+        for i, name in zip(ports_a, names_a, strict=True):
+            if name in by_name:
+                yield Candidate(i, by_name[name], "name", "matched")
+        free = [j for j in ports_b if not state.b.partners[j]]
+        for i in ports_a:
+            if free and not state.a.partners[i]:
+                j = max(free[:16], key=lambda j: max(state.features.shapes(a.shape[i], b.shape[j]), 0.5))
+                free.remove(j)
+                yield Candidate(i, j, "structure", "matched")

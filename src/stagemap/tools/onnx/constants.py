@@ -18,7 +18,7 @@ from stagemap.ir.file import File
 from stagemap.ir.graph import Tensor
 from stagemap.tools.common import weights
 from stagemap.tools.common.weights import Buffer, Handle, Source, Stored
-from stagemap.tools.onnx import messages, protos, wire
+from stagemap.tools.onnx import messages, wire
 
 _EXTERNAL = 1  # TensorProto.data_location
 _UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}  # struct's code for each size
@@ -38,7 +38,7 @@ class Constants(ExitStack):
 
     def fill(self, tensor: Tensor, proto: Any) -> None:
         shape = tuple(proto.dims)
-        tensor.role, tensor.dtype = "weight", protos.DTYPES.get(proto.data_type)
+        tensor.role, tensor.dtype = "weight", messages.DTYPES.get(proto.data_type)
         tensor.shape = tuple(dim if dim >= 0 else None for dim in shape)
         located = self._locate(proto, tensor.dtype, shape) if tensor.dtype and len(shape) <= 64 else None
         if located:
@@ -52,7 +52,7 @@ class Constants(ExitStack):
             self.handle.weights[tensor.name] = stored
 
     def fill_sparse(self, tensor: Tensor, sparse: Any) -> None:
-        tensor.role, tensor.dtype = "weight", protos.DTYPES.get(sparse.values.data_type)
+        tensor.role, tensor.dtype = "weight", messages.DTYPES.get(sparse.values.data_type)
         tensor.shape = tuple(dim if dim >= 0 else None for dim in sparse.dims)
         for part in (sparse.values, sparse.indices):
             self._open(part)
@@ -68,7 +68,7 @@ class Constants(ExitStack):
                 offset = int(entries.get("offset") or 0)
                 size = int(entries.get("length") or len(opened[1]) - offset)
                 if offset + size > len(opened[1]):  # a download that was cut short
-                    self.handle.missing.append(protos.text(proto.name))
+                    self.handle.missing.append(messages.text(proto.name))
                 return Stored(dtype, shape, opened[0], offset, size), opened[1]
             if wire.SKIPPED in entries:
                 number, offset, size = map(int, entries[wire.SKIPPED].split(","))
@@ -86,7 +86,7 @@ class Constants(ExitStack):
             return None
         content = _content(proto, dtype)
         if not content and 0 not in shape and dtype != "str":  # a file whose weights were stripped
-            self.handle.missing.append(protos.text(proto.name))
+            self.handle.missing.append(messages.text(proto.name))
             return None
         return Stored(dtype, shape, partial(bytes, content), 0, len(content)), content
 
@@ -123,7 +123,7 @@ class Constants(ExitStack):
 
 
 def _entries(proto: Any) -> dict[str, str]:
-    return {entry.key: protos.text(entry.value) for entry in proto.external_data}
+    return {entry.key: messages.text(entry.value) for entry in proto.external_data}
 
 
 def _inside_folder(model: Path, location: str) -> Path | None:

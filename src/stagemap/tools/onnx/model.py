@@ -14,10 +14,10 @@ from stagemap.tools.common import limits
 from stagemap.tools.common.names import Namer
 from stagemap.tools.common.values import BLOCKED, json_number, mark_ends, precision_of
 from stagemap.tools.common.weights import Buffer
-from stagemap.tools.onnx import messages, origins, protos
+from stagemap.tools.onnx import messages, origins
 from stagemap.tools.onnx.constants import Constants
 from stagemap.tools.onnx.functions import Functions, subgraphs
-from stagemap.tools.onnx.protos import text
+from stagemap.tools.onnx.messages import text
 from stagemap.tools.onnx.shape_inference import infer
 from stagemap.tools.onnx.shape_inference.step import Step
 from stagemap.tools.onnxruntime import fused
@@ -120,7 +120,7 @@ class _Builder:
                 if tensor.role == "weight":
                     tensor.label = tensor.label or origins.folded_from(value)
                 elif tensor.shape is None and name not in scope.sliced:
-                    tensor.dtype, tensor.shape = protos.declared(value.type)
+                    tensor.dtype, tensor.shape = messages.declared(value.type)
 
     def _add_nodes(self, scope: _Scope, nodes: Sequence[Any]) -> None:
         # All results first: a model that fails the checker may read a tensor before it is written.
@@ -188,7 +188,7 @@ class _Builder:
 
     def _add_attribute(self, step: Step, key: str, attribute: Any) -> None:
         node = step.node
-        value = protos.attribute_value(attribute)
+        value = messages.attribute_value(attribute)
         constant = self.tensors[node.outputs[0]] if node.op == "Constant" and node.outputs else None
         if value is None and attribute.HasField("t"):
             step.constant = constant or Tensor(f"{node.name}:{key}")
@@ -251,6 +251,6 @@ def _summary(tensor: Tensor, proto: Any) -> Any:
     """A tensor as an attribute: its numbers if they are few, else its type and shape."""
     if tensor.value is None:
         return f"{tensor.dtype}{list(proto.dims)}"
-    spell = protos.short_float if tensor.dtype == "float32" else json_number
+    spell = messages.short_float if tensor.dtype == "float32" else json_number
     values = [spell(value) for value in tensor.value]
     return values if tensor.shape else values[0]

@@ -11,7 +11,7 @@ from stagemap.ir import ops, stacks
 from stagemap.ir.graph import NO_HINTS, Frame, Graph, Hints, Node, Tensor
 from stagemap.tools.common import scopes
 from stagemap.tools.common.values import bare_op
-from stagemap.tools.onnx import protos
+from stagemap.tools.onnx import messages
 
 NCHWC = "com.microsoft.nchwc"
 
@@ -31,7 +31,7 @@ _AFTER_TENSOR = re.compile(
 
 @lru_cache(maxsize=64)  # the nodes of one traced call stand together
 def _recorded(metadata: tuple[bytes, ...]) -> tuple[Hints, str | None, str | None, tuple[Frame, ...] | None]:
-    found = protos.properties(metadata)
+    found = messages.properties(metadata)
     stack = stacks.parse(found[_STACK]) if _STACK in found else None
     if not (names := _last_two(found.get(_SCOPES, ""))):
         return NO_HINTS, None, None, stack
@@ -72,7 +72,7 @@ def without_token(name: str) -> str:
 
 def folded_from(value_info: Any) -> str | None:
     """The one parameter that a folded weight was computed from."""
-    sources = _items(protos.properties(value_info.metadata_props).get(_FOLDED_FROM, ""))
+    sources = _items(messages.properties(value_info.metadata_props).get(_FOLDED_FROM, ""))
     named = [source for source in sources if not re.fullmatch(r"(val|tmp|const)(_\d+)*", source)]
     return named[0] if len(named) == 1 else None
 

@@ -1,8 +1,12 @@
-"""OpenVINO's layer types and element types, in the words that the rest of stagemap uses."""
+"""OpenVINO's layer types and element types, in the words that the rest of stagemap uses, and their work."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 from stagemap.ir import ops
+from stagemap.ir.meter import Call, Conv, Meter
 
 # The types whose own name is unknown to `ir.ops`, or means something else there.
 _SHARED_NAMES = {
@@ -70,3 +74,34 @@ def dtype_of(spelt: str | None) -> str | None:
         return f"float8_{text[2:]}"
     letters = text.rstrip("0123456789")
     return _DTYPES[letters] + text[len(letters) :] if letters in _DTYPES else text
+
+
+class OpenVinoMeter(Meter):
+    def flops(self, call: Call, kind: str) -> int | None:
+        # These hold several products, or have taken in transpositions, and the file does not say which.
+        is_opaque = call.node.op in ("Subgraph", "LLMMLP", "QKVProjection")
+        if is_opaque or (kind == "attention" and call.node.hints.kernel):
+            return None
+        return super().flops(call, kind)
+
+    def conv(self, call: Call, *, transposed: bool = False, groups: Any = None) -> Conv | None:
+        """A grouped filter has the groups as an axis of its own, in front."""
+        data, weight = call.operand(0), call.operand(1)
+        if data and weight and len(weight) == len(data) + 1:
+            merged = replace(call.inputs[1], shape=(weight[0] * weight[1], *weight[2:]))
+            call, groups = call._replace(inputs=(call.inputs[0], merged)), weight[0]
+        return super().conv(call, transposed=transposed, groups=groups)
+
+    def depth(self, call: Call) -> int | None:
+        """A runtime graph does not say whether an operand is transposed, so K is what both have."""
+        left, right, result = call.operand(0), call.operand(1), call.result
+        if (
+            call.node.op != "MatMul"
+            or not (left and right and result)
+            or min(map(len, (left, right, result))) < 2
+        ):
+            return super().depth(call)
+        return left[-1] if left[-2] == result[-2] else left[-2]
+
+
+METER = OpenVinoMeter()

@@ -14,7 +14,7 @@ from stagemap.mapping.seeds import provenance
 from stagemap.tools.common.files import Content
 from stagemap.tools.openvino import counters, names, operators, rules
 from stagemap.tools.openvino.advice import ADVICE
-from stagemap.tools.openvino.work import METER
+from stagemap.tools.openvino.operators import METER
 from stagemap.tools.tool import (
     Profiler,
     Readers,

@@ -15,7 +15,7 @@ from stagemap.ir.profile import Recording
 from stagemap.ir.run import Run
 from stagemap.tools.common import text
 from stagemap.tools.tables import documents
-from stagemap.tools.tensorrt import engine, inspector, log_lines, oneline, tensors, trtexec
+from stagemap.tools.tensorrt import engine, inspector, oneline, tensors, trtexec
 from stagemap.tools.tensorrt.flags import EXPORT_LAYERS
 from stagemap.tools.tensorrt.parsed_onnx import ParsedOnnx
 from stagemap.tools.tool import Reading
@@ -188,8 +188,8 @@ class _Scan:
         self.headed = (
             False  # a heading or a logger's message has come, so the log did not begin within a list
         )
-        self.raw = log_lines.lines_of(content)
-        self.lines = [log_lines.LEVEL.sub("", line, count=1).strip(" \t") for line in self.raw]
+        self.raw = oneline.lines_of(content)
+        self.lines = [oneline.LEVEL.sub("", line, count=1).strip(" \t") for line in self.raw]
         self.at = 0
         while self.at < len(self.lines):
             self.at += 1

@@ -1,17 +1,24 @@
-"""An ExportedProgram on its way to a child process, which has none of the caller's classes."""
+"""An ExportedProgram and its source text on their way to a child process, which has neither."""
 
 from __future__ import annotations
 
 import copy
+import inspect
+import linecache
+import re
 import sys
-from collections.abc import Iterator
+import tokenize
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from stagemap.errors import StagemapError
+from stagemap.ir import stacks
 from stagemap.tools.common.job import Job
-from stagemap.tools.torch.source_text import short_stack_trace
+
+_FILE = re.compile(r'File "([^"\n]*)"')
 
 
 def flattened(program: Any, call: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
@@ -118,3 +125,45 @@ def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
         args = tuple(value.to(target) if isinstance(value, torch.Tensor) else value for value in args)
     job.keep_counters((*args, *program.state_dict.values(), *program.constants.values()))
     return program, args
+
+
+# The source behind a live model's stack traces. A notebook's exists only in the running process.
+
+
+@lru_cache(maxsize=4096)
+def short_stack_trace(trace: str) -> str:
+    return _FILE.sub(lambda match: f'File "{shown_name(match[1])}"', trace)
+
+
+def functions(traces: Iterable[str]) -> list[dict[str, Any]]:
+    """The whole text of each function that these stack traces pass through, for `About.sources`."""
+    frames = {frame for trace in set(traces) for frame in stacks.parse(trace)}
+    found: dict[tuple[str, int], str] = {}
+    for file, line, function, code in frames:
+        linecache.checkcache(file)
+        lines = linecache.getlines(file)
+        # A file that was edited since, or another machine's, would show the wrong code.
+        if not (code and 0 < line <= len(lines) and lines[line - 1].strip() == code):
+            continue
+        header = re.compile(rf"\s*(async\s+)?def\s+{re.escape(function)}\b")
+        first = next((i for i in reversed(range(line)) if header.match(lines[i])), None)
+        if first is None or (shown_name(file), first + 1) in found:
+            continue
+        try:
+            block = inspect.getblock(lines[first:])
+        except (SyntaxError, tokenize.TokenError):
+            continue
+        if first + len(block) >= line:
+            found[shown_name(file), first + 1] = "".join(block)
+    return [{"file": file, "line": line, "text": text} for (file, line), text in sorted(found.items())]
+
+
+def shown_name(file: str) -> str:
+    """`In[3]` for a notebook's cell, whose file has a random name and does not exist."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(file)
+    if cell:
+        return str(cell[1])
+    # Angle brackets mark generated code, which is never taken for the model's own line. These are typed.
+    typed = re.fullmatch(r"<(stdin|string|(?:i?python-input|stdin)-[\w-]+)>", file)
+    return typed[1] if typed else file

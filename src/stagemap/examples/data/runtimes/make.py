@@ -11,13 +11,13 @@ import torch
 from model import Tokenizer
 
 import stagemap
-from stagemap.tools.torch import source_text
+from stagemap.tools.torch import programs
 
 HERE = Path(__file__).parent
 
 if __name__ == "__main__":
     # Keep this machine's folders out of the files.
-    source_text.shown_name = lambda file: re.sub(r".*/site-packages/|.*/", "", file, count=1)
+    programs.shown_name = lambda file: re.sub(r".*/site-packages/|.*/", "", file, count=1)
     (HERE / "model.pt2").unlink(missing_ok=True)  # it is edited below, so a capture would not replace it
     torch.manual_seed(0)
     runtimes = ["eager", "inductor", "onnxruntime", "openvino"]
