@@ -351,9 +351,7 @@ class Workspace:
         Example:
             >>> ws.summary()[["stage", "time_ms", "latency_ms"]]
         """
-        from stagemap.analysis.summary import summary
-
-        return summary(self._lineage)
+        return link_tables.summary(self._lineage)
 
     def timings(
         self,
@@ -476,7 +474,7 @@ class Workspace:
         Example:
             ws.work("onnx", sizes={"batch": 8}).nlargest(3, "flops")
         """
-        from stagemap.analysis.rates import work_table
+        from stagemap.analysis.sizes import work_table
 
         return work_table(self._lineage, self._optional(stage), sizes)
 

@@ -1,4 +1,4 @@
-"""The tables that show a lineage as it is: mapping and trace."""
+"""The tables that show a lineage as it is: summary, mapping and trace."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
+from stagemap.analysis import outputs
+from stagemap.analysis.builds import Build
 from stagemap.document.lineage import Lineage, find_node
 from stagemap.document.stage import module_label
 from stagemap.ir import stacks
@@ -23,6 +25,18 @@ _MAPPING = {
     "probability": "float",
 }
 _TRACE = {**dict.fromkeys(("stage", "node", "op", "module", "location"), "text"), "time_ms": "float"}
+_SUMMARY = {
+    **dict.fromkeys(("stage", "format", "parent"), "text"),
+    "nodes": "int",
+    "mapped": "float",
+    "time_ms": "float",
+    "file": "text",
+    "latency_ms": "float",
+    "device": "text",
+    "latency_mean_ms": "float",
+    "output_error": "float",
+    "remarks": "text",
+}
 
 
 def mapped_share(lineage: Lineage, name: str) -> float | None:
@@ -77,3 +91,26 @@ def trace(lineage: Lineage, selection: Iterable[tuple[str, str]]) -> pd.DataFram
             where = module_label(origins[i].module), stacks.location(origins[i].stack)
             rows.append((name, graph.nodes[i].name, graph.nodes[i].op, *where, graph.times.get(i)))
     return table(_TRACE, rows)
+
+
+def summary(lineage: Lineage) -> pd.DataFrame:
+    rows = []
+    for name in lineage.names:
+        graph, run = lineage.graphs[name], lineage.graphs[name].run
+        time = graph.profile.total_ms if graph.profile else None
+        about = name, graph.format, lineage.parents[name], len(graph.nodes), mapped_share(lineage, name)
+        latency = run.latency_ms, run.device, run.latency and run.latency.mean_ms
+        said = " ".join(dict.fromkeys((*remarks(lineage, name), *graph.warnings))) or None
+        rows.append((*about, time, graph.file.name, *latency, outputs.error(graph), said))
+    return table(_SUMMARY, rows)
+
+
+def remarks(lineage: Lineage, stage: str) -> list[str]:
+    """What was done to a stage's times, and what they leave out."""
+    graph = lineage.graphs[stage]
+    found = [*graph.about.remarks, *(graph.profile.remarks if graph.profile else ())]
+    if gap := graph.profile and Build(lineage, [stage]).gap:
+        found.append(gap.reason)
+    if graph.about.failed_builds and graph.level < 2:
+        found.append(f"These builds of it failed: {', '.join(graph.about.failed_builds)}.")
+    return found

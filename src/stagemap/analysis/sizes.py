@@ -1,4 +1,4 @@
-"""A graph's dynamic shapes made definite, from a profile or by the user."""
+"""A graph's dynamic shapes made definite, and the table of each node's work and rates at those sizes."""
 
 from __future__ import annotations
 
@@ -9,13 +9,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from stagemap._helpers.dataframes import table
+from stagemap.analysis.timings import last_timed
 from stagemap.document.lineage import Lineage
-from stagemap.errors import StagemapError, suggestion
-from stagemap.ir import ops
+from stagemap.document.stage import module_label
+from stagemap.errors import StagemapError, suggestion, warn
+from stagemap.ir import ops, work
 from stagemap.ir.graph import Dim, Graph, Node, Shape, Tensor, element_count
 from stagemap.mapping.relation.differences import shapes_differ
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Given = Mapping[str, "int | Sequence[int]"]  # a size for a symbol, or a shape for an input
 Shapes = dict[str, Shape]
@@ -26,6 +32,19 @@ _OPERATIONS: dict[object, Callable[..., Any]] = {
     "max": max, "min": min, "floor": math.floor, "ceiling": math.ceil, "mod": operator.mod,
 }  # fmt: skip
 _KEEP_SHAPE = frozenset({"activation", "elementwise", "norm", "quantize", "cast", "reformat"})
+_COLUMNS = {
+    "node": "text",
+    "op": "text",
+    "category": "text",
+    "module": "text",
+    "precision": "text",
+    "flops": "float",
+    "bytes": "float",
+    "flops_per_byte": "float",
+    "time_ms": "float",
+    "tflops_per_s": "float",
+    "gb_per_s": "float",
+}
 
 
 def as_timed(lineage: Lineage, stage: str) -> Graph:
@@ -203,3 +222,28 @@ def _give_count(tensor: Tensor, count: int | None) -> None:
         size, rest = divmod(count, math.prod(fixed))
         if not rest:
             tensor.shape = tuple(dim if isinstance(dim, int) else size for dim in tensor.shape)
+
+
+def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) -> pd.DataFrame:
+    """One row a node. Without a stage, the last that has a profile, or else the last."""
+    if not lineage.names:
+        return table(_COLUMNS, ())
+    stage = stage or last_timed(lineage) or lineage.names[-1]
+    graph, origins = as_timed(lineage, stage), lineage.origins(stage)
+    times = graph.times
+    if given is not None:
+        timed, graph = graph, with_sizes(lineage.graphs[stage], given)
+        if times and differ(timed, graph):
+            warn(f"{stage!r} was timed with other sizes than these, so its times and rates are left out.")
+            times = {}
+    rows = []
+    for i, node in enumerate(graph.nodes):
+        flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
+        about = node.name, node.op, ops.node_category(node), module_label(origins[i].module), node.precision
+        rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
+        rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
+    return table(_COLUMNS, rows)
+
+
+def _ratio(amount: float | None, per: float | None, scale: float = 1.0) -> float | None:
+    return amount / per * scale if amount is not None and per else None

@@ -6,10 +6,102 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from stagemap import __version__
-from stagemap.cli import profile, sensitivity
-from stagemap.cli.parser import Commands, Parser
+from stagemap.cli.terminal import printable
+
+_FILES = """\
+Each FILE is known by its content: a model, a compiler's layers or log, a profile,
+a folder of such files, or a bundle that "stagemap save" wrote. A profile goes to
+the stage that it fits, or else is a stage itself. Stages are called pytorch, onnx,
+tensorrt, tensorrt_2 and so on, unless you name them: NAME=FILE. A STAGE is such a
+name or a position, counted from 0."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break with the next new flag.
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f'stagemap: error: {printable(message)}. See "{self.prog} --help".\n')
+
+    def stage(self, flag: str, *, help: str) -> None:
+        self.add_argument(flag, metavar="STAGE", help=help)
+
+    def grouping(self, *choices: str) -> None:
+        self.add_argument(
+            "--by", choices=choices, default=choices[0], help="what a row is (default: %(default)s)"
+        )
+        self.stage("--on", help="the stage whose modules, operators or nodes these are (default: the source)")
+        self.add_argument("--depth", type=int, metavar="N", help="cut module paths to their first N parts")
+        self.stat()
+
+    def stat(self) -> None:
+        self.add_argument(
+            "--stat",
+            choices=("mean", "median"),
+            help="each layer's time over the runs (default: mean, or median after stalls)",
+        )
+
+    def shapes(self) -> None:
+        self.add_argument(
+            "--shapes",
+            metavar="NAME",
+            help="of runs with different input shapes, use only these, such as 1x128",
+        )
+
+    def output(self, metavar: str, help: str, *, required: bool = False) -> None:
+        self.add_argument("-o", "--output", metavar=metavar, required=required, help=help)
+        self.add_argument(
+            "--no-source-lines",
+            dest="source_lines",
+            action="store_false",
+            help="leave out stack traces, which hold lines of your code",
+        )
+
+
+class Commands:
+    """The commands of the top parser."""
+
+    def __init__(self, top: Parser) -> None:
+        self._action = top.add_subparsers(dest="command", title="commands", metavar="COMMAND", required=True)
+        self.parsers: dict[str, Parser] = self._action.choices
+
+    def add(self, name: str, purpose: str, example: str, *, table: bool = True, files: bool = True) -> Parser:
+        """A new command. With `files` it reads a workspace, and with `table` it prints one."""
+        parser = self._action.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}." + f"\n\n{_FILES}" * files,
+            epilog=f"example:\n  stagemap {name} {example}",
+        )
+        parser.set_defaults(command=name, shapes=None)
+        if files:
+            parser.add_argument("files", nargs="+", metavar="FILE", help="a stage, a profile or a bundle")
+            parser.add_argument(
+                "--parent",
+                action="append",
+                default=[],
+                metavar="CHILD=PARENT",
+                help="say which stage another was made from, if the guess is wrong; may be repeated",
+            )
+            parser.add_argument(
+                "--runs",
+                type=int,
+                metavar="N",
+                help="how many inferences a profile adds up, if it does not say",
+            )
+        if table:
+            parser.add_argument(
+                "--format",
+                choices=("table", "csv", "json", "markdown"),
+                default="table",
+                help="table and markdown are for reading; csv and json have every column (default: table)",
+            )
+        return parser
+
 
 GROUPINGS = ("module", "location", "op", "category", "node", "class", "role", "precision")
 
@@ -104,9 +196,8 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     for parser in (view, timings, findings, compare, save):
         parser.shapes()
 
-    # A command with a file of its own adds itself here, and names its function with set_defaults(run=...).
-    sensitivity.add_parser(commands)
-    profile.add_parser(commands)
+    _add_sensitivity(commands)
+    _add_profile(commands)
     return top, commands.parsers
 
 
@@ -118,3 +209,70 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if not words:
         top.exit(2, top.format_help())
     return top.parse_args(words)
+
+
+def _add_sensitivity(commands: Commands) -> None:
+    parser = commands.add(
+        "sensitivity",
+        "rank the quantised operations by their harm to the outputs",
+        "model.onnx int8.onnx --inputs samples.npz",
+    )
+    parser.stage("-a", help="the float ONNX model (default: the one that the other was made from)")
+    parser.stage("-b", help="the quantised ONNX model (default: the last one)")
+    parser.add_argument(
+        "--inputs",
+        action="append",
+        metavar="PATH",
+        help="samples: an .npy or .npz file, Polygraphy's saved inputs, or a folder of such files; "
+        "may be repeated (default: random ones)",
+    )
+    parser.output("RUN.stagemap", "also write a bundle that holds the result as a colouring")
+
+
+def _add_profile(commands: Commands) -> None:
+    parser = commands.add(
+        "profile",
+        "run a model on each runtime, and set the times of its source lines side by side",
+        "model.onnx -o run --runtime onnxruntime --runtime int8=onnxruntime --set int8.model=qdq.onnx",
+        files=False,
+    )
+    parser.add_argument("files", nargs=1, metavar="MODEL", help="an ONNX file, or a .pt2 file with --trust")
+    parser.add_argument("-o", "--output", metavar="FOLDER", help='keep the files, for "stagemap view FOLDER"')
+    parser.add_argument(
+        "--runtime",
+        action="append",
+        metavar="[NAME=]RUNTIME",
+        help="eager, inductor, onnxruntime, openvino or tensorrt; may be repeated (default: all installed)",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME.SETTING=VALUE",
+        help="a setting of one --runtime, as text or JSON, such as tensorrt.flags=--fp16; may be repeated",
+    )
+    inputs = parser.add_mutually_exclusive_group()
+    inputs.add_argument("--inputs", metavar="FILE.npz", help="the inputs, by name (default: random ones)")
+    inputs.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="INPUT=1x3x224x224",
+        help="the size of a random input; may be repeated",
+    )
+    parser.add_argument("--runs", type=int, default=20, metavar="N", help="timed runs (default: 20)")
+    parser.add_argument("--warmup", type=int, default=3, metavar="N", help="runs before them (default: 3)")
+    parser.add_argument(
+        "--threads", type=int, metavar="N", help="CPU threads (default: the runtime's choice)"
+    )
+    parser.add_argument("--device", help="cpu, cuda or cuda:1 (default: where the model is)")
+    parser.add_argument(
+        "--timeout", type=float, default=1800, metavar="SECONDS", help="for each runtime (default: 1800)"
+    )
+    parser.add_argument("--trust", action="store_true", help="unpickle a .pt2, which runs any code in it")
+    parser.add_argument(
+        "--by",
+        choices=("location", "module", "class", "role", "op", "category", "node"),
+        help="what a row is (default: the first of location, module and node that the file records)",
+    )
+    parser.stat()

@@ -15,6 +15,8 @@ from stagemap.cli import markdown
 from stagemap.cli.compare import compare
 from stagemap.cli.formats import Record, cell, print_rows, show, with_total
 from stagemap.cli.inputs import Inputs
+from stagemap.cli.profile import profile
+from stagemap.cli.sensitivity import sensitivity
 from stagemap.cli.terminal import tell
 from stagemap.errors import suggestion
 from stagemap.ir.graph import Graph
@@ -111,9 +113,9 @@ def diff(options: Namespace) -> int:
     return int(len(changed) > 0)
 
 
-COMMANDS: dict[str, Callable[[Namespace], int | None]] = {
-    "map": mapping,
-    **{run.__name__: run for run in (view, summary, trace, timings, findings, compare, diff, save)},
+_NAMED_ALIKE = (view, summary, trace, timings, findings, compare, diff, save, sensitivity, profile)
+COMMANDS: dict[str, Callable[[Namespace], int | None]] = {"map": mapping} | {
+    f.__name__: f for f in _NAMED_ALIKE
 }
 
 

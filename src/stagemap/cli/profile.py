@@ -1,4 +1,4 @@
-"""`stagemap profile`: run a model's file on each runtime. Nothing heavy may be imported at the top."""
+"""`stagemap profile`: run a model's file on each runtime."""
 
 from __future__ import annotations
 
@@ -7,67 +7,16 @@ import re
 from argparse import Namespace
 from typing import Any
 
-from stagemap.cli.parser import Commands
+import stagemap
+from stagemap.cli.formats import show, with_total
 from stagemap.errors import StagemapError
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add(
-        "profile",
-        "run a model on each runtime, and set the times of its source lines side by side",
-        "model.onnx -o run --runtime onnxruntime --runtime int8=onnxruntime --set int8.model=qdq.onnx",
-        files=False,
-    )
-    parser.set_defaults(run=run)
-    parser.add_argument("files", nargs=1, metavar="MODEL", help="an ONNX file, or a .pt2 file with --trust")
-    parser.add_argument("-o", "--output", metavar="FOLDER", help='keep the files, for "stagemap view FOLDER"')
-    parser.add_argument(
-        "--runtime",
-        action="append",
-        metavar="[NAME=]RUNTIME",
-        help="eager, inductor, onnxruntime, openvino or tensorrt; may be repeated (default: all installed)",
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME.SETTING=VALUE",
-        help="a setting of one --runtime, as text or JSON, such as tensorrt.flags=--fp16; may be repeated",
-    )
-    inputs = parser.add_mutually_exclusive_group()
-    inputs.add_argument("--inputs", metavar="FILE.npz", help="the inputs, by name (default: random ones)")
-    inputs.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="INPUT=1x3x224x224",
-        help="the size of a random input; may be repeated",
-    )
-    parser.add_argument("--runs", type=int, default=20, metavar="N", help="timed runs (default: 20)")
-    parser.add_argument("--warmup", type=int, default=3, metavar="N", help="runs before them (default: 3)")
-    parser.add_argument(
-        "--threads", type=int, metavar="N", help="CPU threads (default: the runtime's choice)"
-    )
-    parser.add_argument("--device", help="cpu, cuda or cuda:1 (default: where the model is)")
-    parser.add_argument(
-        "--timeout", type=float, default=1800, metavar="SECONDS", help="for each runtime (default: 1800)"
-    )
-    parser.add_argument("--trust", action="store_true", help="unpickle a .pt2, which runs any code in it")
-    parser.add_argument(
-        "--by",
-        choices=("location", "module", "class", "role", "op", "category", "node"),
-        help="what a row is (default: the first of location, module and node that the file records)",
-    )
-    parser.stat()
-
-
-def run(options: Namespace) -> None:
-    from stagemap import profile
-    from stagemap.cli.formats import show, with_total
+def profile(options: Namespace) -> None:
     from stagemap.measure.onnx_source import random_inputs
 
     shapes = dict(map(_shape, options.shape))
-    workspace = profile(
+    workspace = stagemap.profile(
         options.files[0],
         random_inputs(options.files[0], shapes) if shapes else options.inputs,
         runtimes=_runtimes(options.runtime, options.set),

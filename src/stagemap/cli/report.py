@@ -10,7 +10,6 @@ from stagemap.analysis.gate import Judgement, Verdict
 from stagemap.analysis.noise import Difference
 from stagemap.analysis.regression import Regression
 from stagemap.cli import markdown
-from stagemap.cli.pairs import Pairs
 from stagemap.ir.graph import UNATTRIBUTED
 
 _ROWS = 8  # in each direction
@@ -21,6 +20,12 @@ _MOST_REASONS = 20
 _WORTH_A_ROW = 0.002  # of the total
 _TITLES = {"module": "Modules", "location": "Lines"}
 OUTCOMES = {"within": "Passed", "beyond": "Failed", "unknown": "Not judged"}
+
+
+class Pairs(NamedTuple):
+    builds: list[tuple[str, str]]  # the stage of the base, and the one to judge
+    missed: list[str]  # a sentence for each build that should have been compared and cannot be
+    added: list[str]  # the builds that only the second side has
 
 
 class Gate(NamedTuple):

@@ -1,43 +1,19 @@
-"""The command `stagemap sensitivity`. It is imported for --help, so heavy imports wait until it runs."""
+"""`stagemap sensitivity`: which quantised operations do the harm."""
 
 from __future__ import annotations
 
 import os
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
-from stagemap.cli.parser import Commands
+from stagemap.cli.formats import print_rows, show
+from stagemap.cli.inputs import Inputs
 from stagemap.cli.terminal import tell
 from stagemap.errors import StagemapError
-
-if TYPE_CHECKING:
-    from stagemap.cli.inputs import Inputs
 
 _TO_READ = ("node", "module", "error", "cost_ms", "cause", "remedy")
 
 
-def add_parser(commands: Commands) -> None:
-    parser = commands.add(
-        "sensitivity",
-        "rank the quantised operations by their harm to the outputs",
-        "model.onnx int8.onnx --inputs samples.npz",
-    )
-    parser.stage("-a", help="the float ONNX model (default: the one that the other was made from)")
-    parser.stage("-b", help="the quantised ONNX model (default: the last one)")
-    parser.add_argument(
-        "--inputs",
-        action="append",
-        metavar="PATH",
-        help="samples: an .npy or .npz file, Polygraphy's saved inputs, or a folder of such files; "
-        "may be repeated (default: random ones)",
-    )
-    parser.output("RUN.stagemap", "also write a bundle that holds the result as a colouring")
-    parser.set_defaults(run=run)
-
-
-def run(options: Namespace) -> None:
-    from stagemap.cli.formats import print_rows, show
-    from stagemap.cli.inputs import Inputs
+def sensitivity(options: Namespace) -> None:
     from stagemap.document.bundle import BUNDLE
 
     inputs = Inputs(options)

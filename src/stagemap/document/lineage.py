@@ -18,9 +18,8 @@ from stagemap.ir.paths import SourceNames
 from stagemap.mapping.explain import explain
 from stagemap.mapping.links import Alignment, Link, Relation
 from stagemap.mapping.pipeline import Flows, align, unrelated
-from stagemap.mapping.relation.classify import classify
+from stagemap.mapping.relation.classify import classify, estimate
 from stagemap.mapping.relation.compose import Weighted, compose, reverse
-from stagemap.mapping.relation.shares import estimate
 from stagemap.tools.registry import dialect_of
 
 FALLBACK, ELSEWHERE = "fallback", "other engine"

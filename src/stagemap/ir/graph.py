@@ -10,9 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from stagemap.ir.file import File
 from stagemap.ir.profile import Profile
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 
 Dim = int | str | None  # a size, a symbol or expression, or unknown
 Shape = tuple[Dim, ...]

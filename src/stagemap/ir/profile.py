@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from stagemap.ir.file import File
-from stagemap.ir.run import Run, spread_of
+from stagemap.ir.run import File, Run, spread_of
 
 if TYPE_CHECKING:
     from stagemap.ir.graph import Graph

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from stagemap.ir import ops
@@ -84,20 +86,22 @@ def canonical_order(graph: Graph) -> list[int]:
 
 
 def _sorted(graph: Graph) -> list[int]:
-    nodes = graph.nodes
-    waiting = [0] * len(nodes)
-    consumers: list[list[int]] = [[] for _ in nodes]
-    for producer, consumer, _ in graph.edges:
+    # Length first, so that `linear_2` comes before `linear_10`.
+    return topological([(len(node.name), node.name) for node in graph.nodes], (e[:2] for e in graph.edges))
+
+
+def topological(ranks: Sequence[Any], edges: Iterable[tuple[int, int]]) -> list[int]:
+    """Each node after its producers, and otherwise by its rank. Those on or behind a cycle come last."""
+    waiting = [0] * len(ranks)
+    consumers: list[list[int]] = [[] for _ in ranks]
+    for producer, consumer in edges:
         waiting[consumer] += 1
         consumers[producer].append(consumer)
-    # Length first, so that `linear_2` comes before `linear_10`.
-    ready = [(len(node.name), node.name, i) for i, node in enumerate(nodes) if not waiting[i]]
-    heapq.heapify(ready)
-    order = []
+    ready, order = sorted((rank, i) for i, rank in enumerate(ranks) if not waiting[i]), []
     while ready:
-        order.append(heapq.heappop(ready)[2])
+        order.append(heapq.heappop(ready)[1])
         for consumer in consumers[order[-1]]:
             waiting[consumer] -= 1
             if not waiting[consumer]:
-                heapq.heappush(ready, (len(nodes[consumer].name), nodes[consumer].name, consumer))
-    return order + [i for i, count in enumerate(waiting) if count]  # the nodes on or behind a cycle
+                heapq.heappush(ready, (ranks[consumer], consumer))
+    return order + [i for i, count in enumerate(waiting) if count]

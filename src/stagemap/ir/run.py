@@ -1,4 +1,4 @@
-"""What is known of a build's runs as a whole: what it was built with and measured on, and its latency."""
+"""Where a graph or a profile was read from, and what is known of a build's runs as a whole."""
 
 from __future__ import annotations
 
@@ -6,6 +6,15 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+
+@dataclass(slots=True)
+class File:
+    name: str  # for messages: the base name, or "<ModelProto>" and the like for an object
+    path: str | None = None
+    stamp: tuple[int, int] | None = None  # size and mtime_ns when read, to notice a later change
+    sha256: str | None = None  # filled in when a bundle is saved: hashing reads every weight
+
 
 _SIGMA_PER_MAD = 1.4826  # in a normal distribution
 _FEWEST_FOR_SPREAD = 3

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Recording
+from stagemap.ir.run import File
 from stagemap.loading.join import BUILT, join
 from stagemap.loading.summarise import summarise
 from stagemap.tools.tool import Reading

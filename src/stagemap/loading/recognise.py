@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from stagemap.errors import StagemapError, StagemapWarning, held_warnings
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.ir.run import File
 from stagemap.loading.entries import Entry
 from stagemap.tools.common import files, limits, text
 from stagemap.tools.common.files import Content, Upload

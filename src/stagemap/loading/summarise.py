@@ -11,7 +11,7 @@ from stagemap.errors import StagemapError
 from stagemap.ir.build import counted
 from stagemap.ir.profile import NOT_TIMED, Inference, Profile, Recording, Timing
 from stagemap.ir.run import Latency
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 
 Series = tuple[str, Sequence[float]]  # a row's name, and its time in each run
 

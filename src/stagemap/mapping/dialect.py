@@ -10,7 +10,7 @@ from stagemap.ir.graph import Graph, Node
 from stagemap.ir.ops import Vocabulary
 
 if TYPE_CHECKING:
-    from stagemap.mapping.dataflow.primitives import Steps
+    from stagemap.mapping.dataflow.roles import Steps
     from stagemap.mapping.matching.constraints import Constraint
     from stagemap.mapping.rule import Rule
 

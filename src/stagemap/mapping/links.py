@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
-
-from stagemap.mapping.grouping import grouped
+from typing import Literal, NamedTuple, TypeVar
 
 Confidence = Literal["recorded", "matched", "inferred"]
 Kind = Literal["same", "changed", "fused", "split", "regrouped", "removed", "inserted", "unknown"]
 
 CONFIDENCES: tuple[Confidence, ...] = ("recorded", "matched", "inferred")  # strongest first
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Link(NamedTuple):
@@ -61,3 +63,14 @@ class Relation:
     @cached_property
     def by_target(self) -> dict[int, list[Row]]:
         return grouped((row.target, row) for row in self.rows if row.target is not None)
+
+
+# Sorting values into lists by a key.
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in the order in which they come."""
+    found = defaultdict(list)
+    for key, value in pairs:
+        found[key].append(value)
+    return dict(found)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from stagemap.mapping.dataflow.graph import Dataflow
-from stagemap.mapping.dataflow.primitives import Primitives
-from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.dataflow.roles import Primitives, Role
 from stagemap.mapping.links import Confidence
 from stagemap.mapping.matching.features import Features
 from stagemap.mapping.rule import Candidate, NoCounterpart

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from stagemap.errors import StagemapError
 from stagemap.ir.build import Advice
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.meter import Meter
 from stagemap.ir.profile import NodeShapes, Profile, Recording, Timing
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 

@@ -8,7 +8,7 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from stagemap.analysis import outputs
-from stagemap.analysis.summary import remarks
+from stagemap.analysis.link_tables import remarks
 from stagemap.document.lineage import Lineage
 from stagemap.document.parents import COMPILED
 from stagemap.document.sharing import known_flags

@@ -12,7 +12,7 @@ import pytest
 from bundles import assert_same_tables, members
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning, Workspace, examples
+from stagemap import StagemapError, Workspace, examples
 
 FILES = ("model.pt2", "model.onnx", "build.log")
 
@@ -98,8 +98,7 @@ def test_is_strict_json_with_names_and_hashes_but_no_paths(copies, tmp_path):
 def test_a_changed_file_gets_no_hash(copies, tmp_path):
     ws = Workspace(copies)
     copies[2].write_text("another build")
-    with pytest.warns(StagemapWarning, match=r"build\.log has changed"):
-        ws.save(tmp_path / "run.stagemap")
+    ws.save(tmp_path / "run.stagemap")
     assert members(tmp_path / "run.stagemap")["stages/2.json"]["file"] == {"name": "build.log"}
 
 

@@ -12,9 +12,8 @@ from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.links import Relation, Row
 from stagemap.mapping.pipeline import align
-from stagemap.mapping.relation.classify import classify
+from stagemap.mapping.relation.classify import classify, estimate
 from stagemap.mapping.relation.differences import differences
-from stagemap.mapping.relation.shares import estimate
 from stagemap.tools.registry import dialect_of
 
 if TYPE_CHECKING:

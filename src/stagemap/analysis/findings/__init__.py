@@ -1,7 +1,7 @@
 """Diagnoses of a build.
 
 A rule is one function, and goes by its name. Those here hold for any tool. A tool's own rules and its
-wording are in its folder, as `ir/advice.py` describes.
+wording are in its folder, as `ir/build.py` describes.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution, builds
 from stagemap.analysis.builds import stages_of
-from stagemap.analysis.findings import caveats, fusion, needless, precision, running, unexplained
+from stagemap.analysis.findings import caveats, fusion, needless, precision, running
 from stagemap.analysis.sizes import as_timed
 from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
@@ -45,7 +45,7 @@ _COLUMNS = {
 RULES = (
     *(Rule(check, Tier.NEEDLESS) for check in needless.RULES),
     *(Rule(check, Tier.SLOW) for check in (*precision.RULES, *fusion.RULES, *running.RULES)),
-    *(Rule(check, Tier.UNEXPLAINED) for check in unexplained.RULES),
+    *(Rule(check, Tier.UNEXPLAINED) for check in running.LAST_RESORTS),
     *(Rule(check, Tier.CAVEAT) for check in caveats.RULES),
 )
 

@@ -15,7 +15,7 @@ from stagemap._helpers.dataframes import table
 from stagemap._helpers.progress import Progress
 from stagemap.analysis.accuracy import feeds, runners
 from stagemap.analysis.diff.entry import pair_ends
-from stagemap.analysis.sensitivity import cost, placing
+from stagemap.analysis.sensitivity import placing
 from stagemap.analysis.sensitivity.harm import Experiment, Harm, Metric
 from stagemap.analysis.sensitivity.placing import Placed
 from stagemap.analysis.sensitivity.trials import cores
@@ -69,8 +69,8 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
         and (found := placing.place(each, source, program, quantised.graph, relation))
     }
     _warn_of_unplaced([graphs[1].nodes[node].name for node in sources if node not in placed], len(sources), a)
-    timed = cost.timed_builds(lineage, a, b)
-    costs = cost.costs(lineage, a, timed, {i for i in sources.values() if i is not None}) if timed else {}
+    timed = placing.timed_builds(lineage, a, b)
+    costs = placing.costs(lineage, a, timed, {i for i in sources.values() if i is not None}) if timed else {}
     with ThreadPoolExecutor(cores()) as pool, runners.failures_explained(program.graph):
         total, harms = _measure(program, quantised, placed, fed, metric, pool)
 
@@ -79,7 +79,7 @@ def sensitivity(lineage: Lineage, a: str, b: str, inputs: Any, metric: Metric | 
         source, harm = sources[operation.node], harms.get(operation.node, Harm(None))
         node = None if source is None else graphs[0].nodes[source]
         origin = lineage.origins(b)[operation.node] if source is None else lineage.origins(a)[source]
-        price = cost.Cost() if source is None else costs.get(source, cost.Cost())
+        price = placing.Cost() if source is None else costs.get(source, placing.Cost())
         exclude = _to_exclude(operation, harm, sources, *graphs)
         rows.append((
             node and node.name, module_label(origin.module), harm.error, price.ms, *harm[1:],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import os
@@ -16,9 +17,9 @@ from stagemap.document.bundle.values import read_values, to_json, typed, write_v
 from stagemap.document.document import Document
 from stagemap.document.lineage import Lineage
 from stagemap.document.sharing import PathRemover
-from stagemap.errors import StagemapError, warn
-from stagemap.ir.file import File
+from stagemap.errors import StagemapError
 from stagemap.ir.graph import Graph
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
 
 __all__ = ["BUNDLE", "is_bundle", "load", "save"]
@@ -121,19 +122,11 @@ def _hash(file: File) -> None:
     """Fill in the file's SHA-256, provided that the bytes on disk are still those that were read."""
     if file.sha256 or file.path is None:
         return
-    digest = hashlib.sha256()
-    try:
+    with contextlib.suppress(OSError):
         status = os.stat(file.path)
-        if unchanged := os.path.isfile(file.path) and file.stamp == (status.st_size, status.st_mtime_ns):
+        if os.path.isfile(file.path) and file.stamp == (status.st_size, status.st_mtime_ns):
+            digest = hashlib.sha256()
             with open(file.path, "rb") as content:
                 while block := content.read(1 << 20):
                     digest.update(block)
-    except OSError:
-        unchanged = False
-    if unchanged:
-        file.sha256 = digest.hexdigest()  # kept, so that saving again does not read every weight again
-    else:
-        warn(
-            f"{file.name} has changed or gone since it was read, so the bundle has no SHA-256 for it. "
-            "The saved stage is as it was read."
-        )
+            file.sha256 = digest.hexdigest()  # kept, so that saving again does not read every weight again

@@ -5,12 +5,12 @@ first fit these classes, whose fields are in the same order.
 """
 
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
-from stagemap.document.bundle import facts
 from stagemap.document.bundle.values import (
     Malformed,
     Number,
@@ -22,17 +22,89 @@ from stagemap.document.bundle.values import (
     write_number,
     write_values,
 )
-from stagemap.ir.file import File
-from stagemap.ir.graph import NO_HINTS, Frame, Graph, Hints, Node, Role, Tensor
+from stagemap.document.sharing import known_flags
+from stagemap.ir.graph import NO_HINTS, About, Frame, Graph, Hints, Node, Role, Tensor
 from stagemap.ir.profile import Measures, Profile, Timing
+from stagemap.ir.run import File, Latency, Run
 from stagemap.mapping.links import Alignment, Confidence, Link
+from stagemap.tools.registry import measured_by, named
+
+LONGEST_MS = 1e100  # sums and squares of times stay finite
+
+_LATENCY = {each.name: f"latency_{each.name}" for each in fields(Latency)} | {"mean_ms": "latency_ms"}
+_OF_PROFILE = (
+    "stat",
+    "lean",
+    "in_ms",
+    "assumes_ms",
+    "has_warm_up",
+    "is_whole",
+    "node_shapes",
+    "warnings",
+    "remarks",
+)
+
+
+def of_graph(graph: Graph) -> Object:
+    # These follow from other facts, but earlier releases read them.
+    implied = {"unordered": graph.is_unordered, "from_compilation": graph.about.from_log and graph.level == 0}
+    own = changed(graph.about) | {key: True for key in implied if implied[key]}
+    return _written(own, graph.logged, graph.details)
+
+
+def of_profile(profile: Profile) -> Object:
+    own = {key: value for key, value in changed(profile).items() if key in _OF_PROFILE}
+    return _written(own, profile.run, profile.details)
+
+
+def _written(own: Object, run: Run, details: object) -> Object:
+    latency = {_LATENCY[key]: value for key, value in changed(run.latency).items()} if run.latency else {}
+    shared = replace(run, latency=None, flags=tuple(known_flags(run.flags)))
+    return write_values(own | changed(shared) | latency | (changed(details) if details else {}))
+
+
+def for_graph(saved: Object, dialect: str) -> Object:
+    """The fields of `Graph` that the facts hold."""
+    facts = read_values(saved, "facts")
+    # Earlier releases kept what a log told in these forms.
+    facts.setdefault("from_log", facts.get("from_compilation", False))
+    if version := facts.get("producer_version"):
+        facts["producer"] = f"{facts.get('producer') or ''} {version}".strip()
+    if isinstance(opset := facts.get("opset"), str):
+        facts["opset"] = int(opset) if opset.isdecimal() and len(opset) < 10 else None
+    kind = named(dialect).graph_details
+    details = typed(facts, kind, "facts") if kind else None
+    return {"about": typed(facts, About, "facts"), "logged": _run(facts, "facts"), "details": details}
+
+
+def for_profile(saved: Object, place: str) -> Object:
+    """The fields of `Profile` that the facts hold."""
+    facts = read_values(saved, place)
+    own = {key: facts[key] for key in _OF_PROFILE if key in facts}
+    checked = typed(own | {"rows": [], "file": {"name": ""}}, Profile, place)
+    run = _run(facts, place)
+    kind: Any = measured_by(run).profile_details
+    details = typed(facts, kind, place) if kind and fields(kind)[0].name in facts else None
+    return {key: getattr(checked, key) for key in own} | {"run": run, "details": details}
+
+
+def _run(facts: Object, place: str) -> Run:
+    # A damaged log gives figures that are no times, and earlier releases saved them.
+    known = {
+        key: value
+        for key, value in facts.items()
+        if not (key.endswith("_ms") and isinstance(value, int | float) and not 0 <= value < LONGEST_MS)
+    }
+    latency = {field: known[key] for field, key in _LATENCY.items() if key in known}
+    return typed(known | {"latency": latency if "mean_ms" in latency else None}, Run, place)
+
 
 FORMAT = "stagemap-bundle"
 VERSION = 1  # raised by a change that an older reader would misread
 
 _Integer = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
 _Position = Annotated[int, Meta(ge=0)]
-_Time = Annotated[float, Meta(ge=0, lt=facts.LONGEST_MS)]
+_Time = Annotated[float, Meta(ge=0, lt=LONGEST_MS)]
 _Row = tuple[str, _Time, _Time | None]
 # A row has three cells. Each further field of `Timing` is a list beside the rows.
 _BESIDE_ROWS = {"spreads": "spread_ms", "providers": "provider", "measures": "measures"}
@@ -143,7 +215,7 @@ def write_graph(graph: Graph) -> Object:
         | filled(
             profile=graph.profile and _write_profile(graph.profile),
             stacks=list(stacks),
-            facts=facts.of_graph(graph),
+            facts=of_graph(graph),
         )
     )
 
@@ -169,7 +241,7 @@ def read_graph(saved: SavedGraph) -> Graph:
         raise Malformed("two tensors have one name")
     profile = _read_profile(saved.profile, "profile") if saved.profile else None
     dialect = saved.dialect or saved.format
-    told = facts.for_graph(saved.facts, dialect)
+    told = for_graph(saved.facts, dialect)
     file, ends = _read_file(saved.file), (saved.inputs, saved.outputs)
     return Graph(saved.format, file, nodes, tensors, *ends, saved.level, profile, dialect=dialect, **told)
 
@@ -210,7 +282,7 @@ def _write_profile(profile: Profile) -> Object:
     return filled(
         file=_write_file(profile.file),
         runs=profile.runs,
-        facts=facts.of_profile(profile),
+        facts=of_profile(profile),
         rows=rows[: len(profile.rows)],
         unmatched=rows[len(profile.rows) :],
         **beside,
@@ -230,7 +302,7 @@ def _read_profile(saved: _Profile, place: str) -> Profile:
     if any(kind.other_shapes for kind in kinds):
         raise Malformed("the runs of other shapes have other shapes of their own")
     others = [_read_profile(kind, f"{place}.other_shapes[{i}]") for i, kind in enumerate(kinds)]
-    told = facts.for_profile(saved.facts, f"{place}.facts")
+    told = for_profile(saved.facts, f"{place}.facts")
     return Profile(
         timings[:count], _read_file(saved.file), timings[count:], saved.runs, other_shapes=others, **told
     )

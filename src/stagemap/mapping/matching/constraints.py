@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import Dataflow
-from stagemap.mapping.dataflow.primitives import Primitives
+from stagemap.mapping.dataflow.roles import Primitives
 from stagemap.mapping.state import Side
 
 

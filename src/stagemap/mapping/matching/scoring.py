@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from stagemap.mapping.dataflow.graph import HUB, Dataflow, Sizes
-from stagemap.mapping.dataflow.primitives import Primitives, overlap
+from stagemap.mapping.dataflow.roles import Primitives, overlap
 from stagemap.mapping.matching.constraints import Pair, violated
 from stagemap.mapping.matching.features import same_operator
 from stagemap.mapping.rule import Refusal

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from stagemap.mapping.grouping import grouped
-from stagemap.mapping.links import CONFIDENCES, Alignment, Link
-from stagemap.mapping.relation.shares import Shares, normalized
+from stagemap.mapping.links import CONFIDENCES, Alignment, Link, grouped
+from stagemap.mapping.relation.classify import Shares, normalized
 
 _MOST_PATHS = 100  # through one node
 

@@ -1,1 +1,1 @@
-"""Rules for what the search leaves. Each file undoes one transformation that compilers make."""
+"""Rules for what the search leaves. Each undoes a transformation that compilers make."""

@@ -1,4 +1,4 @@
-"""Reasons for the nodes that have no link. One that gets no reason either stays unknown."""
+"""Nodes that only one of the graphs has, and the reasons why. One that gets no reason stays unknown."""
 
 from __future__ import annotations
 
@@ -30,3 +30,20 @@ def _reason(flow: Dataflow, i: int) -> str:
     if flow.category(i) == "bookkeeping":
         return "bookkeeping"
     return "constant" if flow.depends[i] is Dependence.CONSTANT else "shape arithmetic"
+
+
+@rule()
+def lowered_to_a_branch(state: State) -> Proposals:
+    """Link a branch or a loop that an exporter made to the operator that its body stands for.
+
+    squeeze(x, 1)   ->   If(size == 1, then Squeeze, else Identity)
+    """
+    b = state.b
+    bodies: dict[str, list[int]] = {}
+    for j, node in enumerate(b.flow.nodes):
+        if node.owner is not None and b.flow.role[j] is not Role.STATIC:
+            bodies.setdefault(node.owner, []).append(j)
+    for j in b.unlinked(Role.COMPUTE, Role.NOOP) if bodies else ():
+        sources = b.counterparts(bodies.get(b.flow.nodes[j].name, ()))
+        if len(sources) == 1 and state.a.flow.nodes[sources[0]].owner is None:
+            yield from b.pair(j, sources, "structure", "matched")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from stagemap.mapping.dataflow.roles import Role
-from stagemap.mapping.grouping import grouped
+from stagemap.mapping.links import grouped
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.seeds.lookup import Names
 from stagemap.mapping.state import Side, State

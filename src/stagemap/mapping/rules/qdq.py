@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import HUB, Dataflow, is_quantized
-from stagemap.mapping.dataflow.primitives import UNLISTED
-from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.dataflow.roles import UNLISTED, Role
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.state import Side, State
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from stagemap.mapping.dataflow.graph import Dataflow
-from stagemap.mapping.dataflow.primitives import UNLISTED
-from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.dataflow.roles import UNLISTED, Role
 from stagemap.mapping.rule import Needs, Proposals, rule
 from stagemap.mapping.rules.qdq import reading_hosts
 from stagemap.mapping.state import Side, State

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.roles import Role
-from stagemap.mapping.grouping import grouped
+from stagemap.mapping.links import grouped
 
 
 class Names:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from stagemap.mapping.dataflow.graph import HUB, Dataflow
-from stagemap.mapping.dataflow.primitives import overlap
-from stagemap.mapping.dataflow.roles import Role
-from stagemap.mapping.grouping import grouped
+from stagemap.mapping.dataflow.roles import Role, overlap
+from stagemap.mapping.links import grouped
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.seeds.lookup import Names, plain
 from stagemap.mapping.state import State

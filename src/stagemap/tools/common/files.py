@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from stagemap.errors import StagemapError, suggestion
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.tools.common import limits, text
 
 Data = bytes | mmap.mmap

@@ -1,4 +1,4 @@
-"""Module paths from the names of nodes and weights."""
+"""Names: unique ones for nodes and tensors, and the module paths that they spell."""
 
 from __future__ import annotations
 
@@ -7,6 +7,28 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from stagemap.ir.graph import Graph
+
+
+class Namer:
+    """Gives `name` the first time it is asked for, then `name#2`, `name#3` and so on.
+
+    `reserved` are the file's own names. A numbered form never takes one, so a node that is really
+    called `a#2` keeps its name wherever it stands.
+    """
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._reserved = set(reserved)
+        self._given: set[str] = set()
+        self._counts: dict[str, int] = {}
+
+    def unique(self, name: str) -> str:
+        result = name
+        while result in self._given or (result != name and result in self._reserved):
+            self._counts[name] = self._counts.get(name, 1) + 1
+            result = f"{name}#{self._counts[name]}"
+        self._given.add(result)
+        return result
+
 
 _OPTIMISER_SUFFIX = re.compile(r"/\w+Fusion/?(_token_\d+)?$")
 _NOT_A_SCOPE = re.compile(r"[\s{}\[\]()+,]")

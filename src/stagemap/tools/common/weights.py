@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Tensor
+from stagemap.ir.run import File
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

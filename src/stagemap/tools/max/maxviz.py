@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.common.values import json_number, precision_of
 from stagemap.tools.max import syntax
 from stagemap.tools.tool import Reading

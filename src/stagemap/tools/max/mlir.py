@@ -7,10 +7,10 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor, element_count
+from stagemap.ir.run import File
 from stagemap.tools.common import limits, scopes, weights
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.common.values import mark_ends, precision_of
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.max import syntax

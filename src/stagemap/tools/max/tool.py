@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from stagemap.ir import ops
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.text import normalise
 from stagemap.tools.tool import Readers, Readings, Tool, class_names

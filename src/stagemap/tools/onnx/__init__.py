@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.ir.run import File
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.onnx import wire
 from stagemap.tools.onnx.wire import recognise

@@ -14,8 +14,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from stagemap.errors import warn
-from stagemap.ir.file import File
 from stagemap.ir.graph import Tensor
+from stagemap.ir.run import File
 from stagemap.tools.common import weights
 from stagemap.tools.common.weights import Buffer, Handle, Source, Stored
 from stagemap.tools.onnx import messages, wire

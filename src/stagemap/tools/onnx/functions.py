@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
 from stagemap.tools.onnx import messages
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stagemap.errors import warn
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node, Tensor
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.common.values import BLOCKED, json_number, mark_ends, precision_of
 from stagemap.tools.common.weights import Buffer
 from stagemap.tools.onnx import messages, origins

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from stagemap.ir import ops
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools import onnx
 from stagemap.tools.common import text

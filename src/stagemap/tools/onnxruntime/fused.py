@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from stagemap.ir.graph import Graph, Node
-from stagemap.mapping.dataflow.primitives import Steps, describe
+from stagemap.mapping.dataflow.roles import Steps, describe
 from stagemap.tools.onnx.origins import NCHWC
 
 _FIXED = {

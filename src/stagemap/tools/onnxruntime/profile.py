@@ -10,12 +10,11 @@ from typing import Any
 import msgspec
 
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.file import File
 from stagemap.ir.profile import Inference, Kind, Measures, Recording
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import chrome
 from stagemap.tools.common.files import Content
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.onnxruntime import events, providers
 from stagemap.tools.onnxruntime.events import Arguments, Call, Event, Shapes, Step, read_runs
 from stagemap.tools.onnxruntime.providers import Ran, Session

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Inference, Recording
-from stagemap.ir.run import Run
-from stagemap.tools.common.names import Namer
+from stagemap.ir.run import File, Run
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.tables import cells
 
 TITLES = ("message", "time", "unit of measurement", "event identifier")

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from stagemap.ir import ops
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Recording
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 from stagemap.tools.onnx.work import METER
@@ -115,7 +115,7 @@ def _remedy(profile: Profile) -> str:
 def _schedule(profile: Profile) -> Graph | None:
     if not isinstance(profile.details, Session):
         return None
-    from stagemap.tools.onnxruntime.schedule import schedule
+    from stagemap.tools.onnxruntime.join import schedule
 
     return schedule(profile.details, profile.file)
 

@@ -16,12 +16,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node
 from stagemap.ir.profile import Profile, Recording, Timing
-from stagemap.ir.run import Latency, Run
+from stagemap.ir.run import File, Latency, Run
 from stagemap.tools.common import limits
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.openvino import layers
 from stagemap.tools.openvino.operators import dtype_of
 from stagemap.tools.tool import Match

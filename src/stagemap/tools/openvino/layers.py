@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Hints, Node
-from stagemap.tools.openvino import names, operators
+from stagemap.tools.common import scopes
+from stagemap.tools.openvino import operators
+from stagemap.tools.openvino.operators import shared_name
 
 ORIGINALS = "originalLayersNames"  # the attribute that lists the operations fused into a layer
 
 _EPILOGUES = ("activation", "elementwise", "quantize")
+_GENERATED = re.compile(r"([A-Z][A-Za-z0-9]*)_\d+(?:_\w+|\.\d+)?")
+_SUFFIX = re.compile(
+    r"(/(WithoutBiases|transpose_[ab]|DequantizationMultiply|sink_port_\d+|fq_\w+))+$|_original$"
+)
+_TRACED = re.compile(r"(?:__module\.([^/]+)/)?(?:aten|prim|ov_ext)::\w+/(\w+?)(?:_\d+)?")
+_EXPORTED = re.compile(r"(?:.*/|node_)?(.+?)(?:_+\d+)*")
 
 
 def describe(node: Node, originals: Sequence[str], *, on_data: bool = True) -> None:
@@ -20,10 +29,10 @@ def describe(node: Node, originals: Sequence[str], *, on_data: bool = True) -> N
         node.does, node.hints = ("Reformat",), Hints(inserted="reformat", invented_tensors=True)
         return
     node.does = _operators(node, originals) if on_data else (operators.shared_name(node.op),)
-    given = [names.source_name(name) for name in originals]
-    cites = tuple(dict.fromkeys(name for name in given if not names.is_generated(name)))
+    given = [source_name(name) for name in originals]
+    cites = tuple(dict.fromkeys(name for name in given if not is_generated(name)))
     node.hints = Hints(cites=cites if on_data else (), kernel=on_data, invented_tensors=True)
-    node.module = next((module for module in map(names.module_of, given) if module is not None), None)
+    node.module = next((module for module in map(module_of, given) if module is not None), None)
 
 
 def originals_of(node: Node) -> list[str]:
@@ -33,7 +42,7 @@ def originals_of(node: Node) -> list[str]:
 
 
 def _operators(node: Node, originals: Sequence[str]) -> tuple[str, ...]:
-    spelt = [(name, op) for name in originals if (op := names.operator_of(name))]
+    spelt = [(name, op) for name in originals if (op := operator_of(name))]
     if node.op == "Subgraph":
         attends = any(ops.canonical(op) == "softmax" for _, op in spelt)
         return tuple(_in_subgraph(name, op, attends) for name, op in spelt) or (node.op,)
@@ -71,3 +80,48 @@ def name_served_by_reorders(nodes: Sequence[Node]) -> None:
         served = max(readers or writers, key=lambda other: len(other.name), default=None)
         served = served or (working[min(before, len(working) - 1)] if working else None)
         node.hints = replace(node.hints, serves=served.name if served else None, invented_tensors=True)
+
+
+# What the names of OpenVINO's layers tell of the source.
+
+
+def is_generated(name: str) -> bool:
+    """Whether the name has the form that OpenVINO makes up. Some exporters use that form too."""
+    return _GENERATED.fullmatch(name) is not None
+
+
+def source_name(name: str) -> str:
+    """The name without what OpenVINO is known to append."""
+    return _SUFFIX.sub("", name) or name
+
+
+def spellings(name: str) -> Iterator[str]:
+    """The names of source nodes or tensors that this one may stand for, likeliest first."""
+    yield name
+    name = source_name(name)
+    yield name
+    yield re.sub(r"(\.\d+)+$", "", name)  # the number of an output
+    if "/" in name[1:]:
+        yield name.rpartition("/")[0]  # a suffix of another version or device
+
+
+def operator_of(name: str) -> str | None:
+    """The operator that a name spells, if it is a known one. Exporters name nodes after their operators."""
+    name = source_name(name)
+    if traced := _TRACED.fullmatch(name):
+        word = shared_name(traced[2])
+    elif generated := _GENERATED.fullmatch(name):
+        word = shared_name(generated[1])
+    elif name.endswith("_QuantizeLinear"):
+        word = "Quantize"
+    else:
+        word = found[1] if (found := _EXPORTED.fullmatch(name)) else name
+    return word if ops.known(word) else None
+
+
+def module_of(name: str) -> str | None:
+    """The module path that a name spells: "" for the root, None if it spells none."""
+    name = source_name(name)
+    if traced := _TRACED.fullmatch(name):
+        return traced[1] or ""
+    return scopes.module_of(name) if name.startswith("/") else None

@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Hints, Node, Shape, Tensor, element_count
 from stagemap.ir.profile import Timing
 from stagemap.ir.roles import Dependence
+from stagemap.ir.run import File
 from stagemap.tools.common import limits, weights
 from stagemap.tools.common.files import open_file
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.common.values import json_number, precision_of, with_role
-from stagemap.tools.openvino import counters, layers, names
+from stagemap.tools.openvino import counters, layers
 from stagemap.tools.openvino.operators import dtype_of, shared_name
 from stagemap.tools.tool import Reading
 
@@ -80,7 +80,7 @@ class _Builder:
         if port.names and layer.kind not in (*_INPUTS, *_CONSTANTS):
             name = re.split(r"(?<!\\),", port.names)[0].replace("\\,", ",")
         if reader and "/sink_port_" in reader.name and layer.kind not in _INPUTS:
-            name = names.source_name(reader.name)
+            name = layers.source_name(reader.name)
         tensor = Tensor(self._tensor_names.unique(name), shape=port.shape)
         tensor.dtype = dtype_of(port.precision) or dtype_of(layer.data.get("element_type"))
         layouts = layer.data.get("outputLayouts", "").split(",")
@@ -111,7 +111,7 @@ class _Builder:
             self._describe_compiled(node, layer, time_ms)
         else:
             node.does = (shared_name(layer.kind),)
-            node.precision, node.module = precision_of(node, self.tensors), names.module_of(layer.name)
+            node.precision, node.module = precision_of(node, self.tensors), layers.module_of(layer.name)
 
     def _describe_compiled(self, node: Node, layer: Layer, time_ms: float) -> None:
         has_state = layer.kind.startswith(("Memory", "Random"))

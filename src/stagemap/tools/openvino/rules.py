@@ -11,12 +11,11 @@ from collections.abc import Iterator
 
 from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import Dataflow
-from stagemap.mapping.dataflow.primitives import overlap
-from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.dataflow.roles import Role, overlap
 from stagemap.mapping.matching.constraints import Pair
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Refusal, rule
 from stagemap.mapping.state import State
-from stagemap.tools.openvino import layers, names
+from stagemap.tools.openvino import layers
 
 _DOUBTFUL = 0.3  # the share of named products whose weights may differ in size before no name is believed
 _EXPORTED_CALL = re.compile(r"node_((?:linear|conv[123]d)(?:_\d+)?)")
@@ -39,7 +38,7 @@ def original_names(state: State) -> Proposals:
         for name in layers.originals_of(node) if b.role[j] is not Role.INSERTED else ():
             i = _named(a, name)
             if i is None:
-                missing += b.role[j] is not Role.STATIC and not names.is_generated(name)
+                missing += b.role[j] is not Role.STATIC and not layers.is_generated(name)
             elif _fits(state, i, j, name):
                 found += b.role[j] is not Role.STATIC
                 pairs[i, j] = None
@@ -63,7 +62,7 @@ def original_names(state: State) -> Proposals:
 
 def _named(source: Dataflow, name: str) -> int | None:
     graph = source.graph
-    for spelling in names.spellings(name):
+    for spelling in layers.spellings(name):
         if spelling in graph.index:
             return graph.index[spelling]
         if writers := graph.writers.get(spelling):
@@ -75,8 +74,8 @@ def _fits(state: State, i: int, j: int, name: str) -> bool:
     a, b = state.a.flow, state.b.flow
     if (a.role[i] is Role.STATIC) != (b.role[j] is Role.STATIC):
         # A weight's transposition is named after the product that reads it.
-        return b.role[j] is not Role.STATIC and (b.graph.is_schedule or not names.is_generated(name))
-    if not names.is_generated(name) or a.graph.dialect == "openvino":
+        return b.role[j] is not Role.STATIC and (b.graph.is_schedule or not layers.is_generated(name))
+    if not layers.is_generated(name) or a.graph.dialect == "openvino":
         return True
     # Some exporters call their nodes Add_12 too, and OpenVINO's serial numbers may happen on one.
     return state.features.shapes(a.shape[i], b.shape[j]) != -1 or len(layers.originals_of(b.nodes[j])) > 1
@@ -141,7 +140,7 @@ def first_steps(state: State) -> Proposals:
     """
     a, b = state.sides
     for j in reversed(list(b.unlinked(Role.COMPUTE))):
-        if not all(map(names.is_generated, layers.originals_of(b.flow.nodes[j]))):
+        if not all(map(layers.is_generated, layers.originals_of(b.flow.nodes[j]))):
             continue
         ends = [i for i in b.counterparts(_next_linked(state, j)) if i < a.flow.count]
         wanted = b.flow.steps[j].computes
@@ -209,7 +208,7 @@ def own_conversions(state: State) -> Proposals:
     a, b = state.sides
     for j in b.unlinked(Role.COMPUTE, Role.VIEW):
         node = b.flow.nodes[j]
-        if all(map(names.is_generated, layers.originals_of(node))):
+        if all(map(layers.is_generated, layers.originals_of(node))):
             ends = b.counterparts(b.linked_after(j))
             if casts := [i for i in ends if a.flow.category(i) in ("cast", "quantize")]:
                 yield from b.pair(j, casts[:1], "structure")

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.mapping.seeds import provenance
 from stagemap.tools.common.files import Content
-from stagemap.tools.openvino import counters, names, operators, rules
+from stagemap.tools.openvino import counters, layers, operators, rules
 from stagemap.tools.openvino.advice import ADVICE
 from stagemap.tools.openvino.operators import METER
 from stagemap.tools.tool import (
@@ -36,8 +36,8 @@ DIALECT = Dialect(
     },
     constraints=(rules.norm_matched_by_light_work, rules.bias_apart_from_its_convolution),
     skips=(provenance.cited_names,),  # it would take the names of tensors and generated ones for faults
-    cited=lambda name: (names.operator_of(name), names.module_of(name)),
-    is_generated=names.is_generated,
+    cited=lambda name: (layers.operator_of(name), layers.module_of(name)),
+    is_generated=layers.is_generated,
 )
 
 

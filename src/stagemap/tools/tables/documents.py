@@ -7,9 +7,8 @@ import statistics
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Recording
-from stagemap.ir.run import Latency, Run
+from stagemap.ir.run import File, Latency, Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells, tables, traces
 from stagemap.tools.tool import Columns

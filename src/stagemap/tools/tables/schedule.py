@@ -8,8 +8,7 @@ from typing import Any
 
 from stagemap.ir.graph import About, Graph, Hints, Node
 from stagemap.ir.profile import NOT_TIMED, Profile
-from stagemap.tools.common.names import Namer
-from stagemap.tools.common.scopes import module_of
+from stagemap.tools.common.scopes import Namer, module_of
 
 PLAIN = "profile"  # the format of a schedule of no known tool
 # With fewer steps, a true schedule is too often sorted by chance.

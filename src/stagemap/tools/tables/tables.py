@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Recording, Timing
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells, totals
 from stagemap.tools.tool import Columns

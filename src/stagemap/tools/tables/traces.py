@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Recording, Timing
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.dataflow.graph import is_quantized
-from stagemap.mapping.dataflow.primitives import UNLISTED, Steps, describe
+from stagemap.mapping.dataflow.roles import UNLISTED, Steps, describe
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.tensorrt import grammar, layers, operators, rules
 

@@ -9,13 +9,12 @@ from pathlib import PurePath
 from typing import Literal
 
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Recording
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import text
 from stagemap.tools.tables import documents
-from stagemap.tools.tensorrt import engine, inspector, oneline, tensors, trtexec
+from stagemap.tools.tensorrt import engine, oneline, tensors, trtexec
 from stagemap.tools.tensorrt.flags import EXPORT_LAYERS
 from stagemap.tools.tensorrt.parsed_onnx import ParsedOnnx
 from stagemap.tools.tool import Reading
@@ -296,7 +295,7 @@ class _Scan:
         end = next(filter(self._starts_json, range(self.at, len(self.lines))), len(self.lines))
         document = text.parse_json("\n".join(self.lines[self.at - 1 : end]), self.file.name, first_only=True)
         text.check_depth([document], self.file.name)
-        for layers, bindings, _ in inspector.find_engines(document, self.file.name):
+        for layers, bindings, _ in engine.find_engines(document, self.file.name):
             self.layers = None
             for layer in layers:
                 self._layer("detailed" if "LayerType" in layers[0] else "names", layer)

@@ -15,10 +15,9 @@ from typing import Any
 
 from stagemap.errors import StagemapError
 from stagemap.ir import coverage
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile, Recording, Timing
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import limits
 from stagemap.tools.tables import cells
 from stagemap.tools.tensorrt import nvtx

@@ -6,11 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node, Role, Shape, Tensor
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
-from stagemap.tools.common.names import Namer
-from stagemap.tools.common.scopes import module_of
+from stagemap.tools.common.scopes import Namer, module_of
 from stagemap.tools.tensorrt.tensors import dtype_of
 
 _NODE = re.compile(r"(?:^| )\[([\w.:]+)\] (inputs|outputs):(?: |$)")

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
-from stagemap.mapping.dataflow.primitives import UNLISTED, overlap
-from stagemap.mapping.dataflow.roles import Role
+from stagemap.mapping.dataflow.roles import UNLISTED, Role, overlap
 from stagemap.mapping.matching.search import search
 from stagemap.mapping.rule import Needs, Proposals, Refusal, rule
 from stagemap.mapping.state import Side, State

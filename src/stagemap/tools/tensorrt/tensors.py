@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from stagemap.ir.graph import Node, Role, Shape, Tensor, element_count
-from stagemap.mapping.grouping import grouped
+from stagemap.mapping.links import grouped
 from stagemap.tools.tensorrt.grammar import without_profile
 
 _SPELLINGS = {

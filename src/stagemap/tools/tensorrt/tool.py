@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Recording
+from stagemap.ir.run import File
 from stagemap.tools.tables import documents
-from stagemap.tools.tensorrt import engine, inspector, join, nsight, trtexec
+from stagemap.tools.tensorrt import engine, join, nsight, trtexec
 from stagemap.tools.tensorrt.advice import ADVICE
 from stagemap.tools.tensorrt.dialect import DIALECT
 from stagemap.tools.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, KNOWN, NSYS_STATS
-from stagemap.tools.tensorrt.work import METER
+from stagemap.tools.tensorrt.operators import METER
 from stagemap.tools.tool import (
     Columns,
     FailedBuildError,
@@ -61,7 +61,7 @@ def _read_text(text: str, file: File) -> Readings:
 
 
 def _read_json(document: Any, file: File) -> Readings:
-    engines = inspector.find_engines(document, file.name)
+    engines = engine.find_engines(document, file.name)
     for layers, bindings, holder in engines:
         # Times may stand anywhere in a report on one engine. Of several, each has its own beside it.
         times = documents.read(holder if engines[1:] else document, file, beside_layers=True)
@@ -78,9 +78,9 @@ def _read_table(columns: Columns, file: File, runs: int | None) -> Recording | N
 
 def _is_document(container: Mapping[Any, Any] | list[Any]) -> bool:
     if isinstance(container, list):
-        return bool(container) and all(map(inspector.is_layer, container))
+        return bool(container) and all(map(engine.is_layer, container))
     has_numbers = any(isinstance(value, int | float) for value in container.values())  # no source is one
-    return "Layers" in container or (has_numbers and bool(inspector.find_engines(container, "<dict>")))
+    return "Layers" in container or (has_numbers and bool(engine.find_engines(container, "<dict>")))
 
 
 def _read_live(source: object, file: File) -> Readings:

@@ -10,9 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.profile import Recording, Timing
-from stagemap.ir.run import Latency, Run
+from stagemap.ir.run import File, Latency, Run
 from stagemap.tools.common import limits, text
 from stagemap.tools.common.files import Content
 from stagemap.tools.tables import cells, documents, tables

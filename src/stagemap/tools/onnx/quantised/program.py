@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from onnx import helper, numpy_helper
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
+from stagemap.ir.roles import topological
 from stagemap.tools.common.running import Array, Run
 from stagemap.tools.onnx.functions import subgraphs
 from stagemap.tools.onnx.running import folder_of, session
@@ -165,16 +165,10 @@ class Model:
             return len(self.graph.tensors[described.inputs[0]].shape or ()) > 1
         return ops.node_category(described) in ops.HEAVY
 
-    def _sorted(self) -> Iterator[int]:
+    def _sorted(self) -> list[int]:
         """The nodes in the file's order, except where that reads a tensor before it is written."""
-        waiting = {i: sum(name in self.writer for name in names) for i, names in self._reads.items()}
-        ready = [i for i, count in waiting.items() if not count]
-        while ready:
-            yield (i := heapq.heappop(ready))
-            for reader in (reader for name in self.protos[i].output for reader in self.readers.get(name, ())):
-                waiting[reader] -= 1
-                if not waiting[reader]:
-                    heapq.heappush(ready, reader)
+        edges = ((self.writer[n], i) for i, names in self._reads.items() for n in names if n in self.writer)
+        return [i for i in topological(range(len(self.graph.nodes)), edges) if i in self._reads]
 
 
 def _reads(proto: Proto) -> Iterator[str]:

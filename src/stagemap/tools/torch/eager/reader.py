@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from stagemap.errors import StagemapError
 from stagemap.ir import run as whole
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Inference, Kind, Recording
+from stagemap.ir.run import File
 from stagemap.tools.common import limits
 from stagemap.tools.common.files import Content
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.torch.eager import events, order
 from stagemap.tools.torch.eager.details import TOOL, Steps
 from stagemap.tools.torch.eager.names import operator_of

@@ -6,8 +6,8 @@ import re
 from itertools import pairwise
 
 from stagemap.ir import ops, work
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Hints, Node, Tensor
+from stagemap.ir.run import File
 from stagemap.tools.torch.eager.details import COPIES, CUDA_GRAPH, FRAME, KERNELS, NODE, TOOL, Step
 from stagemap.tools.torch.eager.names import computed_by, in_vocabulary, only_repacks, operator_of, spelt_by
 from stagemap.tools.torch.eager.steps import CPU_TEMPLATE, GAP, GENERATED

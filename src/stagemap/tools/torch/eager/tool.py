@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 from stagemap.tools.tool import Match, Profiler, Readers, Reading, Readings, Runtime, Tool

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
+from stagemap.ir.run import File
 from stagemap.tools.common import limits, weights
 from stagemap.tools.common.weights import Buffer, Source, Stored
 from stagemap.tools.torch.export.schema import DTYPES

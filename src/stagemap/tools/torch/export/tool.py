@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from stagemap.errors import StagemapError
 from stagemap.ir import ops
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 from stagemap.tools.tool import Readers, Reading, Readings, Refusal, Tool, class_names
@@ -98,17 +98,17 @@ _REFUSED = (
 
 def _read_content(content: Content) -> Readings:
     if content.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        from stagemap.tools.torch.export import reader
+        from stagemap.tools.torch.export import program
 
-        yield from reader.read(content.data, content.file)
+        yield from program.read(content.data, content.file)
 
 
 def _read_live(source: object, file: File) -> Readings:
     kinds = class_names(source)
     if "ExportedProgram" in kinds:
-        from stagemap.tools.torch.export import reader
+        from stagemap.tools.torch.export import program
 
-        yield Reading(reader.from_object(source))
+        yield Reading(program.from_object(source))
     elif "Module" in kinds and hasattr(source, "named_parameters"):
         raise StagemapError(
             f"A {type(source).__name__} module has no graph until it is exported. Pass "

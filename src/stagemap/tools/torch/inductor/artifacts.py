@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
+from stagemap.ir.run import File
 from stagemap.tools.common import files, limits
 from stagemap.tools.common.files import Content
 from stagemap.tools.torch.inductor import wrapper

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stagemap.ir import ops, stacks
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph, Hints, Node, Tensor
+from stagemap.ir.run import File
 from stagemap.ir.work import PRODUCTS
-from stagemap.tools.common.names import Namer
+from stagemap.tools.common.scopes import Namer
 from stagemap.tools.common.values import with_role
 from stagemap.tools.torch.eager import schedule
 from stagemap.tools.torch.eager.details import FRAME, Step

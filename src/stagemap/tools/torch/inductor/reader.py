@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stagemap.errors import StagemapError
-from stagemap.ir.file import File
 from stagemap.ir.graph import About, Graph, Node, Tensor
 from stagemap.ir.profile import Timing
-from stagemap.ir.run import Run
+from stagemap.ir.run import File, Run
 from stagemap.tools.common import limits
 from stagemap.tools.common.values import precision_of, with_role
 from stagemap.tools.tool import Match, Reading

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stagemap.ir.file import File
 from stagemap.ir.graph import Graph
 from stagemap.ir.profile import Profile
+from stagemap.ir.run import File
 from stagemap.mapping.dialect import Dialect
 from stagemap.tools.common.files import Content
 from stagemap.tools.tool import Match, NotOursError, Profiler, Readers, Reading, Readings, Runtime, Tool
