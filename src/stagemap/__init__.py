@@ -5,6 +5,7 @@ Only the names in `__all__` are public. Each is imported on first use, so import
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from stagemap.document.stage import Stage
     from stagemap.examples import example
     from stagemap.measure.profiling import profile
+    from stagemap.measure.recorder.block import record
     from stagemap.widget.widget import StageView
     from stagemap.workspace import Workspace, load, open
 
@@ -28,6 +30,7 @@ __all__ = [
     "load",
     "open",
     "profile",
+    "record",
 ]
 
 _HOMES = {
@@ -38,6 +41,7 @@ _HOMES = {
     "load": "workspace",
     "open": "workspace",
     "profile": "measure.profiling",
+    "record": "measure.recorder.block",
 }
 
 
@@ -49,3 +53,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from stagemap.measure.recorder import magic
+
+    magic.register(shell)
+
+
+if _shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+    load_ipython_extension(_shell)

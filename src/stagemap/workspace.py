@@ -149,9 +149,14 @@ class Workspace:
         return name in self._lineage.names
 
     def __repr__(self) -> str:
-        graphs = self._lineage.graphs
-        stages = ", ".join(f"{name!r} ({len(graphs[name].nodes)} nodes)" for name in self._lineage.names)
-        return f"<Workspace: {stages}>"
+        from stagemap.view import overview
+
+        return overview.text(self._lineage)
+
+    def _repr_html_(self) -> str:
+        from stagemap.view import overview
+
+        return overview.html(self._lineage)
 
     @property
     def stages(self) -> list[Stage]:
@@ -367,7 +372,8 @@ class Workspace:
         Args:
             stage: Whose profile. By default the last that has one, with any other engines of its program.
             by: "module", "role" (the module's path with each index as `*`), "class", "location" (file and
-                line), "op", "category", "node", or "precision" (of the layers that ran).
+                line), "function", "range" (of `record_function` or NVTX), "op", "category", "node", or
+                "precision" (of the layers that ran).
             on: The stage whose nodes are grouped. By default the root.
             depth: How many levels of a module's path to keep.
             stat: "mean" or "median": each layer's time over the runs. By default the mean, or the median
@@ -375,7 +381,10 @@ class Workspace:
 
         Returns:
             The `by` column, `time_ms` (which sums to the profile's total), `overhead_ms` (the part spent in
-            inserted layers), `percent`, and `uncertain_ms` (the part on links of probability under 0.9).
+            inserted layers), `percent`, `uncertain_ms` (the part on links of probability under 0.9, or that
+            the recorder could not resolve), `python_ms` (the part outside operators) and `calls`.
+            By location or function also `total_ms`, which includes the code that is called, and by location
+            `code`, the line's text. What the files do not say is NA.
             Where the profile leaves a part of an inference out, a row `(not timed)` stands for that.
 
         Example:
@@ -385,6 +394,24 @@ class Workspace:
 
         stage, on = self._optional(stage), self._optional(on)
         return timings(self._lineage, stage, by=by, on=on, depth=depth, stat=stat)
+
+    def memory(self, stage: StageKey | None = None, *, by: str = "location") -> pd.DataFrame:
+        """The memory of a stage's tensors, by where they were allocated. The largest holder comes first.
+
+        Args:
+            stage: By default the first that has a record of allocations.
+            by: As in `timings`.
+
+        Returns:
+            The `by` column, `allocated_bytes` (all that the row allocated, freed or not), and `peak_bytes`
+            (what it held when the total was largest). Tensors from before the recording do not count.
+
+        Example:
+            >>> stagemap.example("runtimes").memory().head()
+        """
+        from stagemap.analysis.memory import memory
+
+        return memory(self._lineage, self._optional(stage), by)
 
     def compare(
         self,

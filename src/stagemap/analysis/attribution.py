@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from stagemap.ir.origins import Origin, carried
+from stagemap.ir.paths import Stack
+from stagemap.ir.graph import PYTHON
+
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +15,8 @@ from stagemap.errors import StagemapError, suggestion, warn
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Node
 
-KEYS = ("module", "location", "op", "category", "node", "class", "role", "precision")
+KEYS = ("module", "location", "function", "range", "op", "category", "node", "class", "role", "precision")
+BY_ORIGIN = ("module", "location", "function", "class", "role")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # a level of a module path that is only a number
 
 
@@ -28,7 +33,7 @@ def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
     """For each node of `stage`, its parts among the nodes of `on`. Their shares sum to 1."""
     nodes = lineage.graphs[stage].nodes
     if on == stage:
-        return [[Part(i, 1.0, node.hints.inserted is not None)] for i, node in enumerate(nodes)]
+        return [[Part(i, 1.0, node.hints.inserted is not None and not node.is_python)] for i, node in enumerate(nodes)]
     relation = lineage.relation(on, stage)
     found: list[list[Part]] = [[] for _ in nodes]
     for row in relation.rows:
@@ -40,7 +45,8 @@ def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
             links = [] if served is None else relation.by_source[served]
             chances = [link.probability for link in links if link.probability is not None]
             chance = max(chances, default=None) if links else 1.0
-            found[row.target].append(Part(served, 1.0, row.kind == "inserted", chance))
+            is_overhead = row.kind == "inserted" and not nodes[row.target].is_python
+            found[row.target].append(Part(served, 1.0, is_overhead, chance))
         else:
             found[row.target].append(Part(row.source, row.share or 0.0, False, row.probability))
     return found
@@ -59,32 +65,68 @@ def check_grouping(by: str, depth: int | None, choices: tuple[str, ...] = KEYS) 
         raise StagemapError(f"depth is {depth!r}. Give the number of module levels to keep, such as 1 or 2.")
 
 
+def is_exact(layer: Node) -> bool:
+    return layer.usage is not None and layer.usage.is_exact
+
+
+def locator(lineage: Lineage, on: str) -> Callable[[int | None, Node], Origin | None]:
+    """A function from a node of `on`, and the layer that does its work, to their place in the source."""
+    origins, nodes = lineage.origins(on), lineage.graphs[on].nodes
+    short: dict[int, Stack] = {}  # by identity, which is quicker than hashing a stack
+
+    def locate(i: int | None, layer: Node) -> Origin | None:
+        if not is_exact(layer) or (i is not None and nodes[i] is layer):
+            return None if i is None else origins[i]
+        if id(layer.stack) not in short:
+            short[id(layer.stack)] = lineage.source_names.stack(layer.stack)
+        own = Origin(layer.module, layer.module_class, short[id(layer.stack)])
+        return own if i is None else carried(own, origins[i], layer)
+
+    return locate
+
+
 def labeller(lineage: Lineage, on: str, by: str, depth: int | None) -> Callable[[int | None, Node], str]:
     """A function from a node of `on`, and the layer that does its work, to the row that they belong in."""
-    if by == "precision":  # a property of what ran, whatever the source asked for
-        return lambda _, layer: layer.precision or UNATTRIBUTED
-    nodes, origins = lineage.graphs[on].nodes, lineage.origins(on)
-    labels: dict[str, Callable[[int], str | None]] = {
-        "module": lambda i: shorten(origins[i].module, depth),
-        "role": lambda i: _INDEX.sub("*", shorten(origins[i].module, depth)),
-        "class": lambda i: origins[i].module_class,
-        "location": lambda i: stacks.location(origins[i].stack),
-        "op": lambda i: nodes[i].op,
-        "category": lambda i: ops.node_category(nodes[i]),
-        "node": lambda i: nodes[i].name,
-    }
-    label = labels[by]
-    return lambda i, _: UNATTRIBUTED if i is None else label(i) or UNATTRIBUTED
+    # These two are properties of what ran, whatever the source asked for.
+    if by == "precision":
+        return lambda _, layer: PYTHON if layer.is_python else layer.precision or UNATTRIBUTED
+    if by == "range":
+        return lambda _, layer: (layer.usage and layer.usage.range) or UNATTRIBUTED
+    if by in BY_ORIGIN:
+        locate, place = locator(lineage, on), _PLACES[by]
+        return lambda i, layer: ((origin := locate(i, layer)) and place(origin, depth)) or UNATTRIBUTED
+    nodes = lineage.graphs[on].nodes
+
+    def label(i: int | None, layer: Node) -> str:
+        node = nodes[i] if i is not None else layer if is_exact(layer) and by != "node" else None
+        if layer.is_python and (by != "node" or node is not layer):
+            return layer.op
+        if node is None:
+            return UNATTRIBUTED
+        return node.name if by == "node" else node.op if by == "op" else ops.node_category(node)
+
+    return label
+
+
+_PLACES: dict[str, Callable[[Origin, int | None], str | None]] = {
+    "module": lambda origin, depth: shorten(origin.module, depth),
+    "role": lambda origin, depth: _INDEX.sub("*", shorten(origin.module, depth)),
+    "class": lambda origin, _: origin.module_class,
+    "location": lambda origin, _: stacks.location(origin.stack),
+    "function": lambda origin, _: stacks.function(origin.stack),
+}
 
 
 def warn_of_one_row(lineage: Lineage, on: str, by: str) -> None:
     """Say so if the files lack what `by` asks for, so that the table can have only one row."""
+    if any(is_exact(node) for graph in lineage.graphs.values() for node in graph.nodes):
+        return
     origins = lineage.origins(on)
     if by in ("module", "role") and not any(origin.module for origin in origins):
         lacking = "a module"
     elif by == "class" and not any(origin.module_class for origin in origins):
         lacking = "a module's class"
-    elif by == "location" and not any(origin.stack for origin in origins):
+    elif by in ("location", "function") and not any(origin.stack for origin in origins):
         lacking = "a source line"
     else:
         return

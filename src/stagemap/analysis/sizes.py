@@ -236,6 +236,7 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
         if times and differ(timed, graph):
             warn(f"{stage!r} was timed with other sizes than these, so its times and rates are left out.")
             times = {}
+    graph = _with_results_of_sources(lineage, stage, graph)
     rows = []
     for i, node in enumerate(graph.nodes):
         flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
@@ -243,6 +244,29 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
         rates = _ratio(flops, time_ms, 1e-9), _ratio(moved, time_ms, 1e-6)
         rows.append((*about, flops, moved, _ratio(flops, moved), time_ms, *rates))
     return table(_COLUMNS, rows)
+
+
+def _with_results_of_sources(lineage: Lineage, stage: str, graph: Graph) -> Graph:
+    """A trace records only operands. A source node that does the same to the same operands has the result."""
+    parent = lineage.parents[stage]
+    if parent is None or not graph.is_schedule:
+        return graph
+    source, nodes = lineage.graphs[parent], list(graph.nodes)
+    for j, rows in lineage.relation(parent, stage).by_target.items():
+        node, twin = nodes[j], None if rows[1:] or rows[0].source is None else source.nodes[rows[0].source]
+        if (
+            twin
+            and node.inputs
+            and not graph.outputs_of(node)
+            and ops.canonical(twin.op) == ops.canonical(node.op)
+        ):
+            ours, theirs = (
+                [(t.shape, t.dtype) for t in read if t.shape]
+                for read in (graph.inputs_of(node), source.inputs_of(twin))
+            )
+            if ours == theirs:
+                nodes[j] = replace(node, output_views=source.outputs_of(twin))
+    return replace(graph, nodes=nodes)
 
 
 def _ratio(amount: float | None, per: float | None, scale: float = 1.0) -> float | None:

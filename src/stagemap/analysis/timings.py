@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution, builds, noise, outputs
+from stagemap.analysis import attribution, builds, lines, noise, outputs
 from stagemap.analysis.builds import Build
 from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.graph import UNATTRIBUTED, Graph
+from stagemap.ir.graph import UNATTRIBUTED, Graph, Node
 from stagemap.ir.profile import NOT_TIMED, Stat
 from stagemap.tools import registry
 
@@ -31,6 +31,7 @@ class Hotspot(NamedTuple):
     sources: tuple[int, ...]  # of the stage that was grouped
     uncertain_ms: float | None  # the part that rests on doubtful links; None if a link has no probability
     noise_ms: float | None  # how far time_ms may be off; None if the profile shows no variation
+    python_ms: float | None = None  # the part outside operators; None if only operators were timed
 
 
 def timings(
@@ -46,18 +47,28 @@ def timings(
     attribution.check_grouping(by, depth)
     builds.stat_for(stat)
     rows: list[tuple[object, ...]] = []
+    more = lines.column_types(by)
     if name := stage or last_timed(lineage) or next(reversed(lineage.names), None):
         build = Build(lineage, [name]) if stage else builds.whole(lineage, name, on)
         on = on or lineage.root(name)
         spots = _hotspots(build, by, on, depth, stat)
-        rows = [(*spot[:4], spot.uncertain_ms) for spot in spots]
+        told = lines.columns(build, by, on, depth, stat)
+        if by == "function":  # one that only calls others has no time of its own
+            own = {spot.key for spot in spots}
+            spots += [
+                Hotspot(key, 0.0, 0.0, 0.0, (), (), 0.0, None) for key in told["total_ms"] if key not in own
+            ]
+        rows = [(*spot[:4], spot.uncertain_ms, spot.python_ms) for spot in spots]
         if not build.has_times(stat):
             rows = [
-                (spot.key, None, None, None if stat == "median" else spot.percent, None) for spot in spots
+                (spot.key, None, None, None if stat == "median" else spot.percent, None, None)
+                for spot in spots
             ]
+            told["total_ms"] = {}
         if build.gap and not any(spot.key == NOT_TIMED for spot in spots):
             rest = 100 - sum(spot.percent or 0 for spot in spots) if build.gap.whole_ms else None
-            rows.append((NOT_TIMED, None, None, rest, None))
+            rows.append((NOT_TIMED, None, None, rest, None, None))
+        rows = [(*row, *(told[column].get(str(row[0])) for column in more)) for row in rows]
         for part in build.stages:
             if lineage.graphs[part].profile is None:
                 file = lineage.graphs[part].file
@@ -65,8 +76,10 @@ def timings(
         if spots:
             attribution.warn_of_one_row(lineage, on, by)
             warn_of_doubts(lineage, build.stages)
-    columns = {by: "text"} | dict.fromkeys(("time_ms", "overhead_ms", "percent", "uncertain_ms"), "float")
-    return table(columns, rows)
+    columns = {by: "text"} | dict.fromkeys(
+        ("time_ms", "overhead_ms", "percent", "uncertain_ms", "python_ms"), "float"
+    )
+    return table(columns | more, rows)
 
 
 def compare_all(
@@ -187,18 +200,22 @@ def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | N
         return []
     stat = builds.stat_for(asked, build)
     label = attribution.labeller(build.lineage, on, by, depth)
-    parts = build.parts(on)
+    of_ranges = (
+        by == "range" and build.graph.run.tool in registry.measured_by(build.graph.run).profiler.of_ranges
+    )
+    parts, nodes = build.parts(on), build.nodes
     groups: dict[str, list[tuple[int, float, attribution.Part]]] = defaultdict(list)
     for layer, row in sorted(build.timings.items()):  # sorted, so that the file's row order cannot show
         for part in parts[layer]:
-            groups[label(part.source, build.nodes[layer])].append((layer, row.ms(stat) * part.share, part))
+            key = row.name if of_ranges else label(part.source, nodes[layer])
+            groups[key].append((layer, row.ms(stat) * part.share, part))
     time = {key: sum(ms for _, ms, _ in members) for key, members in groups.items()}
     for row in build.unmatched:
-        key = NOT_TIMED if row.name == NOT_TIMED else UNATTRIBUTED
+        key = row.name if of_ranges or row.name == NOT_TIMED else UNATTRIBUTED
         time[key] = time.get(key, 0.0) + row.ms(stat)
     if not time.get(UNATTRIBUTED):
         time.pop(UNATTRIBUTED, None)
-    total = sum(time.values())
+    total, has_python = sum(time.values()), any(node.is_python for node in nodes)
     if build.gap:  # a share is one of a whole inference, or unknown
         total = max(build.gap.whole_ms, total) if build.gap.whole_ms else 0.0
     return [
@@ -209,11 +226,19 @@ def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | N
             100 * time[key] / total if total else None,
             build.own(sorted({layer for layer, _, _ in groups[key]})),
             tuple(sorted({part.source for _, _, part in groups[key] if part.source is not None})),
-            _uncertain([(ms, part.probability) for _, ms, part in groups[key]]),
+            _uncertain([(ms, _chance(nodes[i], part, by)) for i, ms, part in groups[key]]),
             noise.of_one(noise.Sum.of((build.timings[i], part.share) for i, _, part in groups[key]), stat),
+            sum((ms for i, ms, _ in groups[key] if nodes[i].is_python), 0.0) if has_python else None,
         )
         for key in sorted(time, key=lambda key: -time[key])
     ]
+
+
+def _chance(layer: Node, part: attribution.Part, by: str) -> float | None:
+    """That this part of the layer's time is in the right row."""
+    if layer.usage and layer.usage.is_uncertain:
+        return 0.0
+    return 1.0 if attribution.is_exact(layer) and by != "node" else part.probability
 
 
 def _uncertain(parts: list[tuple[float, float | None]]) -> float | None:

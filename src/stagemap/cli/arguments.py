@@ -103,7 +103,18 @@ class Commands:
         return parser
 
 
-GROUPINGS = ("module", "location", "op", "category", "node", "class", "role", "precision")
+GROUPINGS = (
+    "module",
+    "location",
+    "function",
+    "range",
+    "op",
+    "category",
+    "node",
+    "class",
+    "role",
+    "precision",
+)
 
 _ABOUT = """\
 See a model's stages side by side, from PyTorch to what a runtime ran, with their
@@ -163,6 +174,14 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     timings.stage("--stage", help="whose time (default: the last stage with a profile)")
     timings.grouping(*GROUPINGS)
 
+    memory = command(
+        "memory", "list the lines that allocate tensors, and hold them at the peak", "run.stagemap"
+    )
+    memory.stage("--stage", help="whose memory (default: the first stage that has any)")
+    memory.add_argument(
+        "--by", choices=GROUPINGS, default="location", help="what a row is (default: location)"
+    )
+
     findings = command("findings", "list likely performance problems and what to try", files)
     findings.stage("--stage", help="whose problems (default: every compiled or timed stage)")
 
@@ -198,12 +217,15 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
 
     _add_sensitivity(commands)
     _add_profile(commands)
+    _add_record(commands)
     return top, commands.parsers
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     words = list(sys.argv[1:] if argv is None else argv)
     top, commands = parsers()
+    if words[:1] == ["record"]:  # all that follows the script is the script's
+        return commands["record"].parse_args(words[1:])
     if words and words[0] in commands:
         return commands[words[0]].parse_intermixed_args(words[1:])  # a flag may stand between two files
     if not words:
@@ -260,7 +282,7 @@ def _add_profile(commands: Commands) -> None:
         metavar="INPUT=1x3x224x224",
         help="the size of a random input; may be repeated",
     )
-    parser.add_argument("--runs", type=int, default=20, metavar="N", help="timed runs (default: 20)")
+    parser.add_argument("--runs", type=int, metavar="N", help="timed runs (default: 20, or fewer after 5 s)")
     parser.add_argument("--warmup", type=int, default=3, metavar="N", help="runs before them (default: 3)")
     parser.add_argument(
         "--threads", type=int, metavar="N", help="CPU threads (default: the runtime's choice)"
@@ -272,7 +294,24 @@ def _add_profile(commands: Commands) -> None:
     parser.add_argument("--trust", action="store_true", help="unpickle a .pt2, which runs any code in it")
     parser.add_argument(
         "--by",
-        choices=("location", "module", "class", "role", "op", "category", "node"),
+        choices=("location", "function", "module", "class", "role", "op", "category", "node"),
         help="what a row is (default: the first of location, module and node that the file records)",
     )
     parser.stat()
+
+
+def _add_record(commands: Commands) -> None:
+    parser = commands.add(
+        "record",
+        "run a Python script, and list its slowest lines",
+        "-o run.stagemap infer.py --batch 8",
+        files=False,
+    )
+    parser.add_argument(
+        "--by", choices=GROUPINGS, default="location", help="what a row is (default: location)"
+    )
+    parser.output("RUN.stagemap", 'also write a bundle, for "stagemap view RUN.stagemap"')
+    parser.add_argument(
+        "script", metavar="SCRIPT", help="it is run as by python, and its exit status is kept"
+    )
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS", help="the script's own")

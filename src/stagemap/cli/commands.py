@@ -13,9 +13,10 @@ from pathlib import Path
 from stagemap import StagemapError
 from stagemap.cli import markdown
 from stagemap.cli.compare import compare
-from stagemap.cli.formats import Record, cell, print_rows, show, with_total
+from stagemap.cli.formats import Record, cell, print_rows, show, show_timings, with_total
 from stagemap.cli.inputs import Inputs
 from stagemap.cli.profile import profile
+from stagemap.cli.record import record
 from stagemap.cli.sensitivity import sensitivity
 from stagemap.cli.terminal import tell
 from stagemap.errors import suggestion
@@ -84,6 +85,12 @@ def timings(options: Namespace) -> None:
     stage, on = inputs.optional_stage(options.stage), inputs.optional_stage(options.on)
     inputs.need_profile(stage)
     table = inputs.workspace.timings(stage, by=options.by, on=on, depth=options.depth, stat=options.stat)
+    show_timings(table, options.format)
+
+
+def memory(options: Namespace) -> None:
+    inputs = Inputs(options)
+    table = inputs.workspace.memory(inputs.optional_stage(options.stage), by=options.by)
     show(with_total(table, list(table.columns[1:]), options.format), options.format)
 
 
@@ -113,7 +120,20 @@ def diff(options: Namespace) -> int:
     return int(len(changed) > 0)
 
 
-_NAMED_ALIKE = (view, summary, trace, timings, findings, compare, diff, save, sensitivity, profile)
+_NAMED_ALIKE = (
+    view,
+    summary,
+    trace,
+    timings,
+    memory,
+    findings,
+    compare,
+    diff,
+    save,
+    sensitivity,
+    profile,
+    record,
+)
 COMMANDS: dict[str, Callable[[Namespace], int | None]] = {"map": mapping} | {
     f.__name__: f for f in _NAMED_ALIKE
 }

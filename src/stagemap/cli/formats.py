@@ -50,6 +50,22 @@ def show(table: pd.DataFrame, form: str, to_read: Callable[[list[Record]], None]
         print_rows(form, records(table), list(table.columns))
 
 
+def show_timings(table: pd.DataFrame, form: str, most: int | None = None) -> None:
+    """A reader gets a total, no column that tells nothing, and at most so many rows."""
+    if form in ("table", "markdown"):
+        idle = [
+            column
+            for column in ("python_ms", "calls", "total_ms", "code")
+            if column in table and table[column].isna().all()
+        ]
+        idle += ["overhead_ms"] if most and not table.overhead_ms.any() else []
+        table = table.drop(columns=idle)
+        summed = [column for column in table.columns[1:] if column not in ("calls", "total_ms", "code")]
+        whole = with_total(table, summed, form)
+        table = whole if most is None or len(table) <= most else whole.iloc[[*range(most), -1]]
+    show(table, form)
+
+
 def with_total(table: pd.DataFrame, columns: list[str], form: str) -> pd.DataFrame:
     """A last row of sums, for a reader only: a program would count it twice."""
     if form in ("csv", "json") or table.empty:

@@ -11,8 +11,8 @@ from typing import Any
 from stagemap.document.lineage import Lineage, find_node
 from stagemap.errors import StagemapError
 from stagemap.ir.graph import UNATTRIBUTED, Graph
-from stagemap.ir.profile import NOT_TIMED
-from stagemap.tools.registry import tool_of
+from stagemap.ir.profile import NOT_TIMED, Profile
+from stagemap.tools.registry import measured_by, tool_of
 
 Annotation = dict[str, dict[str, float | str | bool]]  # stage -> node name -> value
 # The lines of the notes that a capture wrote, and not the user.
@@ -38,6 +38,7 @@ class Document:
                 graph,
                 nodes=[replace(node, stack=()) for node in graph.nodes],
                 about=replace(graph.about, sources=()),
+                profile=graph.profile and _without_source_lines(graph.profile),
                 details=graph.details and tool_of(graph).without_source_lines(graph.details),
             )
             for name, graph in old.graphs.items()
@@ -47,6 +48,12 @@ class Document:
         lineage = Lineage(graphs, old.parents, steps)
         lineage.names = list(old.names)
         return replace(self, lineage=lineage)
+
+
+def _without_source_lines(profile: Profile) -> Profile:
+    details = profile.details and measured_by(profile.run).without_source_lines(profile.details)
+    others = list(map(_without_source_lines, profile.other_shapes))
+    return replace(profile, details=details, other_shapes=others)
 
 
 def checked_values(graph: Graph, stage: str, values: Any) -> dict[str, float | str | bool]:

@@ -13,7 +13,7 @@ from stagemap.document.stage import Stage
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
-from stagemap.ir.origins import Origin, own_origins, source_names
+from stagemap.ir.origins import Origin, carried, own_origins, source_names
 from stagemap.ir.paths import SourceNames
 from stagemap.mapping.explain import explain
 from stagemap.mapping.links import Alignment, Link, Relation
@@ -185,9 +185,7 @@ class Lineage:
             main = rows[0] if len(rows) == 1 else max(rows, key=lambda row: row.share or 0)
             source = relation.served.get(target) if main.source is None else main.source
             if source is not None:
-                theirs, own = inherited[source], origins[target]
-                scope = own if theirs.module is None else theirs
-                origins[target] = Origin(scope.module, scope.module_class, theirs.stack or own.stack)
+                origins[target] = carried(origins[target], inherited[source], self.graphs[name].nodes[target])
         return origins
 
 

@@ -19,6 +19,7 @@ Role = Literal["input", "output", "weight", "activation"]
 
 ROOT = "(root)"
 UNATTRIBUTED = "(unattributed)"
+PYTHON = "(python)"  # the operator of the time outside operators
 
 
 @dataclass(slots=True)
@@ -79,6 +80,23 @@ NO_HINTS = Hints()
 
 
 @dataclass(slots=True)
+class Usage:
+    """What a profiler saw of a node, besides its time. None is unknown."""
+
+    calls: int | None = None  # how often the node ran. For Python's time, how often its line began.
+    range: str | None = None  # the innermost named range around it
+    allocated_bytes: int | None = None
+    peak_bytes: int | None = None  # what it held when the total was largest
+    is_exact: bool = False  # its stack and module were seen as it ran, so no link can know them better
+    is_uncertain: bool = False  # its time, or the line that it belongs on, could not be resolved
+    is_python: bool = False  # it is no operator, but the time of one stack outside operators
+    # How often a function, a module or a range was entered at this stack.
+    function_calls: int = 0
+    module_calls: int = 0
+    range_calls: int = 0
+
+
+@dataclass(slots=True)
 class Node:
     name: str  # unique in its graph
     op: str  # as the file spells it, without namespace or overload: Conv, relu_, CaskConvolution
@@ -98,6 +116,11 @@ class Node:
     # How this node sees its inputs and outputs, in formats where one name has several shapes.
     input_views: tuple[Tensor, ...] | None = None
     output_views: tuple[Tensor, ...] | None = None
+    usage: Usage | None = None
+
+    @property
+    def is_python(self) -> bool:
+        return self.usage is not None and self.usage.is_python
 
     @property
     def operators(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stagemap.ir import ops
+from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Frame, Graph, Node
 from stagemap.ir.paths import SourceNames
 
@@ -101,3 +101,13 @@ def common_module(modules: list[str]) -> str:
             break
         shared.append(parts[0])
     return ".".join(shared)
+
+
+def carried(own: Origin, theirs: Origin, node: Node) -> Origin:
+    """A node's origin, given that of its source. The source's goes first, unless the node's own was seen."""
+    if node.usage and node.usage.is_exact:
+        scope = theirs if own.module is None else own
+        has_line = own.stack and not stacks.is_framework(stacks.best_frame(own.stack) or own.stack[0])
+        return Origin(scope.module, scope.module_class, own.stack if has_line else theirs.stack or own.stack)
+    scope = own if theirs.module is None else theirs
+    return Origin(scope.module, scope.module_class, theirs.stack or own.stack)

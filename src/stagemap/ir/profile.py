@@ -34,8 +34,9 @@ class Timing(NamedTuple):
     @classmethod
     def of_runs(cls, name: str, times_ms: Sequence[float]) -> Timing:
         """The row of a node that took these times, one for each run."""
-        median = statistics.median(times_ms) if len(times_ms) > 1 else None
-        return cls(name, statistics.fmean(times_ms), median, spread_of(times_ms))
+        if len(times_ms) == 1:
+            return cls(name, float(times_ms[0]))
+        return cls(name, statistics.fmean(times_ms), statistics.median(times_ms), spread_of(times_ms))
 
     def ms(self, stat: Stat) -> float:
         """The mean or the median. The mean stands in for a median that is not known."""
@@ -58,6 +59,7 @@ class Kind(NamedTuple):
     name: str | None = None  # by the shapes that tell it from other kinds: "1x128"
     first_read: str | None = None  # as in `Run`
     details: object = None  # as in `Profile`
+    idle_ms: float | None = None  # as in `Run`
 
 
 class Inference(NamedTuple):

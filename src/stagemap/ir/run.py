@@ -59,6 +59,7 @@ class Run:
     latency: Latency | None = None
     compute_ms: float | None = None  # the part of the latency in which the device worked, without copies
     enqueue_ms: float | None = None  # what the host took to launch an inference
+    idle_ms: float | None = None  # what the device waited for launches, between the first and the last layer
     throughput_qps: float | None = None
     failed: bool = False  # the tool said at its end that it had failed
 

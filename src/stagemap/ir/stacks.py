@@ -24,11 +24,17 @@ def parse(text: str) -> tuple[Frame, ...]:
 def learn(folders: str) -> None:
     """Add a regular expression for the folders that hold a framework's own code."""
     _FRAMEWORKS.append(re.compile(f"(^|/)({folders})/"))
+    _is_framework.cache_clear()
 
 
 def is_framework(frame: Frame) -> bool:
     """Whether the line is a framework's own rather than the model's."""
-    return any(paths.search(frame.file.replace("\\", "/")) for paths in _FRAMEWORKS)
+    return _is_framework(frame.file)
+
+
+@lru_cache(maxsize=1024)
+def _is_framework(file: str) -> bool:
+    return any(paths.search(file.replace("\\", "/")) for paths in _FRAMEWORKS)
 
 
 def from_package(path: str) -> str | None:
@@ -54,12 +60,23 @@ def location(stack: tuple[Frame, ...]) -> str | None:
     frame = best_frame(stack)
     if frame is None:
         return None
-    file = _PACKAGES.sub("", frame.file.replace("\\", "/"))
-    return f"{file}:{frame.line}"
+    return f"{_shown(frame.file)}:{frame.line}"
+
+
+@lru_cache(maxsize=8192)
+def function(stack: tuple[Frame, ...]) -> str | None:
+    """`file:function` of the best frame."""
+    frame = best_frame(stack)
+    return f"{_shown(frame.file)}:{frame.function}" if frame and frame.function else None
+
+
+@lru_cache(maxsize=1024)
+def _shown(file: str) -> str:
+    return _PACKAGES.sub("", file.replace("\\", "/"))
 
 
 @lru_cache(maxsize=8192)
 def signature(stack: tuple[Frame, ...]) -> str:
     """Equal for one place in a model, whatever the machine, the folder or the wrapper around it."""
     frame = best_frame(stack)
-    return f"{frame.function}:{frame.code or frame.line}" if frame else ""
+    return f"{frame.function.rpartition('.')[2]}:{frame.code or frame.line}" if frame else ""

@@ -161,7 +161,8 @@ def _over_all_trips(graph: Graph, node: Node, amount: float | None) -> float | N
     trips = [loop.trips for loop in _enclosing(graph, node)]
     if amount is None or (amount and None in trips):
         return None
-    return float(amount * prod(count or 0 for count in trips))
+    calls = node.usage.calls if node.usage else None
+    return float(amount * prod(count or 0 for count in trips) * (calls or 1))
 
 
 def _enclosing(graph: Graph, node: Node) -> list[Loop]:

@@ -39,6 +39,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     warnings: list[str] = []
     remarks: list[str] = []
     widened: bool = False  # it ran a float32 copy of a bfloat16 model
+    is_traced: bool = False  # for a model without an export: the graph that a compilation's log describes
     output_error: float | Literal["inf"] | None = None  # as `agreement` measures it; None is unchecked
     seconds: dict[str, float] = {}  # what each step of making it took
 
@@ -135,9 +136,13 @@ def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
         raise StagemapError(f"{MANIFEST} must give it a graph and at most one profile, inside the folder.")
     with held_warnings():  # the stage keeps them, and they were given when it was captured
         first, *profile = (_found(name, folders) for name in entry.files)
-        graph = loading.load_graph(first, next(iter(profile), None), len(entry.latencies_ms) or None)
+        graph = (
+            _traced(first)
+            if entry.is_traced
+            else loading.load_graph(first, next(iter(profile), None), len(entry.latencies_ms) or None)
+        )
     graph = graph.told(
-        sources=tuple(manifest.sources) if graph.level == 0 else (),
+        sources=tuple(manifest.sources) if graph.level == 0 else graph.about.sources,
         warnings=(*graph.about.warnings, *entry.warnings),
         remarks=(*graph.about.remarks, *entry.remarks),
         other_precision=_precision(graph) if entry.widened else None,
@@ -154,6 +159,12 @@ def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
         graph,
         profile=replace(graph.profile, runs=runs, run=graph.profile.run.updated(run), has_warm_up=False),
     )
+
+
+def _traced(log: Path) -> Graph:
+    if graph := loading.entries_of(log)[0].described:
+        return graph
+    raise StagemapError(f"{log.name} lacks the graph that was compiled. Capture the model again.")
 
 
 def _precision(graph: Graph) -> str:

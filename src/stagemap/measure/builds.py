@@ -44,7 +44,7 @@ class Build:
 
 
 def chosen(runtimes: object, source: str) -> list[Build]:
-    """The builds for a model whose own stage is `source`: "pytorch" or "onnx"."""
+    """The builds for a model whose own stage is `source`: "pytorch", "onnx", or "function" for none."""
     if runtimes is None:
         if found := [Build(name, name) for name in _usable(source) if not _missing(name)]:
             return found
@@ -61,6 +61,11 @@ def chosen(runtimes: object, source: str) -> list[Build]:
             raise StagemapError(
                 f"{build.runtime} cannot run an ONNX file. Pass the PyTorch model, or leave that runtime out."
             )
+        if source == "function" and not RUNTIMES[build.runtime].live:
+            raise StagemapError(
+                f"{build.runtime} runs a model's export, which only an nn.Module has. Pass the module, or "
+                "leave that runtime out."
+            )
         exported = source == "pytorch" and build.reads == "onnx"
         if remedy := _missing(build.runtime) or (exported and missing_exporter()):
             raise StagemapError(remedy)
@@ -73,7 +78,11 @@ def left_out(source: str) -> list[str]:
 
 
 def _usable(source: str) -> list[str]:
-    return [name for name, runtime in RUNTIMES.items() if source in ("pytorch", runtime.reads)]
+    return [
+        name
+        for name, runtime in RUNTIMES.items()
+        if source in ("pytorch", runtime.reads) or (source == "function" and runtime.live)
+    ]
 
 
 def missing_exporter() -> str | None:

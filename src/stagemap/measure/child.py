@@ -37,7 +37,11 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _LONGEST_CAUSE = 600
 
 
-def run(target: str, job: Job, timeout: float | None, on_step: Callable[[str], None]) -> Result:
+class ModelError(StagemapError):
+    """The model itself fails, so no runtime is worth trying."""
+
+
+def run(target: str, job: Job, timeout: float | None) -> Result:
     """Call `target`, a "module:function", in a child. A StagemapError gives any cause."""
     (job.scratch / "job.json").write_text(job.to_json(), encoding="utf-8")
     job.step("starting")
@@ -53,7 +57,7 @@ def run(target: str, job: Job, timeout: float | None, on_step: Callable[[str], N
             start_new_session=True,
         )
     try:
-        status = _wait(process, timeout, lambda: on_step(_steps(job)[-1][1]))
+        status = _wait(process, timeout, lambda: job.on_step(_steps(job)[-1][1]))
     finally:
         _kill(process)
     doing = _steps(job)[-1][1]

@@ -7,10 +7,12 @@ import io
 import keyword
 import logging
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -20,6 +22,7 @@ from stagemap.ir.graph import Frame
 from stagemap.measure import structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.module_state import borrowed
+from stagemap.measure.recorder import followed
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]  # a model's positional and keyword arguments
 
@@ -30,7 +33,7 @@ def export(model: Any, call: Call, dynamic_shapes: Any) -> Any:
     shapes = _dynamic_shapes(dynamic_shapes, list(arguments), list(tensors))
 
     def attempt(exporter: Any) -> Any:
-        with _quiet(), borrowed(model, call, with_globals=True):
+        with _quiet(), _every_line(), borrowed(model, call, with_globals=True):
             examples = tuple(tensor.detach().clone() for tensor in tensors.values())
             return exporter(_flat(model, call, tensors), examples, dynamic_shapes=shapes, strict=False)
 
@@ -45,15 +48,49 @@ def export(model: Any, call: Call, dynamic_shapes: Any) -> Any:
             failure = error
         else:
             warn(
-                f"The model branches on the values of a tensor{_place(failure)}. Only the path that these "
-                "inputs take is profiled, without the graph break that torch.compile would make there."
+                f"The model branches on the values of a tensor{_place(failure)}. Its export has only the "
+                "path that these inputs take, and the runtimes that read ONNX are timed on that."
             )
             return program
     raise StagemapError(
-        f"torch.export cannot trace {type(model).__name__}{_place(failure)}. {cause_of(failure)}\n"
-        "Change that line, profile a submodule, or run the model under torch.profiler yourself "
-        "and pass the trace to stagemap.Workspace."
+        f"torch.export cannot trace {type(model).__name__}{_place(failure)}. {cause_of(failure)} "
+        "Change that line, or profile a submodule."
     ) from failure
+
+
+def check_shapes(model: Any, call: Call, dynamic_shapes: Any) -> None:
+    """Refuse now what `export` would refuse after the first runtime."""
+    _dynamic_shapes(dynamic_shapes, list(_by_parameter(model, call)), [])
+
+
+def input_shapes(function: Any, call: Call) -> dict[str, tuple[int, ...]]:
+    """Under the names that an export would give them."""
+    tensors = structures.tensors_in(_by_parameter(function, call))
+    return {
+        name: tuple(t.shape)
+        for name, t in zip(_names(tensors), tensors.values(), strict=True)
+        if not t.is_nested
+    }
+
+
+@contextmanager
+def _every_line() -> Iterator[None]:
+    """torch keeps only the frames that are named `forward`, and no setting changes that. Keep helpers too."""
+    tracer = torch.fx.proxy.TracerBase
+
+    def model_frames(_: Any, summary: Any) -> traceback.StackSummary:
+        kept, frame = [], sys._getframe(1)
+        while (module := frame.f_globals.get("__name__")) != __name__ and frame.f_back:
+            code = frame.f_code
+            if code.co_name == "forward" or not followed.is_hidden(code.co_filename, str(module)):
+                kept.append(traceback.FrameSummary(code.co_filename, frame.f_lineno, followed.name_of(code)))
+            frame = frame.f_back
+        return traceback.StackSummary.from_list(
+            [each for each in kept[::-1] if "<eval_with_key>" not in each.filename]
+        )
+
+    with mock.patch.object(tracer, "_filter_traceback_frames", model_frames, create=True):
+        yield
 
 
 def _flat(model: Any, call: Call, tensors: Mapping[structures.Path, Any]) -> Any:
@@ -62,7 +99,6 @@ def _flat(model: Any, call: Call, tensors: Mapping[structures.Path, Any]) -> Any
     It has the model's children, not the model as a child, so module paths and weights keep their names.
     """
 
-    # Not named `forward`: torch records the frames of that name as the model's source lines.
     def run(*values: Any) -> tuple[Any, ...]:
         traced = {id(tensor): value for tensor, value in zip(tensors.values(), values, strict=True)}
         args, kwargs = structures.rebuilt(call, lambda tensor: traced[id(tensor)])
@@ -83,7 +119,10 @@ def _by_parameter(model: Any, call: Call) -> dict[str, Any]:
     """The arguments under the names of the forward's parameters."""
     args, kwargs = call
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    names = [p.name for p in inspect.signature(model.forward).parameters.values() if p.kind in positional]
+    names = []
+    with suppress(ValueError, TypeError):  # a built-in function tells none
+        parameters = inspect.signature(getattr(model, "forward", model)).parameters
+        names = [p.name for p in parameters.values() if p.kind in positional]
     return {names[i] if i < len(names) else f"args_{i}": value for i, value in enumerate(args)} | kwargs
 
 
@@ -134,9 +173,16 @@ def _dynamic_shapes(
 
 
 def _place(error: BaseException) -> str:
-    """' at file:line' of the innermost forward that the error passed through."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "forward"]
-    place = stacks.location(tuple(Frame(f.filename, f.lineno or 0, f.name, f.line or "") for f in frames))
+    """' at file:line' of the innermost line of the model that the error passed through."""
+    passed = (
+        (frame.f_code.co_filename, frame.f_globals.get("__name__"), n)
+        for frame, n in traceback.walk_tb(error.__traceback__)
+    )
+    place = stacks.location(
+        tuple(
+            Frame(file, n, "", "") for file, module, n in passed if not followed.is_hidden(file, str(module))
+        )
+    )
     return f" at {place}" if place else ""
 
 

@@ -59,7 +59,8 @@ class Folder:
             with contextlib.suppress(OSError):
                 work.rmdir()
 
-    def replace_with_draft(self, manifest: Manifest) -> None:
+    def finish(self, manifest: Manifest, *, is_whole: bool) -> Path:
+        """Put the draft in place, and return where that is. A part of a capture replaces no earlier one."""
         files = sorted(path for path in self.draft.rglob("*") if path.is_file())
         manifest.files = {path.relative_to(self.draft).as_posix(): _checksum(path) for path in files}
         captured.write(manifest, self.draft)
@@ -67,15 +68,21 @@ class Folder:
         if taken := next(
             (name for name in (*manifest.files, MANIFEST) if self._is_taken(name, earlier)), None
         ):
-            kept = Path(tempfile.mkdtemp(prefix="new-capture-", dir=self.path)) / "capture"
-            self.draft.rename(kept)
-            raise StagemapError(f"{self._in_the_way(taken)} The new capture is whole, in {kept}.")
+            raise StagemapError(
+                f"{self._in_the_way(taken)} The new capture is whole, in {self._set_aside()}."
+            )
+        if earlier and not is_whole:
+            return self._set_aside()
         try:
             self.draft.rename(self._ready)
             self._move_in()
         except KeyboardInterrupt:
             self._move_in()
             raise
+        return self.path
+
+    def _set_aside(self) -> Path:
+        return self.draft.rename(Path(tempfile.mkdtemp(prefix="new-capture-", dir=self.path)) / "capture")
 
     def _move_in(self) -> None:
         if (self._ready / MANIFEST).is_file():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import functools
 import operator
+import random
 import sys
 import sysconfig
 import types
@@ -21,39 +22,65 @@ from typing import Any
 import numpy as np
 import torch
 
-Undo = Callable[[], None]
+Undo = Callable[[], object]
 
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes)
 _ABSENT = object()
 
 
 @contextmanager
-def borrowed(model: Any, inputs: Any, *, with_globals: bool = False) -> Iterator[None]:
+def borrowed(model: Any, inputs: Any, *, with_globals: bool = False) -> Iterator[list[Undo]]:
     """Inside, the model is in eval mode without gradients. Afterwards it and its inputs are as before."""
     # Weights that were made in inference mode can be traced only there.
     in_inference_mode = any(weight.is_inference() for weight in model.parameters())
+    in_inference_mode |= torch.is_inference_mode_enabled() and not with_globals
     kept = state_kept(model, inputs, with_globals=with_globals)
-    with kept, torch.inference_mode(in_inference_mode), torch.no_grad():
+    with kept as undos, torch.inference_mode(in_inference_mode), torch.no_grad():
         model.eval()
-        yield
+        yield undos
 
 
 @contextmanager
-def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[None]:
-    """Afterwards these objects, all that they hold, and torch's random state are as before.
+def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[list[Undo]]:
+    """Afterwards these objects, all that they hold, and the random state are as before.
 
     `with_globals` adds the global lists and dicts that their code names. That is for tracing, after a real
     run: a table that such a run fills once must stay, since a flag elsewhere may say that it is filled.
     """
-    # Naming a GPU that is not in use would start it.
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with ExitStack() as undoing, torch.random.fork_rng(gpus):
-        for undo in _noted(roots, with_globals):
+    undos = [*_random_state(), *_noted(roots, with_globals)]
+    with ExitStack() as undoing:
+        for undo in undos:
             undoing.callback(undo)
-        yield
+        yield undos
 
 
-def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
+def rewinder(models: Any, inputs: Any, kept: list[Undo], first_run: Callable[[], None]) -> Undo:
+    """Make the first run. Return a function after which each further run starts as that one did.
+
+    `kept` is what `state_kept` gave for the two. What a model sets up in its first run stays, or every run
+    would pay for it. So its attributes go back to after that run, and its tensors' values to before it.
+    """
+    undos = [*_random_state(), *_noted([inputs], with_memory=False)]
+    first_run()
+    memory = (undo for undo in kept if getattr(undo, "func", None) is _restore_memory)
+    undos = [*(undo for undo in memory if undo()), *_noted([models], with_memory=False), *undos]
+
+    def rewind() -> None:
+        for undo in undos:
+            undo()
+
+    return rewind
+
+
+def _random_state() -> Iterator[Undo]:
+    yield functools.partial(torch.set_rng_state, torch.get_rng_state())
+    if torch.cuda.is_initialized():  # naming a GPU that is not in use would start it
+        yield functools.partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+    yield functools.partial(random.setstate, random.getstate())
+    yield functools.partial(np.random.set_state, np.random.get_state())
+
+
+def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: bool = True) -> Iterator[Undo]:
     seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
     storages: set[tuple[Any, int]] = set()
     waiting = list(roots)
@@ -63,7 +90,7 @@ def _noted(roots: Iterable[Any], with_globals: bool) -> Iterator[Undo]:
             continue
         seen[id(item)] = item
         if isinstance(item, torch.Tensor):
-            yield from _tensor(item, storages)
+            yield from _tensor(item, storages if with_memory else None)
         elif isinstance(item, torch.Generator):
             yield functools.partial(item.set_state, item.get_state())
         elif type(item) is np.ndarray and item.flags.writeable:
@@ -123,14 +150,14 @@ def _slots(kind: type) -> list[str]:
     return [name for each in members for name, v in each.items() if isinstance(v, types.MemberDescriptorType)]
 
 
-def _tensor(tensor: Any, storages: set[tuple[Any, int]]) -> Iterator[Undo]:
+def _tensor(tensor: Any, storages: set[tuple[Any, int]] | None) -> Iterator[Undo]:
     """Its memory is copied to the host. That adds nothing to the peak: each runtime loads a copy too."""
     is_special = torch.nn.parameter.is_lazy(tensor) or tensor.is_nested or tensor.is_meta
     if is_special or tensor.layout != torch.strided or hasattr(tensor, "__tensor_flatten__"):
         return  # the last kind keeps its values in plain tensors among its attributes
     with suppress(RuntimeError):  # it has no memory of its own
         storage, data = tensor.untyped_storage(), tensor.data
-        if (place := (tensor.device, storage.data_ptr())) not in storages:
+        if storages is not None and (place := (tensor.device, storage.data_ptr())) not in storages:
             storages.add(place)
             yield functools.partial(_restore_memory, storage, _bytes(storage).to("cpu", copy=True))
         yield functools.partial(_restore_view, tensor, data, tensor.requires_grad)
@@ -141,11 +168,13 @@ def _bytes(storage: Any) -> Any:
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
 
 
-def _restore_memory(storage: Any, saved: Any) -> None:
+def _restore_memory(storage: Any, saved: Any) -> bool:
+    """True if it had changed."""
     if storage.nbytes() != saved.untyped_storage().nbytes():
         storage.resize_(saved.untyped_storage().nbytes())
-    if not _bytes(storage).cpu().equal(saved):
+    if has_changed := not _bytes(storage).cpu().equal(saved):
         _bytes(storage).copy_(saved)
+    return bool(has_changed)
 
 
 def _restore_view(tensor: Any, data: Any, requires_grad: bool) -> None:
@@ -171,6 +200,8 @@ def _kind(mapping: dict[Any, Any]) -> Any:
 
 
 def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
+    if not (saved or dict.__len__(mapping)):  # most of a module's tables of hooks
+        return
     kind = _kind(mapping)
     for added in [key for key in dict.keys(mapping) if key not in saved]:
         kind.__delitem__(mapping, added)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,16 +26,18 @@ from stagemap.workspace import Workspace
 if TYPE_CHECKING:
     import torch
 
+_RUNS, _BUDGET_S = 20, 5.0
+
 
 def profile(
-    model: torch.nn.Module | torch.export.ExportedProgram | str | os.PathLike[str],
+    model: Callable[..., object] | torch.export.ExportedProgram | str | os.PathLike[str],
     inputs: object = None,
     *,
     runtimes: Iterable[str] | Mapping[str, Mapping[str, object] | None] | None = None,
     folder: str | os.PathLike[str] | None = None,
     kwargs: Mapping[str, object] | None = None,
     dynamic_shapes: object = None,
-    runs: int = 20,
+    runs: int | None = None,
     warmup: int = 3,
     threads: int | None = None,
     device: str | torch.device | None = None,
@@ -43,20 +45,22 @@ def profile(
     trust: bool = False,
     progress: bool = True,
 ) -> Workspace:
-    """Export a model, time it on each runtime, and map every layer back to its source line.
+    """Time a model or any function on each runtime, and give every layer's time to its source line.
 
-    Each runtime runs in a process of its own. One that fails, crashes or hangs is left out with a
-    warning that gives the cause. Outputs that differ from the model's get a warning too. The model is
-    profiled in eval mode, and afterwards it, the inputs and torch's settings are as they were.
+    `eager` is the callable itself and `inductor` is `torch.compile` of it, both in this process and under
+    its settings. A module is also exported for the other runtimes, each of which gets a process of its own.
+    One that fails is left out with a warning that gives the cause. A module is profiled in eval mode without
+    gradients. Afterwards it, the inputs and torch's settings are as they were. After Ctrl-C, the
+    result has the runtimes that had finished.
 
     Parameters
     ----------
     model
-        An `nn.Module`, an `ExportedProgram`, or the path of an ONNX or .pt2 file.
+        Any callable, an `ExportedProgram`, or the path of an ONNX or .pt2 file.
     inputs
         A tuple of positional inputs, a dict of keyword inputs, or one tensor. Objects that hold tensors,
-        such as a KV cache, will do. Without it, a program runs on its examples and an ONNX file on
-        random numbers if it fixes its inputs' sizes.
+        such as a KV cache, will do. Without it, a callable gets no arguments, a program runs on its
+        examples, and an ONNX file on random numbers if it fixes its inputs' sizes.
     runtimes
         Names among "eager", "inductor", "onnxruntime", "openvino" and "tensorrt"; by default all that are
         installed. Or a dict of builds with their settings, such as
@@ -68,7 +72,8 @@ def profile(
     dynamic_shapes
         As for `torch.export.export`, such as `{"x": {0: "batch"}}`. The times hold for the inputs' sizes.
     runs, warmup
-        How many inferences are timed, and how many come before them.
+        How many inferences are timed, and how many come before them. By default there are 20 runs, or as
+        many as a runtime makes in 5 seconds, and at least 5.
     threads
         CPU threads for one inference. By default each runtime chooses.
     device
@@ -78,11 +83,11 @@ def profile(
     trust
         Allow a .pt2 file to be unpickled, which executes any code that its author put in.
     progress
-        Say on stderr what is being done, and which runtimes are left out and how to get them.
+        Say on stderr what is being done, eager's slowest lines, and which runtimes are left out and how to get them.
 
     Returns
     -------
-    A workspace with the stages `pytorch`, `onnx` if a runtime needs it, and a timed stage for each build.
+    A workspace with a timed stage for each build, after the stages `pytorch` and `onnx` where needed.
 
     Example
     -------
@@ -98,7 +103,8 @@ def profile(
     if not isinstance(folder, str | os.PathLike | None):
         raise StagemapError(f"folder is {folder!r}. Give a path.")
     options = Options(
-        runs=checked_count("runs", runs),
+        runs=_RUNS if runs is None else checked_count("runs", runs),
+        budget_s=_BUDGET_S if runs is None else None,
         warmup=checked_count("warmup", warmup),
         threads=None if threads is None else checked_count("threads", threads),
         device=None if device is None else str(device),
@@ -119,12 +125,14 @@ def profile(
             tempfile.TemporaryDirectory(prefix="stagemap-", ignore_cleanup_errors=True) as scratch,
         ):
             session = Session(chosen, source, options, home.draft, Path(scratch))
-            if source == "pytorch":
+            if source != "onnx":
                 session.take_torch_model(model, inputs, kwargs, dynamic_shapes)
             else:
                 session.take_onnx_file(model, inputs)
-            home.replace_with_draft(manifest := session.run_builds())
-            workspace = Workspace(home.path)
+            manifest = session.run_builds()
+            workspace = Workspace(place := home.finish(manifest, is_whole=not session.was_interrupted))
+    if place != home.path:
+        warn(f"The capture was interrupted, so the earlier one stays. What had finished is in {place}.")
     # Opening the folder later is quiet: the stages keep these.
     kept = (warning for stage in workspace for warning in stage._graph.warnings)
     for message in dict.fromkeys((*manifest.failures.values(), *kept)):
@@ -166,12 +174,14 @@ def _remove_own(path: Path, owner: int) -> None:
 
 
 def _source_stage(model: Any, trust: bool) -> str:
-    """The name of the model's own stage: pytorch or onnx."""
+    """The name of the model's own stage: pytorch or onnx. A function has none."""
     if class_names(model) & {"Module", "ExportedProgram"} and "ScriptModule" not in class_names(model):
         return "pytorch"
+    if callable(model):
+        return "function"
     if not isinstance(model, str | os.PathLike):
         raise StagemapError(
-            f"A {type(model).__name__} cannot be profiled. Pass an nn.Module (not a scripted one), "
+            f"A {type(model).__name__} cannot be profiled. Pass a module or another callable, "
             "an ExportedProgram, or the path of an ONNX or .pt2 file."
         )
     content = open_file(model)

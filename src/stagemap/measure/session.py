@@ -15,19 +15,30 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from stagemap import loading
 from stagemap._helpers.progress import Progress
-from stagemap.errors import StagemapError
+from stagemap.document.lineage import Lineage
+from stagemap.errors import StagemapError, held_warnings
 from stagemap.ir.build import counted
 from stagemap.loading import captured
 from stagemap.loading.captured import Entry, Manifest
 from stagemap.measure import agreement, builds, child, onnx_export, onnx_source
 from stagemap.measure.builds import RUNTIMES, Build
+from stagemap.measure.child import ModelError
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
+from stagemap.tools.tool import class_names
+from stagemap.view import overview
+
+if TYPE_CHECKING:
+    from stagemap.measure.live import Subject
 
 _PROGRAM_FILE = "model.pt2"
+_NO_AUTOCAST = (
+    "The model was profiled under autocast, which ONNX lacks, so the ONNX file is in the model's own types."
+)
 _UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not checked against its own."
 
 
@@ -35,6 +46,7 @@ _UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not c
 class Options:
     runs: int
     warmup: int
+    budget_s: float | None
     threads: int | None
     device: str | None
     timeout: float | None
@@ -49,8 +61,11 @@ class Session:
         self.program: Any = None
         self._builds, self._options, self._folder, self._scratch = chosen, options, folder, scratch
         self._manifest = Manifest(captured.VERSION, [])
-        tasks = len({source, *(b.reads for b in chosen)}) + len(chosen)
-        self._progress = Progress(tasks, shown=options.progress, long_steps=("export", "compil", "build"))
+        self._count_tasks({source} - {"function"})
+        self._source, self.was_interrupted = source, False
+        self._subject: Subject | None = None  # a live callable
+        self._dynamic_shapes: Any = None
+        self._exports: set[str] = set()  # those that were tried
         self._models: dict[str, Path] = {}  # by stage
         self._inputs = scratch / "inputs.npz"
         self._expected: agreement.Expected | None = None
@@ -63,34 +78,79 @@ class Session:
             b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
         }
 
+    def _count_tasks(self, models: set[str]) -> None:
+        tasks = len(models | {b.reads for b in self._builds if b.reads == "onnx"}) + len(self._builds)
+        self._progress = Progress(
+            tasks, shown=self._options.progress, long_steps=("export", "compil", "build")
+        )
+
     @staticmethod
     def entries(chosen: list[Build], source: str) -> list[str]:
         """What a capture may write at the top of its folder."""
         exported = [_PROGRAM_FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
         own = [name for build in chosen for name in (build.name, build.parent)]
-        return [captured.MANIFEST, *own, *(exported if source == "pytorch" else ["onnx"])]
+        return [captured.MANIFEST, *own, *(exported if source != "onnx" else ["onnx"])]
 
     # The model
 
     def take_torch_model(self, model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any) -> None:
-        from stagemap.measure import torch_source  # an ONNX file needs no torch
+        from stagemap.measure import export, live, torch_source  # an ONNX file needs no torch
+
+        call, self._dynamic_shapes = torch_source.call_of(inputs, kwargs), dynamic_shapes
+        if not callable(model) or "ExportedProgram" in class_names(model):
+            self._exports.add("pytorch")
+            with self._progress.task("pytorch"):
+                self._export_program(model, call)
+            return
+        subject = self._subject = live.Subject(model, call)
+        self._device = self._options.device or subject.device
+        if dynamic_shapes is not None:
+            if self._source != "pytorch":
+                raise StagemapError(
+                    "Only a module is exported, so dynamic_shapes has no effect. Leave it out."
+                )
+            export.check_shapes(subject.function, call, dynamic_shapes)
+        self._manifest.shapes = _shapes_text(export.input_shapes(subject.function, call)) or None
+        # Exporting takes far longer than eager's runs, which do not need it.
+        is_wanted = (
+            self._options.keep
+            or dynamic_shapes is not None
+            or any(RUNTIMES[b.runtime].turn for b in self._builds)
+        )
+        if not (self._source == "pytorch" and is_wanted):
+            self._exports.add("pytorch")
+        self._count_tasks({"pytorch"} - self._exports)
+
+    def _export_program(self, model: Any, call: Any) -> None:
+        from stagemap.measure import torch_source
 
         job = self._job(self._folder / _PROGRAM_FILE, self._folder)
-
-        def step(doing: str) -> None:
-            job.step(doing)
-            self._progress.step(doing)
-
-        with self._progress.task("pytorch"):
-            source = torch_source.prepare(model, inputs, kwargs, dynamic_shapes, job.model, step)
-            job.step("done")
-            self._progress.end("exported")
+        source = torch_source.prepare(model, call, self._dynamic_shapes, job.model, job.step)
+        job.step("done")
+        self._progress.end("exported")
         self.program, self._expected, self._imports = source.program, source.expected, source.imports
         self._device = self._options.device or source.device
         self._manifest.shapes = _shapes_text(source.shapes)
         self._manifest.sources = source.sources
         remarks, seconds = [] if source.expected else [_UNCHECKED], child.seconds_by_step(job)
         self._add_model(Entry("pytorch", [_PROGRAM_FILE], remarks=remarks, seconds=seconds))
+
+    def _export_module(self) -> None:
+        """`eager` and `inductor` do without it if it fails."""
+        from stagemap.measure import live
+
+        assert self._subject is not None
+        self._is_widened = bool(live.autocasts())
+        try:
+            with live.without_autocast():
+                self._export_program(self._subject.function, self._subject.call)
+        except StagemapError as error:
+            self._progress.end("failed")
+            (self._folder / _PROGRAM_FILE).unlink(missing_ok=True)
+            if names := ", ".join(build.name for build in self._builds if build.reads == "onnx"):
+                self._manifest.failures["onnx"] = (
+                    f"The model does not export, so there are no times for {names}. {error}"
+                )
 
     def take_onnx_file(self, path: Any, inputs: Any) -> None:
         graph = onnx_source.checked(path)
@@ -124,8 +184,10 @@ class Session:
             self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
             return
         self._progress.end("exported")
-        self._is_widened = onnx_export.WIDEN in (result.flags or ())
-        remarks, seconds = [onnx_export.WIDENED] if self._is_widened else [], child.seconds_by_step(job)
+        remarks = [_NO_AUTOCAST] * self._is_widened + [onnx_export.WIDENED] * (
+            onnx_export.WIDEN in (result.flags or ())
+        )
+        self._is_widened, seconds = bool(remarks), child.seconds_by_step(job)
         self._add_model(Entry("onnx", result.files, "pytorch", remarks=remarks, seconds=seconds))
 
     def _add_model(self, entry: Entry) -> Entry:
@@ -136,31 +198,83 @@ class Session:
     # The builds
 
     def run_builds(self) -> Manifest:
-        if "onnx" not in self._models and any(build.reads == "onnx" for build in self._builds):
-            with self._progress.task("onnx"):
-                self._export_onnx()
-        for build in self._builds:
-            with self._progress.task(build.name):
-                if build.reads in self._models:
-                    self._run_build(build)
-                else:
-                    self._progress.end("skipped")
-        manifest = self._manifest
-        if not any(entry.name == build.name for entry in manifest.stages for build in self._builds):
+        """After Ctrl-C, the manifest has the builds that had finished, if there are any."""
+        manifest, waiting = self._manifest, sorted(self._builds, key=lambda b: RUNTIMES[b.runtime].turn)
+        try:
+            while waiting:
+                build = waiting[0]
+                if RUNTIMES[build.runtime].turn:
+                    self._export(for_onnx=build.reads == "onnx")
+                with self._progress.task(build.name):
+                    if build.reads in self._models or self._is_live(build):
+                        self._run_build(build)
+                    else:
+                        self._progress.end("skipped")
+                waiting.pop(0)
+                if self._options.progress and waiting and build.runtime == "eager":
+                    self._show_lines(build)
+            self._export(for_onnx=False)
+        except KeyboardInterrupt:
+            if not self._timed():
+                raise
+            self.was_interrupted = True
+            finished = {entry.name for entry in manifest.stages}
+            for build in (build for build in waiting if build.name not in finished):
+                shutil.rmtree(self._folder / build.name, ignore_errors=True)
+                manifest.failures[build.name] = (
+                    f"{build.name} failed, so it has no times. It was interrupted."
+                )
+        if not self._timed():
             raise StagemapError(
                 "\n".join(["No runtime could profile the model.", *manifest.failures.values()])
             )
+        compiled = (entry for entry in self._timed() if entry.files[1:] and entry.parent == "pytorch")
+        if "pytorch" not in self._models and (first := next(compiled, None)):
+            manifest.stages.append(Entry("pytorch", first.files[:1], is_traced=True))
+        order = ["pytorch", "onnx", *(name for build in self._builds for name in (build.parent, build.name))]
+        manifest.stages.sort(key=lambda entry: order.index(entry.name))
         return manifest
+
+    def _export(self, *, for_onnx: bool) -> None:
+        """Whatever has not been tried yet."""
+        if self._subject and "pytorch" not in self._exports:
+            self._exports.add("pytorch")
+            with self._progress.task("pytorch"):
+                self._export_module()
+        if for_onnx and "onnx" not in {*self._exports, *self._models}:
+            self._exports.add("onnx")
+            with self._progress.task("onnx"):
+                self._export_onnx() if "pytorch" in self._models else self._progress.end("skipped")
+
+    def _timed(self) -> list[Entry]:
+        return [entry for entry in self._manifest.stages if any(entry.name == b.name for b in self._builds)]
+
+    def _is_live(self, build: Build) -> bool:
+        return bool(self._subject and RUNTIMES[build.runtime].live)
+
+    def _show_lines(self, build: Build) -> None:
+        """The first answer need not wait for the other runtimes."""
+        if self._subject and (entry := next((e for e in self._timed() if e.name == build.name), None)):
+            with held_warnings():
+                graph = loading.load_graph(self._folder / entry.files[0])
+            lines = overview.text(Lineage({build.name: graph}, {build.name: None})).partition("\n")[2]
+            print(lines, end="\n" * bool(lines), file=sys.stderr, flush=True)
 
     def _run_build(self, build: Build) -> None:
         (self._folder / build.name).mkdir()
-        job = self._job(self._models[build.reads], self._folder / build.name)
+        job = self._job(self._models.get(build.reads, Path()), self._folder / build.name)
         job.settings, job.device = build.settings, build.device or self._device
         job.threads = build.threads or job.threads
         try:
             if build.model is not None:
                 job.model = self._own_model(build)
-            result = self._run(RUNTIMES[build.runtime].runner, job)
+            if self._subject and (live := RUNTIMES[build.runtime].live):
+                result = self._subject.measure(live, job, self._options.timeout)
+                job.step("done")
+            else:
+                result = self._run(RUNTIMES[build.runtime].runner, job)
+        except ModelError:
+            raise
         except StagemapError as error:
             self._fail(build.name, f"{build.name} failed, so it has no times.", error, job)
             return
@@ -179,7 +293,10 @@ class Session:
             widened=self._is_widened and build.parent == "onnx",
             seconds=child.seconds_by_step(job),
         )
-        self._check_outputs(entry, result)
+        if not self._is_live(build):
+            self._check_outputs(entry, result, self._expected)
+        elif self._subject and self._subject.expected:
+            self._check_outputs(entry, result, self._subject.expected)
         self._manifest.stages.append(entry)
 
     def _own_model(self, build: Build) -> Path:
@@ -199,15 +316,15 @@ class Session:
         self._add_model(Entry(build.parent, [self._relative(path)], "onnx"))
         return path
 
-    def _check_outputs(self, entry: Entry, result: Result) -> None:
-        if self._expected is None:
+    def _check_outputs(self, entry: Entry, result: Result, expected: agreement.Expected | None) -> None:
+        if expected is None:
             if self._output_names:
                 self._expect(result, f"{entry.name}'s")
         elif not result.measured.outputs:
-            whose = self._expected.whose
+            whose = expected.whose
             entry.warnings.append(f"{entry.name} gave no outputs, so they were not checked against {whose}.")
         else:
-            error, found = agreement.checked(self._expected, result.measured.outputs)
+            error, found = agreement.checked(expected, result.measured.outputs)
             entry.output_error = error if math.isfinite(error) else "inf"
             if found:
                 hint = "A lower precision explains a few percent. More suggests a wrong build."
@@ -222,12 +339,22 @@ class Session:
 
     def _job(self, model: Path, folder: Path) -> Job:
         options, scratch = self._options, Path(tempfile.mkdtemp(dir=self._scratch))
-        job = Job(model, folder, scratch, self._inputs, options.runs, options.warmup, options.threads)
+        job = Job(
+            model,
+            folder,
+            scratch,
+            self._inputs,
+            options.runs,
+            options.warmup,
+            options.budget_s,
+            options.threads,
+        )
+        job.on_step = self._progress.step
         job.imports = self._imports
         return job
 
     def _run(self, target: str, job: Job) -> Result:
-        return child.run(target, job, self._options.timeout, self._progress.step)
+        return child.run(target, job, self._options.timeout)
 
     def _fail(self, name: str, what: str, error: StagemapError, job: Job) -> None:
         self._progress.end("failed")

@@ -15,7 +15,7 @@ from stagemap.analysis.outputs import TOLERANCE_16_BITS
 from stagemap.errors import StagemapError
 from stagemap.ir.graph import Function
 from stagemap.measure import agreement, structures
-from stagemap.measure.child import cause_of
+from stagemap.measure.child import ModelError, cause_of
 from stagemap.measure.export import Call, export
 from stagemap.measure.module_state import borrowed, state_kept
 from stagemap.measure.onnx_source import fitted_inputs
@@ -33,13 +33,12 @@ class TorchSource(NamedTuple):
 
 
 def prepare(
-    model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any, file: Path, step: Callable[[str], None]
+    model: Any, call: Call, dynamic_shapes: Any, file: Path, step: Callable[[str], None]
 ) -> TorchSource:
     """`model` is an nn.Module, an ExportedProgram or the path of one that the user trusts."""
-    call = _call(inputs, kwargs)
     if isinstance(model, torch.nn.Module):
-        model = getattr(model, "_orig_mod", model)  # what torch.compile wraps
-        _check_module(model, call)
+        if not structures.tensors_in(call):
+            raise StagemapError(f"The inputs of {type(model).__name__} hold no tensor, so it has no export.")
         step("running the model")
         with borrowed(model, call):
             expected = _expected(model, call)
@@ -79,7 +78,7 @@ def prepare(
     )
 
 
-def _call(inputs: Any, kwargs: Any) -> Call:
+def call_of(inputs: Any, kwargs: Any) -> Call:
     if not isinstance(kwargs, Mapping | None):
         raise StagemapError(f"kwargs is a {type(kwargs).__name__}. Give a dict of keyword inputs.")
     if isinstance(inputs, Mapping):
@@ -88,40 +87,41 @@ def _call(inputs: Any, kwargs: Any) -> Call:
     return args, dict(kwargs or {})
 
 
-def _check_module(model: Any, call: Call) -> None:
-    if not structures.tensors_in(call):
-        raise StagemapError(
-            f"The inputs of {type(model).__name__} hold no tensor. Pass a tuple of tensors, as in "
-            "profile(model, (x,)), or a dict of keyword inputs."
-        )
-    weights = [*model.parameters(), *model.buffers()]
-    if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
-        raise StagemapError(
-            f"{type(model).__name__} has weights without values, lazy or on the meta device. "
-            "Load them, or run the model once, before you profile it."
-        )
-
-
 def _expected(model: Any, call: Call) -> agreement.Expected | None:
+    args, kwargs = structures.rebuilt(call, lambda tensor: tensor.detach().clone())
+    expected, is_random = first_outputs(lambda: model(*args, **kwargs))
+    if not expected.outputs:
+        raise StagemapError("The model returns no tensor, so a compiler would remove all of it. Return one.")
+    return None if is_random else expected
+
+
+def first_outputs(run: Callable[[], object]) -> tuple[agreement.Expected, bool]:
+    """The tensors that one run returns, and whether it drew random numbers."""
+
     def random_state() -> list[bytes]:
         on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else ()
         return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
 
-    args, kwargs = structures.rebuilt(call, lambda tensor: tensor.detach().clone())
     before = random_state()
     try:
-        outputs = structures.tensors_in(model(*args, **kwargs))
+        result = run()
     except Exception as error:  # the model's own code may raise anything
-        raise StagemapError(
+        raise ModelError(
             f"The model itself fails on these inputs. {cause_of(error)}\nA tuple is passed as "
             "model(*inputs) and a dict as model(**inputs). For both, add kwargs=."
         ) from error
-    if not outputs:
-        raise StagemapError("The model returns no tensor, so a compiler would remove all of it. Return one.")
-    if random_state() != before:
-        return None
-    named = {".".join(map(str, path)) or "output": arrays.to_numpy(value) for path, value in outputs.items()}
-    return agreement.Expected(named, "the model's")
+    return agreement.Expected(named_outputs(result), "the model's"), random_state() != before
+
+
+def named_outputs(result: object) -> dict[str, Any]:
+    """Those that are plain tensors, as arrays."""
+    tensors = structures.tensors_in(result).items()
+    plain = (
+        (path, t)
+        for path, t in tensors
+        if t.layout == torch.strided and not (t.is_nested or t.is_quantized or t.is_meta)
+    )
+    return {".".join(map(str, path)) or "output": arrays.to_numpy(value) for path, value in plain}
 
 
 def _load(path: str | os.PathLike[str]) -> Any:

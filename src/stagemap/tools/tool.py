@@ -90,6 +90,7 @@ class Profiler:
     # A graph for a profile that comes without one. A plain table is offered to every tool.
     schedule: Callable[[Profile], Graph | None] = lambda profile: None
     is_layer_name: Callable[[str], bool] = lambda name: False  # whether only this tool makes such a name
+    of_ranges: tuple[str, ...] = ()  # those of `names` whose rows are named ranges
 
 
 class Runtime(NamedTuple):
@@ -101,6 +102,10 @@ class Runtime(NamedTuple):
     package: str | None = None  # which it needs
     program: str | None = None  # which it needs on the PATH
     settings: tuple[str, ...] = ()  # those that a user may give it
+    turn: int = 1  # runtimes take their turns in this order, so that the slowest to start comes last
+    # For one that runs a live callable in the caller's process: a context manager of the callable and the
+    # job. It gives the callable to time, and a list to which it adds its own files as it ends.
+    live: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +126,7 @@ class Tool:
     # The dataclasses of `Graph.details` and `Profile.details`. A bundle keeps their fields by name.
     graph_details: type | None = None
     profile_details: type | None = None
-    without_source_lines: Callable[[Any], object] = lambda details: details  # of a graph's details
+    without_source_lines: Callable[[Any], object] = lambda details: details  # of either kind of details
 
 
 class NotOursError(StagemapError):

@@ -23,7 +23,7 @@ from stagemap.document.bundle.values import (
     write_values,
 )
 from stagemap.document.sharing import known_flags
-from stagemap.ir.graph import NO_HINTS, About, Frame, Graph, Hints, Node, Role, Tensor
+from stagemap.ir.graph import NO_HINTS, About, Frame, Graph, Hints, Node, Role, Tensor, Usage
 from stagemap.ir.profile import Measures, Profile, Timing
 from stagemap.ir.run import File, Latency, Run
 from stagemap.mapping.links import Alignment, Confidence, Link
@@ -156,6 +156,7 @@ class _Node(Struct, gc=False):
     hints: Hints = NO_HINTS
     input_views: list[_Tensor] | None = None
     output_views: list[_Tensor] | None = None
+    usage: Usage | None = None
 
 
 class _Profile(Struct):
@@ -231,6 +232,8 @@ def read_graph(saved: SavedGraph) -> Graph:
             raise Malformed(f"expected a position below {len(stacks)}", f"nodes[{i}].stack")
         if each.hints.variant.bit_length() > 63:
             raise Malformed("expected a 64-bit integer", f"nodes[{i}].hints.variant")
+        if each.usage and any(type(n) is int and not 0 <= n < 1 << 56 for n in changed(each.usage).values()):
+            raise Malformed("expected counts of at most 56 bits", f"nodes[{i}].usage")
         node.stack = () if each.stack is None else stacks[each.stack]
         if each.input_views is not None:
             node.input_views = _read_tensors(each.input_views, f"nodes[{i}].input_views")

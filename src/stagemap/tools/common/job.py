@@ -1,7 +1,7 @@
 """What a runner is given, and what it hands back.
 
-A runner is a module in its tool's folder with a function `capture(job: Job) -> Result`. It runs in a child
-process of its own, so it may change global settings, print, crash or hang without harm to the caller.
+A runner is a module in its tool's folder with a function `capture(job: Job) -> Result`. It runs a file
+in a child process, so it may change global settings, print, crash or hang without harm to the caller.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from stagemap.errors import StagemapError
 from stagemap.tools.common import arrays
 
 STEP_FILE = "steps.txt"
+_FEWEST_RUNS = 5  # for a median and a spread
 _LARGEST_COUNTER = 4096  # elements
 
 
@@ -48,6 +49,7 @@ class Job:
     inputs: Path | None = None  # an .npz by the ONNX model's input names. A .pt2 holds its own.
     runs: int = 20
     warmup: int = 3
+    budget_s: float | None = None  # after which warming up, and then the runs, stop early
     threads: int | None = None  # None leaves the runtime's default
     device: str = "cpu"  # as torch spells it: "cpu", "cuda", "cuda:1"
     settings: dict[str, Any] = field(default_factory=dict)  # the user's, for this runtime; JSON values
@@ -56,11 +58,14 @@ class Job:
     def __post_init__(self) -> None:
         # The program's small integer tensors, and their first values.
         self._counters: list[tuple[Any, Any]] = []
+        self.on_step: Callable[[str], None] = lambda doing: None  # in the caller's process, to show progress
 
     def step(self, doing: str) -> None:
         """Say what takes the time now, as in "compiling". It is shown as progress, and after a failure."""
         with open(self.scratch / STEP_FILE, "a", encoding="utf-8") as steps:
             steps.write(f"{time.time()} {doing}\n")
+        if doing != "done":
+            self.on_step(doing)
 
     def feeds(self) -> dict[str, NDArray[Any]]:
         """The ONNX model's inputs."""
@@ -79,6 +84,21 @@ class Job:
         for tensor, first in self._counters:
             tensor.copy_(first)
 
+    def turns(self, count: int | None = None, fewest: int = _FEWEST_RUNS) -> Iterator[int]:
+        """`range(count)`, by default of `runs`, but shorter if the budget ends."""
+        start = time.monotonic()
+        for turn in range(self.runs if count is None else count):
+            if turn >= fewest and self.budget_s and time.monotonic() - start > self.budget_s:
+                return
+            yield turn
+
+    def warm_up(self, run: Callable[[], object], rewind: Callable[[], object]) -> None:
+        """The runs after the first. `warmup` becomes the number that there was time for."""
+        for turn in self.turns(self.warmup - 1, fewest=1):
+            rewind()
+            run()
+            self.warmup = turn + 2
+
     def measure(self, run: Callable[[], Sequence[Any]]) -> Measured:
         """Warm up, then time `run`, which makes one inference without a profiler and waits for the device.
 
@@ -87,17 +107,16 @@ class Job:
         self.step("warming up")
         outputs = [arrays.to_numpy(value) for value in run()]
         self._counters = [(tensor, first) for tensor, first in self._counters if not tensor.equal(first)]
-        for _ in range(self.warmup - 1):
-            self.rewind()
-            run()
+        self.warm_up(run, self.rewind)
         self.step("measuring latency")
         latencies = []
         gc.collect()
-        for _ in range(self.runs):
+        for _ in self.turns():
             self.rewind()
             start = time.perf_counter()
             run()
             latencies.append((time.perf_counter() - start) * 1e3)
+        self.runs = len(latencies)  # as many are profiled
         self.step("profiling")
         return Measured(outputs, latencies)
 

@@ -123,6 +123,7 @@ TENSORRT = Tool(
         join.match,
         join.schedule,
         join.is_layer_name,
+        of_ranges=("nsight",),
     ),
     DIALECT,
     METER,
@@ -132,6 +133,7 @@ TENSORRT = Tool(
         "onnx",
         "Install TensorRT, and add its bin folder to the PATH.",
         program="trtexec",
+        turn=2,
         settings=("flags",),  # trtexec's own, as a list or as one line
     ),
     running="stagemap.tools.tensorrt.running:RUNNING",

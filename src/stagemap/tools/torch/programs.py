@@ -145,7 +145,7 @@ def functions(traces: Iterable[str]) -> list[dict[str, Any]]:
         # A file that was edited since, or another machine's, would show the wrong code.
         if not (code and 0 < line <= len(lines) and lines[line - 1].strip() == code):
             continue
-        header = re.compile(rf"\s*(async\s+)?def\s+{re.escape(function)}\b")
+        header = re.compile(rf"\s*(async\s+)?def\s+{re.escape(function.rpartition('.')[2])}\b")
         first = next((i for i in reversed(range(line)) if header.match(lines[i])), None)
         if first is None or (shown_name(file), first + 1) in found:
             continue

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from stagemap.ir.graph import Frame, Function, Usage
 from stagemap.tools.torch.eager.shapes import Operand, Sizes
 
 TOOL = "torch.profiler"
@@ -14,6 +16,8 @@ NODE = "node"  # the program's node, where a range in the trace names it
 KERNELS = "kernels"  # what the operator launched on a device
 CUDA_GRAPH = "cuda_graph"  # a kernel that a CUDA graph replayed
 COPIES = "copies"  # a view or a cast that had to copy
+BACKWARD = "backward_of"  # as in `Step.backward`
+CALL = "model_call"  # as in `Step.call`
 FRAME = "graph"  # the compiled graph or region, such as "1/0"
 
 
@@ -31,8 +35,20 @@ class Step(NamedTuple):
     kernels: tuple[str, ...] = ()  # what it launched on a device
     replayed: bool = False  # a kernel of a CUDA graph, for which no operator ran
     copies: bool = False  # it copied a tensor on the way, as a reshape may have to
+    ranges: tuple[str, ...] = ()  # the user's own around it, outermost first
+    stack: int | None = None  # in `Steps.stacks`
+    backward: str | None = None  # in a backward pass: the row of its forward step, or "" if there is none
+    module_class: str | None = None  # where `module` is a true path
+    call: int = 0  # numbers the calls of outermost modules, in a recorded block
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)
 class Steps:
     steps: dict[str, Step]  # by the name of their row, in the order in which they ran
+    stacks: Sequence[tuple[Frame, ...]] = ()
+    sources: tuple[Function, ...] = ()
+    is_recorded: bool = False  # by stagemap's recorder, and not read from a trace
+
+    def without_source_lines(self) -> Steps:
+        return replace(self, stacks=[()] * len(self.stacks), sources=())

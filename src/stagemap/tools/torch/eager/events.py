@@ -1,19 +1,29 @@
-"""The events of a torch.profiler trace that bear on times. Its host name and paths are never read."""
+"""The events of a torch.profiler trace that bear on times. Its host name is never read."""
 
 from __future__ import annotations
 
 import re
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from stagemap.errors import StagemapError
+from stagemap.ir import stacks
+from stagemap.ir.graph import Frame
 from stagemap.tools.common import chrome
 from stagemap.tools.common.files import Content
+from stagemap.tools.torch.eager import shapes
+from stagemap.tools.torch.eager.memory import Allocation
+from stagemap.tools.torch.eager.shapes import Operand, Sizes
 
 MODULE = "nn.Module: "  # with_stack=True marks each call of a module as "nn.Module: Conv2d_1"
+PYTHON = "python_function"  # the category of such events
+
+_FUNCTION = re.compile(r"(.+)\((\d{1,9})\): (\S+)")
 
 # The capitalised spellings are those of torch 1.x, whose oldest traces give operators no category at all.
 _HOST = frozenset({"cpu_op", "user_annotation", "Operator", ""})
@@ -40,6 +50,25 @@ class Event(msgspec.Struct, gc=False):
     def end(self) -> float:
         return self.ts + self.dur
 
+    def call(self) -> Call:
+        given = arguments(self.args)
+        # As JSON, the arguments can be hashed. A model repeats few of them.
+        text = msgspec.json.encode((given.dims or given.old_dims, given.types, given.values))
+        return Call(*_tensors(self.name, text), given.sequence)
+
+
+class Call(NamedTuple):
+    operands: tuple[Operand, ...] = ()
+    result: Sizes | None = None
+    sequence: int = -1  # autograd's number for an operator, which its backward has too
+
+
+@lru_cache(maxsize=8192)
+def _tensors(name: str, text: bytes) -> tuple[tuple[Operand, ...], Sizes | None]:
+    dims, types, values = msgspec.json.decode(text)
+    given = shapes.operands(dims, types)
+    return given, shapes.result(name, given, values)
+
 
 class Arguments(msgspec.Struct, gc=False):
     correlation: int | None = None  # equal for a launch and for the work that it started
@@ -48,6 +77,13 @@ class Arguments(msgspec.Struct, gc=False):
     old_dims: list[Any] = msgspec.field(default=[], name="Input dims")
     types: list[str] = msgspec.field(default=[], name="Input type")
     values: list[str] = msgspec.field(default=[], name="Concrete Inputs")
+    sequence: int = msgspec.field(default=-1, name="Sequence number")
+
+
+class _Memory(msgspec.Struct, gc=False):
+    address: int | None = msgspec.field(default=None, name="Addr")
+    size: Annotated[int, msgspec.Meta(gt=-(1 << 44), lt=1 << 44)] = msgspec.field(default=0, name="Bytes")
+    device_type: int = msgspec.field(default=0, name="Device Type")  # 0 is the CPU
 
 
 class _Device(msgspec.Struct):
@@ -60,6 +96,18 @@ class _Header(msgspec.Struct):
 
 
 arguments = msgspec.json.Decoder(Arguments).decode
+_memory = msgspec.json.Decoder(_Memory).decode
+
+
+@lru_cache(maxsize=8192)
+def frame_of(name: str) -> Frame | None:
+    """The function in an event of with_stack=True, at the line of its `def`. None for a library's own."""
+    if not (found := _FUNCTION.fullmatch(name)):
+        return None
+    frame, top = Frame(found[1], int(found[2]), found[3], ""), re.split(r"[/\\.]", found[1])[0]
+    # The profiler cuts the folders of sys.path from a file's name.
+    is_library = top == "numpy" or top in sys.stdlib_module_names or stacks.is_framework(frame)
+    return None if is_library else frame
 
 
 @dataclass
@@ -74,18 +122,26 @@ class Trace:
     device_us: float  # all work on accelerators, also where its launch was not recorded
     device: str | None  # the accelerator that did that work
     only_launches: bool  # the operators ran on an accelerator, or may have, and no work on it was recorded
+    allocations: list[Allocation]  # in order
 
 
 def read(content: Content) -> Trace:
     name = content.file.name
     threads: dict[tuple[int | str, int | str], Thread] = defaultdict(Thread)
     work: dict[int | None, list[Event]] = defaultdict(list)
-    launches = []
+    launches, allocations = [], []
     used = set()
     for event in chrome.events(content, Event):
+        if event.name == "[memory]":
+            told = _memory(event.args)
+            allocations.append(Allocation(event.ts, told.address, told.size, told.device_type != 0))
         if event.ph != "X":
             continue
-        if event.cat in _HOST or event.name.startswith(MODULE):
+        if (
+            event.cat in _HOST
+            or event.name.startswith(MODULE)
+            or (event.cat == PYTHON and frame_of(event.name))
+        ):
             if event.pid != "CUDA functions":  # the oldest traces list each operator again, for the device
                 threads[event.pid, event.tid].spans.append(event)
         elif event.cat in _LAUNCH:
@@ -110,7 +166,13 @@ def read(content: Content) -> Trace:
     devices = chrome.header(content, _Header).devices
     names = dict.fromkeys(device.name for device in devices if device.id in used and device.name)
     only_launches = not device_us and bool(devices or launches) and _left_the_host(busiest.spans, launches)
-    return Trace(list(threads.values()), device_us, ", ".join(names) or None, only_launches)
+    return Trace(
+        list(threads.values()),
+        device_us,
+        ", ".join(names) or None,
+        only_launches,
+        sorted(allocations, key=lambda each: each.ts),
+    )
 
 
 def _left_the_host(spans: list[Event], calls: list[Event]) -> bool:

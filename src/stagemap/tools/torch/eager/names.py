@@ -35,6 +35,11 @@ _ALIASES = {
     "preparesoftmaxonline": "softmax",
     "inductorforcestrideorder": "alias",
 }
+# In eval mode, torch runs each of these modules as one operator. An exported program has their parts.
+WHOLE_MODULES = {
+    "_transformer_encoder_layer_fwd": "TransformerEncoderLayer",
+    "_native_multi_head_attention": "MultiheadAttention",
+}
 
 
 @lru_cache(maxsize=4096)

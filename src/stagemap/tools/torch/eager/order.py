@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Frame, Graph, Node, Shape, element_count
 from stagemap.ir.work import PRODUCTS
-from stagemap.tools.torch.eager.names import in_vocabulary
+from stagemap.tools.torch.eager.names import WHOLE_MODULES, in_vocabulary
 
 # What two calls score for each thing that they share. The pairing with the highest sum is taken.
 _SAME_OPERATOR, _RELATED_OPERATOR, _SAME_SHAPES, _SAME_LINE = 4, 1, 3, 3
@@ -51,13 +51,33 @@ def line_of(frame: Frame) -> str:
     return f"{frame.file.replace(chr(92), '/').rpartition('/')[2]}:{frame.line}"
 
 
-def calls_of(program: Graph) -> list[tuple[tuple[int, ...], Call]]:
-    """The program's calls, each with its nodes. The nodes of a decomposed operator cite that call."""
-    groups: dict[str | int, list[int]] = {}
+def calls_of(program: Graph, record: Sequence[Call] = ()) -> list[tuple[tuple[int, ...], Call]]:
+    """The program's calls, each with its nodes. The nodes of a decomposed operator cite that call.
+
+    A module is one call if the record has an operator that runs such a module whole.
+    """
+    whole = _whole_modules(program, {op for call in record for op in call.operators if op in WHOLE_MODULES})
+    groups: dict[str | int | tuple[str, str], list[int]] = {}
     for i, node in enumerate(program.nodes):
-        key = node.hints.cites[0] if len(node.hints.cites) == 1 and not node.owner else i
+        key = whole.get(i) or (node.hints.cites[0] if len(node.hints.cites) == 1 and not node.owner else i)
         groups[key] = [*groups.pop(key, []), i]
-    return [(tuple(members), _call(program, key, members)) for key, members in groups.items()]
+    return [
+        (tuple(members), Call(key[:1]) if isinstance(key, tuple) else _call(program, key, members))
+        for key, members in groups.items()
+    ]
+
+
+def _whole_modules(program: Graph, operators: set[str]) -> dict[int, tuple[str, str]]:
+    """For each node within such a module: the operator, and the module's path."""
+    found: dict[int, tuple[str, str]] = {}
+    for op in (op for op in WHOLE_MODULES if op in operators):  # the outer kind comes first
+        paths = {n.module for n in program.nodes if (n.module_class or "").endswith(WHOLE_MODULES[op])}
+        for i, node in enumerate(program.nodes):
+            parts = (node.module or "").split(".")
+            above = (".".join(parts[:depth]) for depth in range(len(parts) + 1))
+            if (path := next((path for path in above if path in paths), None)) is not None:
+                found.setdefault(i, (op, path))
+    return found
 
 
 def _call(program: Graph, key: str | int, members: list[int]) -> Call:
@@ -89,7 +109,7 @@ def score(program: Graph, node: int, call: Call) -> int:
 
 def pair(program: Graph, record: Sequence[Call]) -> Pairing | None:
     """None if the two are too long to compare."""
-    own = calls_of(program)
+    own = calls_of(program, record)
     if len(own) * len(record) > _MOST_CELLS:
         return None
     calls = [call for _, call in own]
@@ -97,8 +117,9 @@ def pair(program: Graph, record: Sequence[Call]) -> Pairing | None:
     found += _moved(calls, record, found)
     pairs = [Pair(own[i][0], j, _is_exact(calls[i], record[j])) for i, j in found]
     products_found = sum(record[j].is_product for _, j in found)
-    if any(call.is_product for call in record):
-        same_model = products_found >= SAME_MODEL * sum(call.is_product for call in record)
+    heavy = {j for j, call in enumerate(record) if call.is_product or call.operators[0] in WHOLE_MODULES}
+    if heavy:
+        same_model = len(heavy.intersection(j for _, j in found)) >= SAME_MODEL * len(heavy)
     else:
         work = [j for j, call in enumerate(record) if _category(call.operators) != "view"]
         same_model = len({j for _, j in found}.intersection(work)) >= SAME_MODEL * len(work)

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
+import statistics
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from stagemap.errors import StagemapError
 from stagemap.ir import run as whole
-from stagemap.ir.graph import Graph
+from stagemap.ir.graph import Frame, Graph, Usage
 from stagemap.ir.profile import Inference, Kind, Recording
 from stagemap.ir.run import File
 from stagemap.tools.common import limits
 from stagemap.tools.common.files import Content
 from stagemap.tools.common.scopes import Namer
 from stagemap.tools.torch.eager import events, order
-from stagemap.tools.torch.eager.details import TOOL, Steps
+from stagemap.tools.torch.eager.details import TOOL, Step, Steps
+from stagemap.tools.torch.eager.memory import Ledger
 from stagemap.tools.torch.eager.names import operator_of
 from stagemap.tools.torch.eager.runs import Cut, Run, cut, is_layer, is_warm, may_be_block
 from stagemap.tools.torch.eager.schedule import is_compiled
-from stagemap.tools.torch.eager.steps import GAP, GENERATED, Timed, Timeline, step_name, timeline
+from stagemap.tools.torch.eager.steps import GAP, Timed, Timeline, forward_steps, timelines
 
 _OCCASIONAL = "(operators of only some runs)"
 _WORTH_SAYING = 0.05  # of the traced time
@@ -28,22 +31,22 @@ _WORTH_SAYING = 0.05  # of the traced time
 
 def read(content: Content) -> Recording:
     file, trace = content.file, events.read(content)
-    names = {span.name for thread in trace.threads for span in thread.spans}
-    with_gaps = not trace.device_us and not any(GENERATED.fullmatch(step_name(name)) for name in names)
-    timelines = [each for thread in trace.threads if (each := timeline(thread, with_gaps=with_gaps)).steps]
-    if not timelines:
+    stacks: dict[tuple[Frame, ...], int] = {}
+    if not (found := timelines(trace.threads, stacks)):
         raise StagemapError(
             f"{file.name} is a torch.profiler trace in which no operator ran. Call the model inside the "
             "`with profile(...)` block, with ProfilerActivity.CPU among the activities. With a schedule, "
             "call step() often enough to reach its active phase."
         )
-    return _Reader(replace(trace, threads=[]), timelines, file).first
+    return _Reader(replace(trace, threads=[]), found, list(stacks), file).first
 
 
 class _Reader:
-    def __init__(self, trace: events.Trace, timelines: list[Timeline], file: File) -> None:
-        self._trace, self._file = trace, file
-        self._timelines = sorted(timelines, key=lambda each: -self._time_of(each.steps))  # the busiest first
+    def __init__(
+        self, trace: events.Trace, threads: list[Timeline], stacks: list[tuple[Frame, ...]], file: File
+    ) -> None:
+        self._trace, self._stacks, self._file = trace, stacks, file
+        self._timelines = sorted(threads, key=lambda each: -self._time_of(each.steps))  # the busiest first
         self._cuts = [cut(each) for each in self._timelines]
         self.first = replace(self._recording(self._cuts), settle=self._settled)
 
@@ -104,8 +107,10 @@ class _Reader:
         limits.check_nodes(len(usual), self._file.name)
         typical = next(run for run, names in zip(runs[::-1], sequences[::-1], strict=True) if names == usual)
         namer = Namer()
-        steps = {namer.unique(timed.step.name): timed.step for timed in typical.steps}
-        kind, rows = Kind(_shapes(typical), details=Steps(steps)), list(steps)
+        rows = [namer.unique(timed.step.name) for timed in typical.steps]
+        steps = self._with_memory(typical, _with_forward_places(typical.steps, rows))
+        idle_ms = statistics.median(map(_idle_us, runs)) / 1000 if self._trace.device_us else None
+        kind = Kind(_shapes(typical), None, Steps(dict(zip(rows, steps, strict=True)), self._stacks), idle_ms)
         for run, names, latency in zip(runs, sequences, _latencies(runs), strict=True):
             times, places = dict.fromkeys(rows, 0.0), _places(names, usual)
             for i, timed in enumerate(run.steps):
@@ -115,6 +120,21 @@ class _Reader:
                 )
             yield Inference(times, latency, kind)
 
+    def _with_memory(self, run: Run, steps: list[Step]) -> list[Step]:
+        """An allocation is that of the step which began last before it."""
+        if not self._trace.allocations:
+            return steps
+        starts, ledger = [timed.start for timed in run.steps], Ledger()
+        end = run.mark.end if run.mark else starts[-1] + run.steps[-1].host_us
+        for allocation in self._trace.allocations:
+            if starts[0] <= allocation.ts <= end:
+                ledger.add(allocation, bisect.bisect_right(starts, allocation.ts) - 1)
+        held = map(ledger.of, range(len(steps)))
+        return [
+            step._replace(usage=Usage(allocated_bytes=made, peak_bytes=peak))
+            for step, (made, peak) in zip(steps, held, strict=True)
+        ]
+
     def _doubts(self, runs: list[Run], steps: list[Timed]) -> Iterator[str]:
         name = self._file.name
         total = self._trace.device_us or sum(self._time_of(each.steps) for each in self._timelines)
@@ -122,11 +142,8 @@ class _Reader:
         if outside > _WORTH_SAYING:
             yield (
                 f"{outside:.0%} of the time in {name} is left out: it lies outside the runs of the model, "
-                "or on other threads. Profile nothing but inference, under torch.no_grad()."
+                "or on other threads. Profile nothing but the model's runs."
             )
-        # A forward kernel that saves values for the gradient has "backward" in its name too.
-        if any("backward" in timed.step.name and "::" in timed.step.name for timed in steps):
-            yield f"{name} holds a backward pass, whose time is (unattributed). Use torch.no_grad()."
         if hidden := self._time_of([timed for timed in steps if timed.step.replayed]):
             yield (
                 f"{hidden / self._time_of(steps):.0%} of the GPU's time in {name} is in CUDA graphs (or HIP "
@@ -145,6 +162,27 @@ class _Reader:
                 "library calls stands in for them. For their own times, set "
                 "torch._inductor.config.cpp.enable_kernel_profile = True before compiling."
             )
+
+
+def _with_forward_places(run: list[Timed], rows: list[str]) -> list[Step]:
+    """The steps, with each of a backward pass in the place of its forward step."""
+    steps = [timed.step for timed in run]
+    for i, source in forward_steps(run).items():
+        forward = steps[source]
+        steps[i] = steps[i]._replace(backward=rows[source], module=forward.module, stack=forward.stack)
+    return steps
+
+
+def _idle_us(run: Run) -> float:
+    """How long the device stood still within the model, because its next work was not launched yet."""
+    launched = [timed for timed in run.steps if timed.device_us]
+    layers = [i for i, timed in enumerate(launched) if is_layer(timed.step)] or [0, len(launched)]
+    idle, busy_until = 0.0, None
+    for timed in launched[layers[0] : layers[-1] + 1]:
+        if busy_until is not None and timed.start + timed.host_us > busy_until:
+            idle += max(timed.device_end - timed.device_us - busy_until, 0)
+        busy_until = max(busy_until or 0, timed.device_end)
+    return idle
 
 
 def _kind(run: Run) -> Hashable:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from stagemap.ir import ops
+from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Graph, Node
+from stagemap.mapping.links import grouped
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Settled, rule
 from stagemap.mapping.state import State
 from stagemap.tools.torch.eager import order
-from stagemap.tools.torch.eager.details import NODE
+from stagemap.tools.torch.eager.details import BACKWARD, CALL, NODE
 
 
 @rule(Needs.PROGRAM)
@@ -35,22 +36,47 @@ def same_order(state: State) -> Proposals:
     """Eager PyTorch makes the calls that torch.export recorded, in the same order.
 
     Either side may have more: an export lacks the checks on data, and adds assertions of its own.
+    A step of a backward pass goes where its forward step went.
 
     linear, _assert_scalar, relu   ->   aten::linear, aten::all, aten::relu
     """
-    trace = state.b.flow.graph
-    pairing = order.pair(state.a.flow.graph, [_call(trace, step) for step in trace.nodes])
-    if pairing is None:
-        return
-    whole = covers_program(state, pairing)
-    for nodes, j, exact in pairing.pairs if pairing.same_model else ():
-        sure = exact and whole and not is_conditional(state.a.flow.graph, nodes[0])
-        yield from (Candidate(i, j, "order", "matched" if sure else "inferred") for i in nodes)
-    yield Settled(pairing.same_model)
+    program, trace = state.a.flow.graph, state.b.flow.graph
+    forward = [
+        j for j, step in enumerate(trace.nodes) if not step.is_python and BACKWARD not in step.attributes
+    ]
+
+    def paired(steps: list[int]) -> tuple[list[int], order.Pairing | None]:
+        return steps, order.pair(program, [_call(trace, trace.nodes[j]) for j in steps])
+
+    found = [paired(forward)]
+    calls = grouped((trace.nodes[j].attributes.get(CALL), j) for j in forward)
+    if len(calls) > 1 and not (found[0][1] and found[0][1].same_model):
+        # A recorded block may call the model in several places, as for prefill and decode, and other models.
+        each = [paired(steps) for call, steps in calls.items() if call]
+        found = [
+            (steps, p) for steps, p in each if p and p.same_model and 2 * p.products_found >= p.products
+        ] or found
+    # What a compiler traced may be any part of a recorded program, whose steps know their own lines.
+    is_part = program.about.from_log and any(s.is_python for s in trace.nodes)
+    for steps, pairing in found:
+        if pairing is None:
+            return
+        whole = not is_part and covers_program(state, pairing)
+        for nodes, j, exact in pairing.pairs if pairing.same_model else ():
+            sure = exact and whole and not is_conditional(program, nodes[0])
+            yield from (Candidate(i, steps[j], "order", "matched" if sure else "inferred") for i in nodes)
+    for j, step in enumerate(trace.nodes):
+        if (source := trace.index.get(step.attributes.get(BACKWARD, ""))) is not None:
+            for i in list(state.b.partners[source]):
+                yield Candidate(i, j, "order", state.links[i, source].confidence)
+    yield Settled(is_part or any(pairing and pairing.same_model for _, pairing in found))
 
 
 def _call(graph: Graph, step: Node) -> order.Call:
-    return order.Call(step.operators, tuple(t.shape for t in graph.inputs_of(step) if t.shape))
+    # A quantised operator keeps its weight packed, where no profiler sees it.
+    operands = () if step.precision == "int8" else tuple(t.shape for t in graph.inputs_of(step) if t.shape)
+    frame = stacks.best_frame(step.stack) if step.usage and step.usage.is_exact else None
+    return order.Call(step.operators, operands, lines=(order.line_of(frame),) if frame else ())
 
 
 def is_conditional(program: Graph, i: int) -> bool:

@@ -1,14 +1,20 @@
-"""Eager PyTorch: the program's operators one by one, under torch.profiler."""
+"""Eager PyTorch: a callable as it is, or an exported program's operators one by one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from stagemap.tools.common.job import Job, Result
 from stagemap.tools.torch import programs, torch_profiler
+
+
+@contextmanager
+def live(function: Callable[..., Any], job: Job) -> Iterator[tuple[Callable[..., Any], list[str]]]:
+    yield function, []
 
 
 def capture(job: Job) -> Result:

@@ -15,10 +15,9 @@ from stagemap.ir import ops
 from stagemap.ir.work import PRODUCTS
 from stagemap.tools.torch.eager.details import Step
 from stagemap.tools.torch.eager.events import MODULE
-from stagemap.tools.torch.eager.names import in_vocabulary, operator_of
-from stagemap.tools.torch.eager.steps import GENERATED, Mark, Timed, Timeline
+from stagemap.tools.torch.eager.names import WHOLE_MODULES, in_vocabulary, operator_of
+from stagemap.tools.torch.eager.steps import GENERATED, PROFILER_STEP, Mark, Timed, Timeline
 
-_PROFILER_STEP = "ProfilerStep#"
 _ALIKE = 2 / 3  # of the pieces of an unmarked trace must be equal. The first may set up, the last clean up.
 
 
@@ -44,7 +43,9 @@ def cut(timeline: Timeline, products: int | None = None, runs: int | None = None
     if not products:
         return guess
     for found in (pieces, marked, [Run(timeline.steps)]):
-        counts = [sum(is_product(timed.step.name) for timed in run.steps) for run in found]
+        counts = [
+            sum(is_product(t.step.name) and t.step.backward is None for t in run.steps) for run in found
+        ]
         if products in counts:
             return Cut(found, guessed=False)
         if all(count and count % products == 0 for count in counts):
@@ -73,6 +74,7 @@ def _names_layer(name: str) -> bool:
     return (
         category_of(name) in (*PRODUCTS, "norm")
         or name == "aten::embedding"
+        or operator_of(name) in WHOLE_MODULES
         or bool(GENERATED.fullmatch(name))
     )
 
@@ -101,8 +103,8 @@ def may_be_block(run: Run) -> bool:
 
 def is_warm(timeline: Timeline) -> bool:
     """Whether the profiler's schedule let steps pass before it recorded any."""
-    names = {mark.name for mark in timeline.marks if mark.name.startswith(_PROFILER_STEP)}
-    return bool(names) and f"{_PROFILER_STEP}0" not in names
+    names = {mark.name for mark in timeline.marks if mark.name.startswith(PROFILER_STEP)}
+    return bool(names) and f"{PROFILER_STEP}0" not in names
 
 
 def _marked_runs(timeline: Timeline) -> tuple[list[Run], bool]:
@@ -120,7 +122,7 @@ def _marked_runs(timeline: Timeline) -> tuple[list[Run], bool]:
         spans = [_between(starts, mark) for mark in marks]
         return [Run(steps[span.start : span.stop], mark) for span, mark in zip(spans, marks, strict=True)]
 
-    profiler_steps = kinds.get(_PROFILER_STEP, [])
+    profiler_steps = kinds.get(PROFILER_STEP, [])
     if profiler_steps[1:]:
         return runs_of(profiler_steps), True
     whole = [marks for marks in kinds.values() if sum(len(_between(layers, m)) for m in marks) == len(layers)]

@@ -3,25 +3,55 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise, takewhile
 
 from stagemap.ir import ops, work
-from stagemap.ir.graph import About, Graph, Hints, Node, Tensor
+from stagemap.ir.graph import NO_HINTS, About, Graph, Hints, Node, Shape, Tensor, Usage
+from stagemap.ir.paths import Stack
 from stagemap.ir.run import File
-from stagemap.tools.torch.eager.details import COPIES, CUDA_GRAPH, FRAME, KERNELS, NODE, TOOL, Step
+from stagemap.tools.torch.eager.details import (
+    BACKWARD,
+    CALL,
+    COPIES,
+    CUDA_GRAPH,
+    FRAME,
+    KERNELS,
+    NODE,
+    TOOL,
+    Step,
+    Steps,
+)
 from stagemap.tools.torch.eager.names import computed_by, in_vocabulary, only_repacks, operator_of, spelt_by
+from stagemap.tools.torch.eager.shapes import VARIES, Sizes
 from stagemap.tools.torch.eager.steps import CPU_TEMPLATE, GAP, GENERATED
 
+_KERNEL, _PYTHON = Hints(kernel=True), Hints(inserted="bookkeeping")
 
-def build(steps: dict[str, Step], file: File) -> Graph:
+
+def build(told: Steps, file: File) -> Graph:
     tensors: dict[str, Tensor] = {}
-    nodes = [node_of(name, step, tensors) for name, step in steps.items()]
+    steps = told.steps
+    nodes = [node_of(name, step, tensors, told.stacks) for name, step in steps.items()]
     for (node, following), step in zip(pairwise(nodes), steps.values(), strict=False):
         if only_repacks(step.name):
             node.does = ("reformat",)
             node.hints = Hints(kernel=True, inserted="reformat", serves=following.name)
-    tool = "inductor" if any(map(is_compiled, steps.values())) else "eager"
-    return Graph(tool, file, nodes, tensors, level=3, about=About(TOOL))
+    if not told.is_recorded and all(step.module is None for step in steps.values()):
+        _take_ranges_for_modules(nodes, [step.ranges for step in steps.values()])
+    # A recorded block may call compiled code among much else.
+    tool = "inductor" if not told.is_recorded and any(map(is_compiled, steps.values())) else "eager"
+    return Graph(tool, file, nodes, tensors, level=3, about=About(TOOL, sources=told.sources))
+
+
+def _take_ranges_for_modules(nodes: list[Node], ranges: list[tuple[str, ...]]) -> None:
+    """They are all the structure that such a trace has. Those around the whole run tell nothing apart."""
+    shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*ranges, strict=False)))
+    if any(own[shared:] for own in ranges):
+        for node, own in zip(nodes, ranges, strict=True):
+            node.module = ".".join(own[shared:])
 
 
 def is_compiled(step: Step) -> bool:
@@ -29,24 +59,26 @@ def is_compiled(step: Step) -> bool:
     return step.compiled or generated or step.name.startswith("aoti_torch_")
 
 
-def node_of(name: str, step: Step, tensors: dict[str, Tensor]) -> Node:
+def node_of(name: str, step: Step, tensors: dict[str, Tensor], stacks: Sequence[Stack] = ()) -> Node:
     """The node gets tensors of its own, which are added to `tensors`."""
-    generated = step.name == GAP or GENERATED.fullmatch(step.name)
-    node = Node(name, kind_of(step.name) if generated else operator_of(step.name))
-    if generated:
-        node.does = computed_by(step.name)
-    elif (known := in_vocabulary(node.op)) != node.op:
-        node.does = (known,)
-    node.hints = Hints(kernel=bool(generated) or step.replayed)
-    for n, (shape, dtype) in enumerate(step.operands):
-        node.inputs += (f"{name}:in{n}",)
-        tensors[node.inputs[-1]] = Tensor(node.inputs[-1], dtype=dtype, shape=shape)
+    node = Node(name, step.name, module=step.module, module_class=step.module_class, usage=step.usage)
+    if step.stack is not None and 0 <= step.stack < len(stacks):
+        node.stack = stacks[step.stack]
+    if step.ranges:
+        node.usage = replace(step.usage or Usage(), range=step.ranges[-1])
+    if node.is_python:
+        node.hints = _PYTHON
+        return node
+    node.op, node.does, is_generated = _operation(step.name)
+    node.hints = _KERNEL if is_generated or step.replayed else NO_HINTS
+    node.inputs = tuple(f"{name}:in{n}" for n in range(len(step.operands)))
+    for key, (shape, dtype) in zip(node.inputs, step.operands, strict=True):
+        tensors[key] = Tensor(key, "activation", dtype, _shape(shape))
     node.precision = _precision(node, step)
     if step.result:
         node.outputs = (f"{name}:out",)
-        tensors[node.outputs[0]] = Tensor(node.outputs[0], dtype=node.precision, shape=step.result)
-    if step.module is not None:
-        node.module = step.module
+        tensors[node.outputs[0]] = Tensor(node.outputs[0], dtype=node.precision, shape=_shape(step.result))
+    if step.module and not step.module_class:
         node.module_class = re.sub(r"_\d+$", "", step.module.rpartition(".")[2]) or None
     details = {
         NODE: step.node,
@@ -54,9 +86,24 @@ def node_of(name: str, step: Step, tensors: dict[str, Tensor]) -> Node:
         KERNELS: list(step.kernels),
         CUDA_GRAPH: step.replayed,
         COPIES: step.copies and ops.node_category(node) in ("view", "cast"),
+        BACKWARD: step.backward is not None and (step.backward or "no operator"),
+        CALL: step.call,
     }
     node.attributes = {key: value for key, value in details.items() if value}
     return node
+
+
+@lru_cache(maxsize=4096)
+def _operation(step: str) -> tuple[str, tuple[str, ...], bool]:
+    """A step's operator, what that does, and whether it is a generated kernel."""
+    if step == GAP or GENERATED.fullmatch(step):
+        return kind_of(step), computed_by(step), True
+    op = operator_of(step)
+    return op, () if in_vocabulary(op) == op else (in_vocabulary(op),), False
+
+
+def _shape(sizes: Sizes) -> Shape:
+    return tuple(None if size == VARIES else size for size in sizes) if VARIES in sizes else sizes
 
 
 def _precision(node: Node, step: Step) -> str | None:

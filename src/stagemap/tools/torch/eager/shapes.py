@@ -11,6 +11,7 @@ from stagemap.ir import ops
 from stagemap.tools.torch.eager.names import operator_of
 
 Sizes = tuple[int, ...]
+VARIES = -1  # a size that differs between the calls of one step
 Operand = tuple[Sizes, str | None]  # shape and dtype
 
 _DTYPES = {
@@ -41,7 +42,7 @@ def result(name: str, given: Sequence[Operand], values: Sequence[str]) -> Sizes 
     if not shapes or not name.startswith("aten::") or op in _IRREGULAR:
         return None
     category = ops.category((op,))
-    if category in ("norm", "activation"):
+    if category in ("norm", "activation") or op in ("contiguous", "clone"):
         return shapes[0]
     if category == "elementwise":
         return None if {"compare", "isnan"}.intersection(ops.primitives(op)) else _broadcast(shapes)

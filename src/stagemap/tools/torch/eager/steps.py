@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import bisect
 import re
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from stagemap.tools.torch.eager import shapes
+from stagemap.ir.graph import Frame
 from stagemap.tools.torch.eager.details import Step
-from stagemap.tools.torch.eager.events import MODULE, Event, Thread, arguments
-from stagemap.tools.torch.eager.shapes import Operand, Sizes
+from stagemap.tools.torch.eager.events import MODULE, PYTHON, Call, Event, Thread, frame_of
 
 GAP = "(between calls)"  # stands for generated CPU kernels in a trace that has no events for them
 GENERATED = re.compile(r"cpp_\w+|triton_\w*")
 CPU_TEMPLATE = "cpp_tem_"  # begins the step of a product that max-autotune wrote, as in cpp_tem_gemm_m8n8k8
+
+COPY = "aten::copy_"
+PROFILER_STEP = "ProfilerStep#"
+T = TypeVar("T")
 
 _CPU_KERNEL = re.compile(r"graph_\d+_(?:(cpp_\w+)|(\w*?)_?kernel)")  # the number counts compilations
 _OPERATOR = re.compile(r"(?!autograd::|torch::autograd)\w+::[\w.]+|aoti_torch_\w+")
@@ -21,6 +26,9 @@ _REGION = re.compile(r"Torch-Compiled Region(?:: (\S+))?")
 _GRAPH_CALL = "## Call CompiledFxGraph"
 _NODE = "node:"  # stagemap.profile puts each node of a program in a range of this name
 _NOT_A_RUN = ("## ", "Torch-Compiled", "TorchDynamo", "Compiled", "autograd::", _NODE)
+_BACKWARD = "autograd::engine::evaluate_function"
+_NO_CONTEXT = Step("")
+_MOST_FORWARDS = 1 << 18  # far more operators than lie between one and its backward
 _TICK = 0.002  # microseconds. Timestamps are so large that their sums are no more exact than this.
 
 
@@ -32,6 +40,7 @@ class Timed(NamedTuple):
     host_us: float
     device_us: float = 0.0
     device_end: float = 0.0
+    sequence: int = -1  # as in `Call`. In a backward pass, that of the forward operator.
 
 
 class Mark(NamedTuple):
@@ -47,9 +56,58 @@ class Timeline(NamedTuple):
     marks: list[Mark]  # by start, an outer one before those inside it
 
 
-def timeline(thread: Thread, *, with_gaps: bool) -> Timeline:
-    """`with_gaps` makes a step of the time between the calls that a compiled graph makes."""
-    walk = _Walk(with_gaps)
+def timelines(threads: Sequence[Thread], stacks: dict[tuple[Frame, ...], int]) -> list[Timeline]:
+    """One for each thread that ran an operator. `stacks` gains those that the steps refer to."""
+    names = {span.name for thread in threads for span in thread.spans}
+    # Where generated kernels have no events, the time between a compiled graph's other calls stands in.
+    has_kernels = any(thread.launches for thread in threads) or any(
+        GENERATED.fullmatch(step_name(n)) for n in names
+    )
+    found = [each for thread in threads if (each := _timeline(thread, _Walk(not has_kernels, stacks))).steps]
+    # On a device, autograd runs the backward pass on a thread of its own while the caller waits.
+    helpers = [each for each in found if all(timed.step.backward is not None for timed in each.steps)]
+    if not (callers := [each for each in found if not any(each is helper for helper in helpers)]):
+        return found
+    caller = max(callers, key=lambda each: len(each.steps))
+    caller.steps.extend(timed for helper in helpers for timed in helper.steps)
+    caller.steps.sort(key=lambda timed: timed.start)
+    return callers
+
+
+def forward_steps(steps: Sequence[Timed]) -> dict[int, int]:
+    """For each step of a backward pass, the position of the step whose gradient it computes."""
+    forward = Forwards[int]()
+    found = {}
+    for i, timed in enumerate(steps):
+        if timed.step.backward is None:
+            forward.add(timed.sequence, i)
+        elif (source := forward.of(timed.sequence)) is not None:
+            found[i] = source
+    return found
+
+
+class Forwards(Generic[T]):
+    """Finds an operator by the number of its backward. One operator may take several numbers in a row."""
+
+    def __init__(self) -> None:
+        self._numbers: list[int] = []
+        self._operators: list[T] = []
+
+    def add(self, sequence: int, operator: T) -> None:
+        if self._numbers and self._numbers[-1] == sequence:  # the one before recorded no gradient
+            self._operators[-1] = operator
+        elif sequence > (self._numbers[-1] if self._numbers else -1):
+            self._numbers.append(sequence)
+            self._operators.append(operator)
+            if len(self._numbers) > _MOST_FORWARDS:
+                del self._numbers[: _MOST_FORWARDS // 2], self._operators[: _MOST_FORWARDS // 2]
+
+    def of(self, sequence: int) -> T | None:
+        position = bisect.bisect_right(self._numbers, sequence)
+        return self._operators[position - 1] if position else None
+
+
+def _timeline(thread: Thread, walk: _Walk) -> Timeline:
     spans: list[tuple[Event, list[Event] | None]] = [(span, None) for span in thread.spans]
     # A launch sorts after an operator that starts in the same microsecond.
     in_order = sorted([*spans, *thread.launches], key=lambda pair: (pair[0].ts, bool(pair[1]), -pair[0].dur))
@@ -76,7 +134,7 @@ def step_name(event: str) -> str:
 class _Walk:
     """Events have no parents. Their nesting follows from their times, when they come in order."""
 
-    def __init__(self, with_gaps: bool) -> None:
+    def __init__(self, with_gaps: bool, stacks: dict[tuple[Frame, ...], int]) -> None:
         self.steps: list[Timed] = []
         self.marks: list[Mark] = []
         self._with_gaps = with_gaps
@@ -84,21 +142,35 @@ class _Walk:
         self._operator: Event | None = None
         self._opens = False
         self._idle_since = 0.0
-        self._tensors: dict[tuple[str, str], tuple[tuple[Operand, ...], Sizes | None]] = {}
+        self._stacks = stacks
+        # Apart from the ranges, since a function may open a range that outlasts it.
+        self._frames: list[tuple[Event, tuple[Frame, ...], int]] = []
+        self._backward_sequence = -1
 
     def span(self, event: Event) -> None:
         if self._operator and _inside(event, self._operator):
-            if event.name == "aten::copy_" and not (last := self.steps[-1]).step.copies:
+            if event.name == COPY and not (last := self.steps[-1]).step.copies:
                 self.steps[-1] = last._replace(step=last.step._replace(copies=True))
+            elif event.name == self._operator.name:
+                self._note_autocast(event.call())
             return
         self.leave_ranges(event)
+        if event.cat == PYTHON and (frame := frame_of(event.name)):
+            stack = (*(self._frames[-1][1] if self._frames else ()), frame)
+            self._frames.append((event, stack, self._stacks.setdefault(stack, len(self._stacks))))
+            return
         if not is_operator(event.name):
             self._enter_range(event)
             return
         self._add_gap(event.ts)
         self._operator, self._idle_since = event, event.end
-        step = self._step(step_name(event.name), *self._tensors_of(event))
-        self.steps.append(Timed(step, event.ts, event.dur))
+        self._add(step_name(event.name), event.call(), event.ts, event.dur)
+
+    def _note_autocast(self, inner: Call) -> None:
+        """Autocast converts the operands within an operator, and then calls the same operator again."""
+        last = self.steps[-1]
+        if [shape for shape, _ in inner.operands] == [shape for shape, _ in last.step.operands]:
+            self.steps[-1] = last._replace(step=last.step._replace(operands=inner.operands))
 
     def launch(self, event: Event, work: list[Event]) -> None:
         if self._operator and event.ts <= self._operator.end:
@@ -112,12 +184,14 @@ class _Walk:
         self._operator = None
         self.leave_ranges(event)
         for kernel in sorted(work, key=lambda kernel: kernel.ts):
-            step = self._step(kernel_name(kernel.name))
-            step = step._replace(kernels=(kernel.name,), replayed="GraphLaunch" in event.name)
-            self.steps.append(Timed(step, event.ts, event.dur / len(work), kernel.dur, kernel.end))
+            self._add(kernel_name(kernel.name), Call(), event.ts, event.dur / len(work))
+            step = self.steps[-1].step._replace(kernels=(kernel.name,), replayed="GraphLaunch" in event.name)
+            self.steps[-1] = self.steps[-1]._replace(step=step, device_us=kernel.dur, device_end=kernel.end)
 
     def leave_ranges(self, event: Event | None) -> None:
         """Close the ranges that end before this event."""
+        while self._frames and not (event and _inside(event, self._frames[-1][0])):
+            self._frames.pop()
         while self._ranges and not (event and _inside(event, self._ranges[-1][0])):
             ended = self._ranges[-1][0]
             is_empty = not self.steps or self.steps[-1].start < ended.ts
@@ -126,9 +200,7 @@ class _Walk:
                 self._opens = False
             elif is_empty and ended.cat == "cpu_op" and ended.name.isidentifier():
                 # An autograd.Function that calls an extension has its class's name, and no operator inside.
-                self.steps.append(
-                    Timed(self._step(ended.name, *self._tensors_of(ended)), ended.ts, ended.dur)
-                )
+                self._add(ended.name, ended.call(), ended.ts, ended.dur)
             self._ranges.pop()
 
     def _enter_range(self, event: Event) -> None:
@@ -144,31 +216,39 @@ class _Walk:
                 self.marks.append(Mark(name, event.ts, event.end))
             inner = "" if context.module is None else f"{context.module}.{name.removeprefix(MODULE)}"
             context = context._replace(module=inner.removeprefix("."))
-        elif not name.startswith(_NOT_A_RUN):
+        elif name.startswith(_BACKWARD):
+            context, self._backward_sequence = context._replace(backward=""), event.call().sequence
+        elif not name.startswith(_NOT_A_RUN) and context.backward is None:
             self.marks.append(Mark(name, event.ts, event.end))
+            if event.cat == "user_annotation" and not name.startswith(PROFILER_STEP):
+                context = context._replace(ranges=(*context.ranges, name))
         self._ranges.append((event, context))
 
     @property
     def _context(self) -> Step:
-        return self._ranges[-1][1] if self._ranges else Step("")
+        return self._ranges[-1][1] if self._ranges else _NO_CONTEXT
 
-    def _step(self, name: str, operands: tuple[Operand, ...] = (), result: Sizes | None = None) -> Step:
+    def _add(self, name: str, call: Call, start: float, host_us: float) -> None:
         opens, self._opens, context = self._opens, False, self._context
-        return Step(
-            name, operands, result, context.frame, context.compiled, opens, context.node, context.module
+        step = Step(
+            name,
+            call.operands,
+            call.result,
+            context.frame,
+            context.compiled,
+            opens,
+            context.node,
+            context.module,
+            ranges=context.ranges,
+            stack=self._frames[-1][2] if self._frames else None,
+            backward=context.backward,
         )
+        sequence = call.sequence if context.backward is None else self._backward_sequence
+        self.steps.append(Timed(step, start, host_us, 0.0, 0.0, sequence))
 
     def _add_gap(self, until: float) -> None:
         if self._with_gaps and self._context.compiled:
-            self.steps.append(Timed(self._step(GAP), self._idle_since, max(until - self._idle_since, 0)))
-
-    def _tensors_of(self, event: Event) -> tuple[tuple[Operand, ...], Sizes | None]:
-        details = arguments(event.args)
-        key = event.name, repr(details)
-        if key not in self._tensors:
-            given = shapes.operands(details.dims or details.old_dims, details.types)
-            self._tensors[key] = given, shapes.result(event.name, given, details.values)
-        return self._tensors[key]
+            self._add(GAP, Call(), self._idle_since, max(until - self._idle_since, 0))
 
 
 def _inside(event: Event, outer: Event) -> bool:

@@ -25,6 +25,11 @@ _HEADER = re.compile(rb'"(deviceProperties|traceName)"\s*:.*"traceEvents"', re.S
 
 def _read_content(content: Content) -> Readings:
     head = content.head
+    if head.startswith(b'{"stagemap_recording"'):
+        from stagemap.tools.torch.eager import recorded
+
+        yield Reading(recording=recorded.read(content))
+        return
     if _JSON.match(head) and (_EVENT.search(head) or _HEADER.search(head)):
         from stagemap.tools.torch.eager import reader
 
@@ -49,6 +54,15 @@ def _read_live(source: object, file: File) -> Readings:
     return ()
 
 
+def _explain(file: File, text: str | None) -> str | None:
+    if text and re.search(r"Name +Self CPU (?:total )?%", text[: 1 << 16]):
+        return (
+            "the table that torch.profiler prints. It adds up all calls of an operator, so it cannot tell "
+            "layers apart. Call export_chrome_trace('trace.json') on the profiler, and pass that file."
+        )
+    return None
+
+
 def _match(graph: Graph, profile: Profile) -> Match | None:
     """A trace times no nodes but its own steps: it is a stage, which the mapper links to a model."""
     if profile.run.tool != TOOL:
@@ -63,13 +77,19 @@ def _schedule(profile: Profile) -> Graph | None:
         return None
     from stagemap.tools.torch.eager import schedule
 
-    return schedule.build(profile.details.steps, profile.file)
+    return schedule.build(profile.details, profile.file)
 
 
 EAGER = Tool(
     "eager",
     "PyTorch eager",
-    Readers("torch.profiler's Chrome trace", content=_read_content, json=_read_json, live=_read_live),
+    Readers(
+        "torch.profiler's Chrome trace",
+        content=_read_content,
+        json=_read_json,
+        live=_read_live,
+        explain=_explain,
+    ),
     Profiler(
         (TOOL,),
         "PyTorch writes one with torch.profiler's export_chrome_trace.",
@@ -81,6 +101,14 @@ EAGER = Tool(
     Dialect(compiles=("pytorch",), rules={"record": (rules.marked_nodes, rules.same_order)}),
     METER,
     ADVICE,
-    Runtime("stagemap.tools.torch.eager.runner:capture", "pytorch", "pip install torch", "torch"),
+    Runtime(
+        "stagemap.tools.torch.eager.runner:capture",
+        "pytorch",
+        "pip install torch",
+        "torch",
+        turn=0,
+        live="stagemap.tools.torch.eager.runner:live",
+    ),
     profile_details=Steps,
+    without_source_lines=Steps.without_source_lines,
 )

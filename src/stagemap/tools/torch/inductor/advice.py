@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier
-from stagemap.tools.torch.eager.advice import device_sync, host_bound
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, counted
+from stagemap.tools.torch.eager.advice import device_sync, host_bound, python_time
+from stagemap.tools.torch.eager.order import line_of
 from stagemap.tools.torch.inductor.details import PREPARES, compilation_of
 
 # Among torch.compile's own options it has no effect, since Dynamo has to know of it too.
@@ -13,17 +15,58 @@ _FREEZE = "turn freezing on with TORCHINDUCTOR_FREEZING=1, and call the model un
 
 
 def graph_break(build: Build) -> Iterator[Diagnosis]:
-    for found in compilation_of(build.graph).graph_breaks:
+    breaks = compilation_of(build.graph).graph_breaks
+    prices = _prices(build, {found.location for found in breaks if found.location})
+    for found in breaks:
         location, inside, hint = found.location, found.inside, found.hint
         place = f"At {location or 'an unknown line'}{f', within {inside}' if inside else ''}"
+        price = prices.pop(location or "", 0.0)
         yield Diagnosis(
             [],
             "Graph break",
-            f"{place}: {found.cause} Nothing is fused across a break, and Python runs at each one.",
+            f"{place}: {found.cause} Nothing is fused across a break, and Python runs at each one."
+            + (f" Here, {price:.3g} ms of an inference are spent outside compiled code." if price else ""),
             f"{hint or 'Move that out of forward.'} With fullgraph=True, any break is an error.",
+            price,
             always=True,
             location=location,
         )
+
+
+def _prices(build: Build, breaks: set[str]) -> dict[str, float]:
+    """The recorded time outside kernels in each function that breaks, by its nearest break.
+
+    That is the checking of guards, the entering and leaving of graphs, and whatever could not be compiled.
+    """
+    outside = [i for i in build.times if build.nodes[i].is_python or build.nodes[i].hints.fallback]
+    # A capture's log names a file without its folders.
+    by_name = {each.replace("\\", "/").rpartition("/")[2]: each for each in breaks}
+    lines: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)  # the breaks of each function
+    for frame in {frame for i in outside for frame in build.nodes[i].stack}:
+        if location := by_name.get(line_of(frame)):
+            lines[frame.file, frame.function][frame.line] = location
+    prices: dict[str, float] = defaultdict(float)
+    for i in outside:
+        for frame in reversed(build.nodes[i].stack):
+            if own := lines.get((frame.file, frame.function)):
+                before = [line for line in own if line <= frame.line]
+                prices[own[max(before, default=min(own))]] += build.times[i]
+                break
+    return prices
+
+
+def recompile_limit(build: Build) -> Diagnosis | None:
+    if not (count := compilation_of(build.graph).at_limit):
+        return None
+    return Diagnosis(
+        [],
+        "No longer compiled",
+        f"{counted(count, 'function')} reached Dynamo's limit on recompiles. From then on, a call that fits "
+        "none of the earlier compilations runs in eager PyTorch.",
+        'TORCH_LOGS="recompiles" prints what differs between the calls. For shapes, pass dynamic=True. '
+        "Otherwise raise torch._dynamo.config.recompile_limit.",
+        always=True,
+    )
 
 
 def recompilation(build: Build) -> Diagnosis | None:
@@ -80,7 +123,9 @@ ADVICE = Advice(
     },
     rules=(
         Rule(graph_break, Tier.NEEDLESS),
+        Rule(recompile_limit, Tier.NEEDLESS),
         Rule(unfolded_batch_norm),
+        Rule(python_time),
         Rule(device_sync),
         Rule(recompilation, Tier.CAVEAT),
         Rule(host_bound, Tier.CAVEAT),

@@ -21,6 +21,8 @@ from stagemap.tools.torch.inductor.tool import RECORD
 CODE, PRE_GRAD, POST_GRAD, MAPPINGS, KERNELS, BREAK = (
     "code", "pre_grad", "post_grad", "mappings", "kernels", "break",
 )  # fmt: skip
+LIMIT = "recompile_limit"
+LIMIT_REACHED = re.compile(rb'"fail_reason": "[^"]*?(?:recompile|cache_size)[ _]limit (?:exceeded|reached)')
 # By the names that a log gives them. Dynamo's graph is there even when the rest comes from a cache.
 LOGGED = {
     "inductor_output_code": CODE,
@@ -32,6 +34,7 @@ LOGGED = {
     "after_post_grad_graph": POST_GRAD,
     "inductor_provenance_tracking_node_mappings": MAPPINGS,
     "dynamo_graph_break_reason": BREAK,
+    LIMIT: LIMIT,
 }
 # By the names of their files, in tlparse's output, in TORCH_COMPILE_DEBUG's folder and in a package.
 _FILES = {
@@ -52,12 +55,15 @@ class Artifacts:
     # The texts of each compiled graph, by its frame and compilation ("1/0") and then by their kind.
     frames: dict[str, dict[str, str]] = field(default_factory=dict)
     breaks: list[str] = field(default_factory=list)
+    limited: set[str] = field(default_factory=set)  # the frames that Dynamo gave up compiling again
     version: str | None = None  # of torch
 
     def add(self, frame: str, kind: str, text: str) -> None:
         """The first text of a kind stays: a second is of the backward pass."""
         if kind == BREAK:
             self.breaks.append(text)
+        elif kind == LIMIT:
+            self.limited.add(frame.partition("/")[0])
         else:
             self.frames.setdefault(frame, {}).setdefault(kind, text)
 
@@ -99,7 +105,13 @@ def _records(stream: Iterable[bytes], name: str) -> Iterator[tuple[dict[str, obj
         if metadata:
             yield metadata, payload.getvalue().decode(errors="replace").replace("\r\n", "\n")
         metadata, payload = None, io.BytesIO()
-        if b'"has_payload"' in line and (record := RECORD.search(line)):
+        if (
+            b'{"compilation_metrics"' in line
+            and LIMIT_REACHED.search(line)
+            and (record := RECORD.search(line))
+        ):
+            yield {"artifact": {"name": LIMIT}, "frame_id": json.loads(record[1]).get("frame_id")}, ""
+        elif b'"has_payload"' in line and (record := RECORD.search(line)):
             fields = json.loads(record[1])
             metadata = fields if kind_of_record(fields) in (*LOGGED, "torch_version") else None
 

@@ -72,6 +72,7 @@ class Compilation:
     frozen: bool = False  # the weights were compiled in as constants
     graph_breaks: tuple[GraphBreak, ...] = ()
     recompiled: dict[str, int] = field(default_factory=dict)  # how often each frame was, if more than once
+    at_limit: int = 0  # how many frames met the limit on that, and have run uncompiled since
 
     def without_source_lines(self) -> Compilation:
         return replace(

@@ -12,7 +12,8 @@ from stagemap.ir.run import File, Run
 from stagemap.tools.common import limits
 from stagemap.tools.common.values import precision_of, with_role
 from stagemap.tools.tool import Match, Reading
-from stagemap.tools.torch.eager.details import Step
+from stagemap.tools.torch.eager import schedule
+from stagemap.tools.torch.eager.details import Step, Steps
 from stagemap.tools.torch.eager.steps import GAP
 from stagemap.tools.torch.inductor import details, kernels, replay
 from stagemap.tools.torch.inductor.artifacts import CODE, Artifacts
@@ -35,6 +36,7 @@ def read(artifacts: Artifacts, file: File, name: str | None = None) -> Reading:
         frozen=any("_frozen_param" in texts.get(CODE, "") for texts in artifacts.frames.values()),
         graph_breaks=tuple(dict.fromkeys(map(details.parse, artifacts.breaks))),
         recompiled={frame: len(each) for frame, each in by_frame.items() if each[1:]},
+        at_limit=len(artifacts.limited),
     )
     plan = [kernels.Invocation(each[-1]) for each in by_frame.values()]
     graph = kernels.build(plan, len(graphs) > 1, file, compilation)
@@ -56,14 +58,34 @@ def _as_run(graph: Graph, steps: dict[str, Step]) -> Graph:
     return replace(ran, handle=graphs, about=graph.about, logged=graph.logged)
 
 
-def match(graph: Graph, rows: list[Timing], steps: dict[str, Step]) -> Match:
-    graph = _as_run(graph, steps)
+def match(graph: Graph, rows: list[Timing], told: Steps) -> Match:
+    python = {row: step for row, step in told.steps.items() if step.usage and step.usage.is_python}
+    graph = _as_run(graph, {row: step for row, step in told.steps.items() if row not in python})
+    if told.is_recorded and any(EVENT in node.attributes for node in graph.nodes):
+        graph = _with_recorded(graph, told, python)
     nodes = {node.attributes[EVENT]: i for i, node in enumerate(graph.nodes) if EVENT in node.attributes}
     timed = {nodes[row.name]: row for row in rows if row.name in nodes}
     # Where no kernel runs between two calls, the gap is only the wrapper's own Python.
     return Match(
         graph, timed, [row for row in rows if row.name not in nodes and not row.name.startswith(GAP)]
     )
+
+
+def _with_recorded(graph: Graph, told: Steps, python: dict[str, Step]) -> Graph:
+    """With all that stagemap's recorder knows of each call, and a node for each place's Python."""
+    nodes = []
+    for node in graph.nodes:
+        if step := told.steps.get(node.attributes.get(EVENT, "")):
+            seen = schedule.node_of(node.name, step, {}, told.stacks)
+            if node.hints.fallback:
+                node = replace(node, stack=seen.stack, module=seen.module, module_class=seen.module_class)
+            # The compilation tells a kernel's lines.
+            node = replace(node, usage=seen.usage and replace(seen.usage, is_uncertain=False))
+        nodes.append(node)
+    for row, step in python.items():
+        nodes.append(schedule.node_of(row, step, {}, told.stacks))
+        nodes[-1].attributes[EVENT] = row
+    return replace(graph, nodes=nodes, about=replace(graph.about, sources=told.sources))
 
 
 def _rejoined(graph: Graph, steps: list[tuple[str, Step]]) -> Graph:

@@ -1,4 +1,4 @@
-"""Inductor: the program under torch.compile, with the log of its compilation and a trace of its runs."""
+"""Inductor: a callable or a program under torch.compile, with the log of its compilation."""
 
 from __future__ import annotations
 
@@ -6,8 +6,14 @@ import gzip
 import json
 import logging
 import re
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from inspect import signature
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch._functorch.config
 import torch._inductor.config
@@ -15,7 +21,7 @@ import torch._inductor.config
 from stagemap.errors import StagemapError
 from stagemap.tools.common.job import Job, Result
 from stagemap.tools.torch import programs, torch_profiler
-from stagemap.tools.torch.inductor.artifacts import LOGGED, kind_of_record
+from stagemap.tools.torch.inductor.artifacts import LIMIT, LIMIT_REACHED, LOGGED, kind_of_record
 
 LOG = "compile.log.gz"
 
@@ -31,22 +37,46 @@ _FOLDERS = re.compile(
 
 def capture(job: Job) -> Result:
     program, args = programs.of_job(job)
-    options = _options(job.settings)
-    log = _Log()
-    logging.getLogger("torch.__trace").addHandler(log)
-    torch._functorch.config.enable_autograd_cache = False
-    if "freezing" in options:  # Dynamo reads the global setting, and without it nothing is frozen
-        torch._inductor.config.freezing = options["freezing"]
-    compiled = torch.compile(program.module(), dynamic=False, options=options)
-    run = torch_profiler.waiting(compiled, args, job)
+    with _compiled(program.module(), job, dynamic=False) as compiled:
+        run = torch_profiler.waiting(compiled, args, job)
+        measured = job.measure(run)
+        torch_profiler.record(run, job)
+    return torch_profiler.result([LOG, torch_profiler.TRACE], measured, job)
 
-    def compile_and_run() -> Any:
-        if not log.records:
+
+@contextmanager
+def live(function: Callable[..., Any], job: Job) -> Iterator[tuple[Callable[..., Any], list[str]]]:
+    with _dynamo_kept(), _compiled(function, job, dynamic=None) as compiled:
+        yield compiled, [LOG]
+
+
+@contextmanager
+def _compiled(function: Callable[..., Any], job: Job, dynamic: bool | None) -> Iterator[Callable[..., Any]]:
+    """The function under torch.compile. `LOG` is written at the end."""
+    options, log, logger = _options(job.settings), _Log(), logging.getLogger("torch.__trace")
+    # A compilation of the caller's own must neither stand in for this one, nor lose any of its turns to it.
+    apart = (
+        {"isolate_recompiles": True} if "isolate_recompiles" in signature(torch.compile).parameters else {}
+    )
+    compiled = torch.compile(function, dynamic=dynamic, options=options, **apart)
+    is_first = True
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal is_first
+        if is_first:
+            is_first = False
             job.step("compiling")
-        return run()
+        return compiled(*args, **kwargs)
 
+    logger.addHandler(log)
     try:
-        measured = job.measure(compile_and_run)
+        # Dynamo reads the global setting of freezing, and without it nothing is frozen.
+        freezing = {key: options[key] for key in options if key == "freezing"}
+        with (
+            torch._functorch.config.patch(enable_autograd_cache=False),
+            torch._inductor.config.patch(freezing),
+        ):
+            yield call
     except Exception as error:
         if "InvalidCxxCompiler" in f"{type(error)} {error}":
             raise StagemapError(
@@ -54,9 +84,31 @@ def capture(job: Job) -> Result:
                 "or set CXX to one."
             ) from error
         raise
-    torch_profiler.record(run, job)
+    finally:
+        logger.removeHandler(log)
     log.write(job.folder / LOG)
-    return torch_profiler.result([LOG, torch_profiler.TRACE], measured, job)
+
+
+@contextmanager
+def _dynamo_kept() -> Iterator[None]:
+    """Afterwards Dynamo has forgotten the functions and sizes that it met only within."""
+    from torch._dynamo import convert_frame, eval_frame
+
+    known = {id(code) for ref in convert_frame.input_codes.seen if (code := ref())}
+    sizes = sys.modules.get("torch._dynamo.pgo")
+    try:
+        with (
+            mock.patch.object(sizes, "_CODE_STATE", None) if hasattr(sizes, "_CODE_STATE") else nullcontext()
+        ):
+            yield
+    finally:
+        for ref in convert_frame.input_codes.seen:
+            if (code := ref()) and id(code) not in known:
+                eval_frame.reset_code(code)  # type: ignore[attr-defined, unused-ignore]
+                convert_frame.input_codes.seen_ids.discard(id(code))
+        convert_frame.input_codes.seen[:] = [
+            ref for ref in convert_frame.input_codes.seen if id(ref()) in known
+        ]
 
 
 def _options(settings: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +117,9 @@ def _options(settings: dict[str, Any]) -> dict[str, Any]:
     modes = torch._inductor.list_mode_options()
     if mode not in modes:
         raise StagemapError(f"torch.compile has no mode {mode!r}. Use one of {', '.join(modes)}.")
-    own = {name: value for name, value in _OPTIONS.items() if name in known}
+    own: dict[str, Any] = {name: value for name, value in _OPTIONS.items() if name in known}
+    # Dynamo reuses a compilation whose options are equal, and then logs nothing.
+    own["trace.debug_dir"] = uuid.uuid4().hex
     return {**modes[mode], **own, **(settings.get("options") or {})}
 
 
@@ -78,15 +132,18 @@ class _Log(logging.Handler):
 
     def emit(self, record: Any) -> None:
         kind = kind_of_record(record.metadata)
+        payload = record.payload
+        if kind == "compilation_metrics" and LIMIT_REACHED.search(json.dumps(record.metadata).encode()):
+            kind = payload = LIMIT
         # Dynamo's graph is written twice.
-        if record.payload and kind in LOGGED and kind != "before_pre_grad_graph":
+        if payload and kind in LOGGED and kind != "before_pre_grad_graph":
             frame = {
                 key: record.metadata[key]
                 for key in ("frame_id", "frame_compile_id")
                 if key in record.metadata
             }
             header = json.dumps({"artifact": {"name": kind}, **frame, "has_payload": ""})
-            payload = _FOLDERS.sub(r"\1", record.payload).replace("\n", "\n\t")
+            payload = _FOLDERS.sub(r"\1", payload).replace("\n", "\n\t")
             self.records.append(
                 f"V0101 00:00:00.000000 0 {record.filename}:{record.lineno}] {header}\n\t{payload}\n"
             )

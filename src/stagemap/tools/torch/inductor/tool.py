@@ -93,7 +93,7 @@ def _match(graph: Graph, profile: Profile) -> Match | None:
         return None
     from stagemap.tools.torch.inductor import reader
 
-    return reader.match(graph, profile.rows, profile.details.steps)
+    return reader.match(graph, profile.rows, profile.details)
 
 
 INDUCTOR = Tool(
@@ -119,7 +119,7 @@ INDUCTOR = Tool(
     # The settings are those of torch.compile, but both may be given.
     Runtime(
         "stagemap.tools.torch.inductor.runner:capture", "pytorch", "pip install torch", "torch",
-        settings=("mode", "options"),
+        settings=("mode", "options"), turn=3, live="stagemap.tools.torch.inductor.runner:live",
     ),
     known_flags=(r"mode=[\w-]+$",),
     graph_details=Compilation,

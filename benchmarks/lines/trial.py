@@ -1,0 +1,152 @@
+"""One profiler on one workload, in this process. It writes what it measured as JSON.
+
+python -m benchmarks.lines.trial TOOL WORKLOAD ROUNDS RESULT.json
+"""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+SAMPLED_S = 3  # a sampler gets a loop of this length, since one call has too few samples
+
+
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def sampled(function):
+    start = time.perf_counter()
+    while time.perf_counter() - start < SAMPLED_S:
+        function()
+
+
+def with_profile(function, watch):
+    import stagemap
+
+    table = stagemap.profile(function, runtimes=["eager"], progress=False).timings(by="location")
+    return watch.of_table(table)
+
+
+def with_record(function, watch):
+    import stagemap
+
+    with stagemap.record() as ws:
+        function()
+    return watch.of_table(ws.timings(by="location"))
+
+
+def with_line_profiler(function, watch):
+    """It has to be told the functions."""
+    import line_profiler
+
+    profiler = line_profiler.LineProfiler(*watch.functions)
+    with profiler:
+        total_ms = 1e3 * seconds(function)
+    watch.restore()
+    stats = profiler.get_stats()
+    rows = ((file, line, ticks) for (file, *_), lines in stats.timings.items() for line, _, ticks in lines)
+    times = {
+        ((file, line),): 1e3 * stats.unit * t for file, line, t in rows if (file, line) in watch.bucket_of
+    }
+    return watch.of_stacks(times | {(): max(total_ms - sum(times.values()), 0)})
+
+
+def under_py_spy(function, watch):
+    sampled(function)
+
+
+def under_scalene(function, watch):
+    from scalene import scalene_profiler
+
+    scalene_profiler.start()
+    sampled(function)
+    scalene_profiler.stop()
+
+
+TOOLS = {
+    "profile": with_profile,
+    "record": with_record,
+    "line_profiler": with_line_profiler,
+    "py-spy": under_py_spy,
+    "scalene": under_scalene,
+}
+
+
+def scored(tool, workload, rounds):
+    import numpy as np
+
+    from benchmarks.lines import workloads
+    from benchmarks.lines.stopwatch import Stopwatch
+
+    function, marks = workloads.build(workload)
+    watch, results = Stopwatch(marks), []
+    function(), function()
+    for _ in range(rounds):
+        # The truth is taken on both sides of each round, since the machine drifts.
+        before = [(watch.run(function), seconds(function)) for _ in range(4)]
+        buckets = TOOLS[tool](function, watch)
+        function()
+        truths, plain = zip(
+            *before, *((watch.run(function), seconds(function)) for _ in range(3)), strict=True
+        )
+        results.append(
+            {
+                "measured": None if buckets is None else buckets.tolist(),
+                "truth": np.median(truths, 0).tolist(),
+                "plain_ms": 1e3 * statistics.median(plain),
+            }
+        )
+    return {
+        "rounds": results,
+        "labels": watch.labels,
+        "lines": [[*place, n] for place, n in watch.bucket_of.items()],
+    }
+
+
+def record_to_table(tokens):
+    """In plain runs, as the first use of stagemap in its process. Its imports count, but not pandas'."""
+    import pandas  # noqa: F401
+
+    from benchmarks.lines import workloads
+
+    function, _ = workloads.smollm(tokens)
+    plain = statistics.median(seconds(function) for _ in range(5))
+    start = time.perf_counter()
+    import stagemap
+
+    with stagemap.record() as ws:
+        function()
+    ws.timings(by="location")
+    return (time.perf_counter() - start) / plain
+
+
+def first_table():
+    """In seconds, from a loaded model."""
+    from transformers import AutoModel, AutoTokenizer
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    model, tokens = (
+        AutoModel.from_pretrained(name),
+        AutoTokenizer.from_pretrained(name)("word " * 64, return_tensors="pt"),
+    )
+    start = time.perf_counter()
+    import stagemap
+
+    stagemap.profile(model, dict(tokens), runtimes=["eager"], progress=False).timings(by="location")
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    import torch
+
+    torch.set_num_threads(1)
+    tool, workload, rounds, path = sys.argv[1:]
+    if tool == "record_to_table":
+        result = record_to_table(int(workload))
+    else:
+        result = first_table() if tool == "first_table" else scored(tool, workload, int(rounds))
+    Path(path).write_text(json.dumps(result))

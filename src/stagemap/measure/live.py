@@ -1,0 +1,181 @@
+"""The user's own callable, timed in the user's process and under its settings."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import ctypes
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import torch
+
+from stagemap.analysis.outputs import TOLERANCE_16_BITS
+from stagemap.errors import StagemapError
+from stagemap.measure import agreement, structures
+from stagemap.measure.child import cause_of
+from stagemap.measure.export import Call
+from stagemap.measure.module_state import borrowed, rewinder, state_kept
+from stagemap.measure.recorder import passes
+from stagemap.measure.torch_source import first_outputs, named_outputs
+from stagemap.tools.common.job import Job, Measured, Result
+from stagemap.tools.torch.eager import recorded
+
+
+class _Late(BaseException):
+    """Not an Exception, which the model's code might swallow."""
+
+
+class Subject:
+    def __init__(self, function: Any, call: Call) -> None:
+        self.is_module = isinstance(function, torch.nn.Module)
+        self.function = (
+            getattr(function, "_orig_mod", function) if self.is_module else function
+        )  # what torch.compile wraps
+        self.call = call
+        self.expected: agreement.Expected | None = None  # once it has run, unless its outputs are random
+        held = [self.function] if self.is_module else list(_held_by(function))
+        self._models = [each for each in held if isinstance(each, torch.nn.Module)]
+        self._data = [each for each in held if _is_data(each)]
+        weights = [weight for model in self._models for weight in (*model.parameters(), *model.buffers())]
+        if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
+            raise StagemapError(
+                f"{type(self._models[0]).__name__} has weights without values, lazy or on the meta device. "
+                "Load them, or run the model once, before you profile it."
+            )
+        tensors = [*weights, *structures.tensors_in((call, self._data)).values()]
+        self.device = next((str(each.device) for each in tensors if each.device.type != "cpu"), "cpu")
+        self._is_narrow = bool(autocasts()) or any(
+            each.dtype in (torch.bfloat16, torch.float16) for each in tensors
+        )
+
+    def measure(self, runner: str, job: Job, timeout: float | None) -> Result:
+        """`runner` is a `Runtime.live`."""
+        function, (args, kwargs) = self._on(job.device)
+        models, data = [function] if self.is_module else self._models, (args, kwargs, self._data)
+
+        def first_run() -> None:
+            job.step("running the model")
+            expected, is_random = first_outputs(lambda: function(*args, **kwargs))
+            expected = expected._replace(tolerance=TOLERANCE_16_BITS) if self._is_narrow else expected
+            self.expected = None if is_random or not expected.outputs else expected
+
+        def run(timed: Callable[..., Any]) -> Any:
+            result = timed(*args, **kwargs)
+            if job.device != "cpu":
+                torch.get_device_module(torch.device(job.device)).synchronize()
+            elif torch.cuda.is_initialized():  # a function may find its GPU by itself
+                torch.cuda.synchronize()
+            return result
+
+        keeping = borrowed(function, data) if self.is_module else state_kept(models, data)
+        with _threads(job.threads), keeping as kept, _deadline(timeout):
+            rewind = rewinder(models, data, kept, first_run)
+            try:
+                with resolve_name(runner)(function, job) as (timed, files):
+                    rewind()
+                    once = functools.partial(run, timed)
+                    outputs = list(named_outputs(once()).values()) if timed is not function else None
+                    job.step("warming up")
+                    job.warm_up(once, rewind)
+                    job.step("profiling")
+                    # A compilation's calls are known by their order, so its loops stay unrolled.
+                    latencies, steps = passes.timed(once, rewind, job, folds=timed is function)
+            except Exception as error:  # each runtime raises types of its own
+                raise StagemapError(cause_of(error)) from error
+        steps.write(job.folder / recorded.FILE)
+        if outputs is None:
+            outputs = list(self.expected.outputs.values()) if self.expected else []
+        device = steps.device or (None if job.device == "cpu" else job.device)
+        return Result(
+            [*files, recorded.FILE], Measured(outputs, latencies), f"torch {torch.__version__}", device
+        )
+
+    def _on(self, device: str) -> tuple[Any, Call]:
+        """The callable and its arguments: copies, if they are on another device."""
+        try:
+            if torch.empty(0, device=device).device == torch.device(self.device):
+                return self.function, self.call
+            if not self.is_module:
+                raise StagemapError(
+                    f"Only a module can be moved to {device}. Move what the function uses, and leave device "
+                    "out."
+                )
+            return copy.deepcopy(self.function).to(device), structures.rebuilt(
+                self.call, lambda t: t.to(device)
+            )
+        except Exception as error:
+            raise StagemapError(cause_of(error)) from error
+
+
+def autocasts() -> list[str]:
+    """The kinds of device for which the caller has autocast on."""
+    return [kind for kind in ("cpu", "cuda", "xpu") if torch.is_autocast_enabled(kind)]
+
+
+@contextlib.contextmanager
+def without_autocast() -> Iterator[None]:
+    """ONNX has no autocast, so an export is in the model's own types."""
+    with contextlib.ExitStack() as stack:
+        for kind in autocasts():
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+def _held_by(function: Any) -> Iterator[Any]:
+    """The objects that a callable names itself, such as the model and the tokens of a lambda."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        yield from (*function.args, *function.keywords.values(), *_held_by(function.func))
+    elif inspect.isfunction(function):
+        with contextlib.suppress(ValueError):  # a variable around it has no value yet
+            named = inspect.getclosurevars(function)
+            yield from (*named.nonlocals.values(), *named.globals.values(), *(function.__defaults__ or ()))
+    elif isinstance(owner := getattr(function, "__self__", function), torch.nn.Module):
+        yield owner
+    elif not inspect.ismodule(owner):
+        yield from getattr(owner, "__dict__", {}).values()
+
+
+def _is_data(value: Any) -> bool:
+    """Other objects are left alone, such as a list in which the function notes something."""
+    with contextlib.suppress(RecursionError):
+        return isinstance(value, np.ndarray) or bool(structures.tensors_in(value))
+    return False
+
+
+@contextlib.contextmanager
+def _threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    try:
+        if count not in (None, before):
+            torch.set_num_threads(count or before)
+        yield
+    finally:
+        if torch.get_num_threads() != before:
+            torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _deadline(seconds: float | None) -> Iterator[None]:
+    """It ends the block at its next line of Python. A call that never returns to Python cannot be stopped."""
+    thread = ctypes.c_ulong(threading.get_ident())
+    timer = threading.Timer(
+        min(seconds or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX),
+        ctypes.pythonapi.PyThreadState_SetAsyncExc,
+        [thread, ctypes.py_object(_Late)],
+    )
+    timer.daemon = True
+    try:
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+    except _Late:
+        raise StagemapError(f"It was stopped after {seconds:g} s. To wait longer, raise timeout.") from None

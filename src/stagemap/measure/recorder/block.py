@@ -1,0 +1,70 @@
+"""`stagemap.record`: one run of a block, as a workspace."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from types import TracebackType
+
+from stagemap._helpers.garbage_collection import collector_paused
+from stagemap.document.document import Document
+from stagemap.document.lineage import Lineage
+from stagemap.errors import StagemapError, warn
+from stagemap.ir.run import File
+from stagemap.loading.join import join, schedule_of
+from stagemap.loading.summarise import summarise
+from stagemap.measure.recorder import stage
+from stagemap.measure.recorder.threads import Recorder
+from stagemap.workspace import Workspace
+
+_REMARK = "The times are those of the whole block, run once, less the recorder's own cost."
+_DISPLACED = (
+    "Another trace function, such as a debugger's, took the recorder's place within the block. All that "
+    "ran from then on is on that line, and in uncertain_ms. Record without breakpoints."
+)
+
+
+def record() -> AbstractContextManager[Workspace]:
+    """Record any Python: the time and the memory of each line, with the PyTorch operators that it runs.
+
+    The block runs once, with its usual kernels and results, but more slowly. An exception passes through,
+    and leaves what ran until then.
+
+    Returns:
+        A context manager. Its workspace is filled when the block ends, and has one stage, `eager`.
+
+    Example:
+        with stagemap.record() as ws:
+            model.generate(**tokens, max_new_tokens=32)
+        ws.timings(by="location")
+    """
+    return _Block()
+
+
+class _Block(AbstractContextManager[Workspace]):
+    def __enter__(self) -> Workspace:
+        if hasattr(self, "_workspace"):
+            raise StagemapError("This recording has been made. Call stagemap.record() again for another.")
+        self._recorder = Recorder()
+        self._workspace = Workspace._from_document(Document(Lineage({}, {})))
+        self._recorder.start(sys._getframe(1))
+        return self._workspace
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        recorder = self._recorder
+        del self._recorder
+        recorder.stop()
+        with collector_paused():
+            recorded = stage.recorded(recorder.tally, [recorder.tally.take()], [_REMARK])
+            # An interrupt within the trace function also takes it away.
+            recorded.warnings += [_DISPLACED] * (recorder.was_displaced and error is None)
+            profile = summarise(recorded.recording(File("<recording>")))
+            graph = schedule_of(profile)
+            assert graph is not None
+            graph = join(graph, replace(profile, details=None)).timed_graph()
+            self._workspace._adopt(Document(Lineage({"eager": graph}, {"eager": None})))
+        for message in recorded.warnings:
+            warn(message)

@@ -1,0 +1,96 @@
+"""What each kind of event costs the recorder, here and now. The clock follows this file's lines."""
+
+from __future__ import annotations
+
+import calendar
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stagemap.measure.recorder.clock import Clock
+from stagemap.measure.recorder.followed import Modules
+from stagemap.measure.recorder.operators import Profiler
+from stagemap.measure.recorder.places import Cost, Cursor, Places
+
+_REPEATS = 7
+
+
+def _lines() -> None:
+    total, seen = 0, dict[int, int]()
+    for i in range(200):
+        key = i & 15
+        total += seen.get(key, 0)
+        seen[key] = i
+
+
+def _smaller(a: tuple[int, int], b: int) -> int:
+    return min(a[0], b)
+
+
+def _calls() -> None:
+    for i in range(200):
+        _smaller((i, 1), 2)
+
+
+def _hidden_calls() -> None:
+    for _ in range(200):
+        calendar.isleap(1999)
+
+
+def _quickest(work: Callable[[], object]) -> float:
+    """In microseconds. What disturbs a run only ever makes it slower."""
+    spent = []
+    for _ in range(_REPEATS):
+        start = time.perf_counter_ns()
+        work()
+        spent.append(time.perf_counter_ns() - start)
+    return min(spent) / 1000
+
+
+def clock_costs() -> NDArray[np.float64]:
+    """The microseconds of an event of each `Cost`."""
+    extra, counts = [], []
+    previous = sys.gettrace()
+    sys.settrace(None)  # a debugger would slow the plain runs
+    try:
+        for work in (_lines, _calls, _hidden_calls):
+            plain = _quickest(work)
+            clock, places = Clock({}, Modules(), lambda frame: None), Places()
+            clock.start()
+            traced = _quickest(work)
+            clock.stop()
+            kinds = places.of_moves(places.replay(Cursor(), clock.take().log))[1]
+            extra.append(traced - plain)
+            counts.append(np.bincount(kinds, minlength=len(Cost)) / _REPEATS)
+    finally:
+        sys.settrace(previous)
+    return np.maximum(np.linalg.solve(np.array(counts), np.array(extra)), 0)
+
+
+def profiler_cost() -> float:
+    """The microseconds of an event of torch's profiler, with shapes and allocations."""
+    torch: Any = sys.modules["torch"]
+    data, weight = torch.ones(1, 4, 16, device="cpu"), torch.ones(16, 16, device="cpu")
+
+    def work() -> None:
+        for _ in range(6):
+            result = torch.nn.functional.linear(data, weight) * 2
+            result.transpose(1, 2)[:, :4].mean(-1)
+
+    # The caller's modes, such as one that counts operators, are to see the program alone.
+    with (
+        torch._C._DisableTorchDispatch(),
+        torch._C.DisableTorchFunction(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        plain, profiler = _quickest(work), Profiler(detailed=True)
+        profiler.start()
+        try:
+            profiled = _quickest(work)
+        finally:
+            profiler.stop()
+    return max(profiled - plain, 0) / (len(profiler.read(0).events) / _REPEATS)

@@ -1,0 +1,27 @@
+"""The cell magic `%%stagemap`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from stagemap.errors import StagemapError
+
+
+def register(shell: Any) -> None:
+    def stagemap(line: str, cell: str) -> Any:
+        """Record the cell, and show its slowest lines. `%%stagemap ws` also keeps the workspace as `ws`."""
+        from stagemap.measure.recorder.block import record
+
+        if (name := line.strip()) and not name.isidentifier():
+            raise StagemapError(f"%%stagemap takes a variable's name for the workspace, and not {name!r}.")
+        # The empty line stands for the magic's, so that the numbers are those that the cell shows.
+        source = "#\n" + shell.transform_cell(cell)
+        running = getattr(shell.displayhook, "prompt_count", shell.execution_count)
+        code = shell.compile(source, shell.compile.cache(source, running), "exec")
+        with record() as workspace:
+            if name:
+                shell.user_ns[name] = workspace
+            exec(code, shell.user_global_ns, shell.user_ns)
+        return workspace
+
+    shell.register_magic_function(stagemap, "cell")

@@ -1,0 +1,314 @@
+"""torch's profiler, started and stopped without a word, with its events on the line clock's time."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import glob
+import os
+import re
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from stagemap.errors import StagemapError
+from stagemap.tools.torch.eager import shapes
+from stagemap.tools.torch.eager.events import Call, Event, Thread
+from stagemap.tools.torch.eager.memory import Allocation
+from stagemap.tools.torch.eager.steps import COPY, Timed, is_operator, timelines
+
+_ANCHOR, _ANCHORS = "stagemap anchor", 5
+_CHATTER = re.compile(rb"^(?:USDT|STAGE|INFO|WARNING|ERROR):\d{4}-\d\d-\d\d .*\n?", re.M)
+_BETWEEN_OPERATORS = ("torch.nn.modules.", "torch.nn.parallel.", "torch.utils._contextlib", "torch.amp.")
+
+
+class Seen(NamedTuple):
+    """Times are in microseconds from the origin that `Profiler.read` was given."""
+
+    steps: list[Timed] = []  # noqa: RUF012
+    elsewhere: list[Timed] = []  # noqa: RUF012  # on threads that torch itself runs, as for `jit.fork`
+    allocations: list[Allocation] = []  # noqa: RUF012
+    events: list[float] = []  # noqa: RUF012  # when the profiler noted anything, which cost it time
+    kernels: list[tuple[float, float]] = []  # noqa: RUF012  # their starts and ends
+
+
+class _Live(Event, gc=False):
+    known: Call = Call()
+
+    def call(self) -> Call:
+        return self.known
+
+
+def has_torch() -> bool:
+    """Whether the program has imported it. It may want to set the environment first, or not need it."""
+    return hasattr(getattr(sys.modules.get("torch"), "autograd", None), "profiler")
+
+
+def is_between_operators(frame: FrameType | None) -> bool:
+    """Whether no operator can be under way. One that outlasts its profiler would write to freed memory."""
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] == "torch" and not module.startswith(_BETWEEN_OPERATORS):
+            return False
+        if frame.f_code.co_name == "__torch_dispatch__":
+            return False
+        frame = frame.f_back
+    return True
+
+
+def never_compile(codes: Iterable[CodeType]) -> None:
+    """Within a compiled function, Dynamo would try to compile the clock's own functions."""
+    frames = sys.modules["torch"]._C._dynamo.eval_frame
+    for code in codes:
+        if hasattr(frames, "set_code_exec_strategy"):
+            skip = frames._FrameAction.SKIP
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+        else:
+            frames.skip_code(code)
+
+
+class Profiler:
+    """It sees the thread that starts it, autograd's threads, and every kernel on a device."""
+
+    def __init__(self, *, detailed: bool) -> None:
+        """`detailed` adds shapes and allocations."""
+        self._torch, self._detailed = sys.modules["torch"], detailed
+        self._anchors: list[int] = []
+
+    def start(self) -> None:
+        torch = self._torch
+        if torch.autograd._profiler_enabled():
+            raise StagemapError(
+                "torch's profiler is running already, and there can be only one. End that `with` block first."
+            )
+        self._device = next(
+            (k for k in ("cuda", "xpu") if hasattr(torch, k) and getattr(torch, k).is_available()), None
+        )
+        self._profiler = torch.autograd.profiler.profile(
+            use_kineto=True,
+            record_shapes=self._detailed,
+            profile_memory=self._detailed,
+            **({"use_device": self._device} if self._device else {}),
+        )
+        with _quiet():
+            self._profiler.__enter__()
+        # torch would print a warning when a tensor from before the recording is freed.
+        self._log_level, _log_level().value = _log_level().value, max(_log_level().value, 2)
+        self._anchor()
+
+    def stop(self) -> None:
+        self._anchor()
+        if self._device and not getattr(self._torch, self._device).is_initialized():
+            self._profiler.use_device = None  # or it would start the device, only to wait for it
+        _log_level().value = self._log_level
+        with _quiet():
+            self._profiler.__exit__(None, None, None)
+
+    def read(self, origin_ns: int) -> Seen:
+        """Through the tree of events, which is private. `events()` takes many times as long as the block."""
+        results = self._profiler.kineto_results
+        roots = results.experimental_event_tree()
+        marks = _find_anchors(roots)
+        ours = self._converter(marks, origin_ns)
+        threads: dict[int, Thread] = defaultdict(Thread)
+        own = threads[next(root.start_tid for root in roots if root.name == _ANCHOR)]
+        allocations, events = [], []
+        kinds, scopes = self._torch._C._profiler._EventType, self._torch._C._profiler.RecordScope
+        operator_tag, allocation_tag = kinds.TorchOp, kinds.Allocation
+        by_id = functools.cache(
+            lambda: {each.correlation_id(): each for each in results.events() if each.shapes()}
+        )
+
+        def visit(children: list[Any], spans: list[Event] | None, outer: str | None) -> None:
+            for event in children:
+                tag = event.tag
+                if tag == operator_tag:
+                    name, start = event.name, ours(event.start_time_ns)
+                    events.append(start)
+                    if outer is not None and name not in (outer, COPY):
+                        visit(event.children, spans, outer)
+                        continue
+                    into = threads[event.start_tid].spans if spans is None else spans
+                    is_step = is_operator(name)
+                    if name != _ANCHOR and (is_step or event.extra_fields.scope != scopes.USER_SCOPE):
+                        call = self._call(name, event, by_id) if outer in (None, name) else Call()
+                        into.append(
+                            _Live(
+                                "X", "cpu_op", name, ts=start, dur=event.duration_time_ns / 1000, known=call
+                            )
+                        )
+                    visit(event.children, into, outer or (name if is_step else None))
+                elif tag == allocation_tag:
+                    fields, start = event.extra_fields, ours(event.start_time_ns)
+                    events.append(start)
+                    on_device = self._is_on_device(fields)
+                    allocations.append(Allocation(start, fields.ptr, fields.alloc_size, on_device))
+
+        visit(roots, None, None)
+        kernels = _add_launches(results.events(), threads, own, ours) if self._profiler.use_device else []
+        allocations.sort()
+        return _seen(list(threads.values()), allocations, events, kernels)
+
+    def _is_on_device(self, fields: Any) -> bool:
+        return bool(self._device or sys.platform == "darwin") and fields.device.type != "cpu"
+
+    def _call(self, name: str, event: Any, by_id: Callable[[], dict[int, Any]]) -> Call:
+        fields = event.extra_fields
+        if not self._detailed:
+            return Call(sequence=fields.sequence_number)
+        tensors = []
+        for given in fields.inputs:
+            for each in given if given.__class__ is list else (given,):
+                if sizes := getattr(each, "sizes", None):
+                    tensors.append((tuple(sizes), each.dtype))
+        values: tuple[str, ...] = ()
+        if "conv" in name and (flat := by_id().get(event.correlation_id)):  # the tree lacks lists of numbers
+            values = tuple(map(str, flat.concrete_inputs()))
+        return Call(*_tensors(name, tuple(tensors), values), fields.sequence_number)
+
+    def _anchor(self) -> None:
+        """Events at known times, which tie the profiler's clock to ours."""
+        for _ in range(_ANCHORS):
+            with self._torch._C._profiler._RecordFunctionFast(_ANCHOR):
+                self._anchors.append(time.perf_counter_ns())
+
+    def _converter(self, marks: list[tuple[int, int]], origin_ns: int) -> Callable[[int], float]:
+        """Of each end's anchors the tightest counts. The two clocks may drift apart between them."""
+        pairs = [
+            (end - start, (start + end) // 2, at)
+            for (start, end), at in zip(marks, self._anchors, strict=True)
+        ]
+        (_, first, ours), (_, last, ours_last) = min(pairs[:_ANCHORS]), min(pairs[_ANCHORS:])
+        rate, offset = (ours_last - ours) / max(last - first, 1) / 1000, (ours - origin_ns) / 1000
+        return lambda ns: offset + (ns - first) * rate
+
+
+class ThreadProfiler(Profiler):
+    """For the program's other threads. Only torch's older profiler can run on a thread by itself.
+
+    Its newer one can watch all threads, but then it sees no allocation.
+    """
+
+    def start(self) -> None:
+        settings = self._torch._C._profiler
+        config = settings.ProfilerConfig(
+            settings.ProfilerState.CPU, True, True, False, False, False, settings._ExperimentalConfig()
+        )
+        self._torch.autograd._enable_profiler_legacy(config)
+        self._anchor()
+
+    def stop(self) -> None:
+        self._anchor()
+        self._lists = self._torch.autograd._disable_profiler_legacy()
+
+    def read(self, origin_ns: int) -> Seen:
+        zero = next(event for events in self._lists for event in events)
+        ran, allocated = [], []
+        for thread, events in enumerate(self._lists):
+            begun = {}
+            for event in events:
+                kind, ns = event.kind(), round(1000 * zero.cpu_elapsed_us(event))
+                if kind == "push":
+                    begun[event.handle()] = ns, event
+                elif kind == "pop" and event.handle() in begun:
+                    start, push = begun.pop(event.handle())
+                    ran.append((start, ns, push.name(), thread, push))
+                elif kind == "memory_alloc":
+                    allocated.append((ns, event.cuda_memory_usage(), event.cpu_memory_usage()))
+        ours = self._converter(sorted(each[:2] for each in ran if each[2] == _ANCHOR), origin_ns)
+        threads = [Thread() for _ in self._lists]
+        for start, end, name, thread, push in ran:
+            tensors = tuple((tuple(sizes), None) for sizes in push.shapes() if sizes)
+            call = Call(*_tensors(name, tensors, ()), push.sequence_nr())
+            threads[thread].spans.append(
+                _Live("X", "", name, ts=ours(start), dur=(end - start) / 1000, known=call)
+            )
+        allocations = [
+            Allocation(ours(ns), None, device or host, bool(device)) for ns, device, host in allocated
+        ]
+        return _seen(threads, allocations, [ours(each[0]) for each in (*ran, *allocated)], [])
+
+
+def _seen(
+    threads: list[Thread],
+    allocations: list[Allocation],
+    events: list[float],
+    kernels: list[tuple[float, float]],
+) -> Seen:
+    first, *others = [each.steps for each in timelines(threads, {})] or [[]]
+    return Seen(first, [timed for steps in others for timed in steps], allocations, sorted(events), kernels)
+
+
+def _find_anchors(roots: list[Any]) -> list[tuple[int, int]]:
+    return sorted((root.start_time_ns, root.end_time_ns) for root in roots if root.name == _ANCHOR)
+
+
+@functools.lru_cache(maxsize=8192)
+def _tensors(
+    name: str, tensors: tuple[tuple[shapes.Sizes, Any], ...], values: tuple[str, ...]
+) -> tuple[tuple[shapes.Operand, ...], shapes.Sizes | None]:
+    given = tuple(
+        (sizes, dtype and str(dtype).removeprefix("torch.").replace("qint", "int").replace("quint8", "uint8"))
+        for sizes, dtype in tensors
+    )
+    return given, shapes.result(name, given, values)
+
+
+def _add_launches(
+    events: Iterable[Any], threads: dict[int, Thread], own: Thread, ours: Callable[[int], float]
+) -> list[tuple[float, float]]:
+    """Give each thread its launches, with the work that each started. Return when the device worked.
+
+    A launch has the correlation id of its work, and the thread of the operator that it is linked to.
+    """
+    work: dict[int, list[Event]] = defaultdict(list)
+    launches = []
+    for each in events:
+        is_work = str(each.device_type()) != "DeviceType.CPU"
+        if is_work and each.is_user_annotation():
+            continue
+        if is_work or each.name().startswith(("cu", "hip", "ur", "ze")):
+            event = _Live("X", "", each.name(), ts=ours(each.start_ns()), dur=each.duration_ns() / 1000)
+            if is_work:
+                work[each.correlation_id()].append(event)
+            elif "::" not in event.name:
+                launches.append((each.correlation_id(), each.start_thread_id(), event))
+    busy = [(event.ts, event.end) for started in work.values() for event in started]
+    for correlation, thread, event in launches:
+        if correlation in work:
+            threads.get(thread, own).launches.append((event, work.pop(correlation)))
+    return sorted(busy)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The profiler's library writes to the process's stderr at each start and stop. All else is passed on."""
+    try:
+        stderr = os.dup(2)
+    except OSError:  # it is closed
+        yield
+        return
+    with tempfile.TemporaryFile() as kept:
+        os.dup2(kept.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+            kept.seek(0)
+            if said := _CHATTER.sub(b"", kept.read()):
+                os.write(2, said)
+
+
+@functools.cache
+def _log_level() -> ctypes.c_int:
+    """The least severity that torch's C++ code prints. Python has no setter for it."""
+    for path in glob.glob(os.path.join(glob.escape(sys.modules["torch"].__path__[0]), "lib", "libc10.*")):
+        with contextlib.suppress(OSError, ValueError):
+            return ctypes.c_int.in_dll(ctypes.CDLL(path), "FLAGS_caffe2_log_level")
+    return ctypes.c_int()

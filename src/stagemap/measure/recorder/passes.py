@@ -1,0 +1,175 @@
+"""Timing a callable that can run again, by three kinds of pass.
+
+Passes with the clock tell each operator's place, and how the gaps between operators divide among lines.
+Passes with the profiler alone, which disturbs far less, time operators and gaps. Plain runs give the total.
+"""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stagemap._helpers.garbage_collection import collector_paused
+from stagemap.measure.recorder import stage
+from stagemap.measure.recorder.operators import Profiler
+from stagemap.measure.recorder.tally import Floats, Integers, Operator, Times, edges_of
+from stagemap.measure.recorder.threads import Recorder
+from stagemap.tools.common.job import Job
+from stagemap.tools.torch.eager.recorded import Recorded
+
+_LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a stall may fall into any one
+_LEAST_LEFT = 0.2  # of an operator or a gap, once the profiler's cost is taken off
+_FARTHEST = 3.0  # the factor by which a gap's length may correct a line that the clock could not resolve
+_DEAREST_EVENT_US, _OWN_US = 10.0, 200.0
+_DIFFER = "the operators differ from run to run"
+_FITTED = "The profiler's cost is taken off the times. It is the difference between runs with and without it."
+_CLOCKED = "The times are from runs with the line clock, less its cost, because {}."
+
+
+class _Pass(NamedTuple):
+    """Segments are a gap, an operator, a gap and so on."""
+
+    us: Floats  # of each segment
+    events: Floats  # the profiler's, in each
+
+
+def timed(
+    run: Callable[[], object], rewind: Callable[[], object], job: Job, *, folds: bool
+) -> tuple[list[float], Recorded]:
+    """The latency of each plain run, and the steps. `rewind` comes before each run."""
+    recorder = Recorder(keeps_order=True, folds=folds)
+
+    def plain() -> float:
+        rewind()
+        start = time.perf_counter()
+        run()
+        return (time.perf_counter() - start) * 1e3
+
+    def labelled() -> Times:
+        rewind()
+        recorder.start()
+        try:
+            run()
+        finally:
+            recorder.stop()
+        return recorder.tally.take()
+
+    start, labels = time.monotonic(), [labelled()]
+    while len(labels) < _LABELLED and time.monotonic() - start < _LABELLING_S:
+        labels.append(labelled())
+    order, latencies, passes = labels[0].order, list[float](), list[_Pass]()
+    obstacle = _obstacle(recorder, labels)
+    for _ in job.turns():
+        # Reading a pass leaves the processor's caches cold, and a short run would show that.
+        if not latencies or latencies[-1] < 1e3 * _LABELLING_S / 10:
+            plain()
+        latencies.append(plain())
+        if obstacle is None and order is not None:
+            rewind()
+            if found := _profiled(run, order):
+                passes.append(found)
+                continue
+            obstacle = _DIFFER
+        labels.append(labelled())
+    latency_us = 1000 * statistics.median(latencies)
+    if obstacle:
+        runs, remark = [_within(each, latency_us) for each in labels], _CLOCKED.format(obstacle)
+    else:
+        runs, remark = _fitted(labels, passes, latency_us), _FITTED
+    return latencies, stage.recorded(recorder.tally, runs, [remark], folds=folds)
+
+
+def _obstacle(recorder: Recorder, labels: list[Times]) -> str | None:
+    """Why a pass without the clock cannot be laid over these."""
+    if recorder.tally.has_kernels:
+        return "the work is on a device"
+    if recorder.tally.has_threads:
+        return "the work is on several threads"
+    if labels[0].order is None:
+        return "a run is too long to keep its order"
+    return _DIFFER if any(each.order != labels[0].order for each in labels) else None
+
+
+def _profiled(run: Callable[[], object], order: list[Operator]) -> _Pass | None:
+    """None if it ran other operators."""
+    profiler = Profiler(detailed=False)
+    profiler.start()
+    try:
+        start = time.perf_counter_ns()
+        run()
+        end = (time.perf_counter_ns() - start) / 1000
+    finally:
+        profiler.stop()
+    with collector_paused():
+        seen = profiler.read(start)
+    if [each.step.name for each in seen.steps] != [each.step.name for each in order]:
+        return None
+    edges = np.concatenate([[0], edges_of(seen.steps, 0, end), [end]])
+    events = np.diff(np.searchsorted(seen.events, edges)).astype(float)
+    # About half of an operator's own event falls into the gaps on its two sides.
+    events[1::2] = np.maximum(events[1::2] - 0.5, 0)
+    events[0:-1:2] += 0.25
+    events[2::2] += 0.25
+    return _Pass(np.diff(edges), events)
+
+
+def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list[Times]:
+    """Each pass, less the cost for an event that makes a usual pass as long as a usual plain run."""
+    measured, events = np.array([each.us for each in passes]), passes[0].events
+
+    def less(cost: float) -> Floats:
+        return np.maximum(measured - cost * events, _LEAST_LEFT * measured)
+
+    # The machine's own drift may part the two kinds of run further than any event could.
+    low, high = 0.0, _DEAREST_EVENT_US
+    for _ in range(16):
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.median(less(middle).sum(1)) > latency_us else (low, middle)
+    corrected, first = less(low), labels[0]
+    gaps, places, shares = _gap_shares(labels, np.median(corrected[:, 0::2], 0))
+    operators = list(dict.fromkeys(first.order or ()))
+    numbers = dict(zip(operators, range(len(operators)), strict=True))
+    called = np.array([numbers[each] for each in first.order or ()], np.int64)
+    return [
+        Times(
+            dict(zip(operators, np.bincount(called, us[1::2], len(operators)).tolist(), strict=True)),
+            np.bincount(places, us[0::2][gaps] * shares, len(first.python)).astype(float),
+            first.uncertain,
+        )
+        for us in corrected
+    ]
+
+
+def _gap_shares(labels: Sequence[Times], lengths: Floats) -> tuple[Integers, Integers, Floats]:
+    """For each place in each gap: the gap, the place, and its share of the gap."""
+    count = len(labels[0].python)
+    found = []
+    for gaps, places, us in (each.gaps for each in labels if each.gaps and len(each.python) == count):
+        keys, positions = np.unique(gaps * count + places, return_inverse=True)
+        found.append((keys, np.bincount(positions, us)))
+    keys = found[0][0]
+    alike = [
+        us[np.minimum(np.searchsorted(own, keys), len(own) - 1)] * np.isin(keys, own) for own, us in found
+    ]
+    gaps, places = np.divmod(keys, count)
+    us, is_loose = np.median(alike, 0) + 1e-6, labels[0].uncertain[places]
+    # A moment outside all code is the recorder's own start or end.
+    us[(places == 0) & (us < _OWN_US)] = 1e-6
+    # The clock is right about long intervals. What is left of a gap is that of the lines that it disturbed.
+    fixed, loose = (np.bincount(gaps, us * chosen, len(lengths)) for chosen in (~is_loose, is_loose))
+    factor = np.clip((lengths - fixed) / np.maximum(loose, 1e-9), 1 / _FARTHEST, _FARTHEST)
+    us = np.where(is_loose, us * factor[gaps], us)
+    return gaps, places, us / np.bincount(gaps, us)[gaps]
+
+
+def _within(times: Times, latency_us: float) -> Times:
+    """Whatever the clock's cost still adds to a plain run comes off the lines that it disturbed."""
+    excess = sum(times.operators.values()) + times.python.sum() - latency_us
+    loose = times.python * times.uncertain
+    return times._replace(
+        python=times.python - loose * np.clip(excess / max(loose.sum(), 1e-9), 0, 1 - _LEAST_LEFT)
+    )

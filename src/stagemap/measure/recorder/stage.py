@@ -1,0 +1,152 @@
+"""From a tally to the steps of a stage: one for each folded operator, and one for each place's Python."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from stagemap.ir.graph import PYTHON, Frame, Function, Usage
+from stagemap.measure.recorder import followed
+from stagemap.measure.recorder.tally import Operator, Tally, Times, common_step
+from stagemap.tools.common.scopes import Namer
+from stagemap.tools.torch.eager.details import Step, Steps
+from stagemap.tools.torch.eager.recorded import VERSION, Recorded
+from stagemap.tools.torch.eager.schedule import is_compiled
+from stagemap.tools.torch.programs import shown_name
+
+_MOST_OPERATORS = 20_000  # beyond them, the turns of a loop within a model are folded too
+_WORTH_SHOWING = 0.002  # of the time, from which a function's whole text is kept
+_ON_DEVICE = "An operator's time is its kernels'. The host's counts only while the device is idle."
+_UNSEEN_DEVICE = (
+    "The program uses a device whose kernels torch's profiler did not record. So its operators have only the "
+    "time to launch their work, and all of that is in uncertain_ms. For CUDA, check that CUPTI is installed."
+)
+
+
+class _Row(NamedTuple):
+    position: tuple[int, int]  # a place's Python comes before its operators
+    name: str
+    step: Step
+    times_us: list[float]  # in each run
+
+
+def recorded(tally: Tally, runs: Sequence[Times], remarks: list[str], *, folds: bool = True) -> Recorded:
+    groups, namer = _grouped(tally, folds), Namer()
+    visited = sorted({*np.flatnonzero(tally.counts.any(1)).tolist(), *(group[0].place for group in groups)})
+    described, paths = tally.places.describe(visited)
+    stacks: dict[int, tuple[int, tuple[Frame, ...]]] = {}
+    places = {
+        place: Step(
+            doing.value if doing else PYTHON,
+            module=paths[module] if module else None,
+            ranges=tally.places.ranges[place][-1:],
+            stack=stacks.setdefault(id(stack), (len(stacks), stack))[0] if stack else None,
+            module_class=module.class_name if module else None,
+        )
+        for place, (stack, module, doing) in zip(visited, described, strict=True)
+    }
+    rows = [*_operator_rows(tally, runs, groups, places, namer), *_python_rows(tally, runs, places, namer)]
+    rows.sort(key=lambda row: row.position)
+    steps = {row.name: row.step for row in rows}
+    told = Steps(steps, [stack for _, stack in stacks.values()], _sources(tally, runs[0]), is_recorded=True)
+    times_ms = (np.array([row.times_us for row in rows]).T / 1000).tolist()
+    remarks = [*remarks, *[_ON_DEVICE] * tally.has_kernels]
+    return Recorded(VERSION, told, times_ms, _device(tally), remarks, [_UNSEEN_DEVICE] * _is_unseen(tally))
+
+
+def _python_rows(
+    tally: Tally, runs: Sequence[Times], places: dict[int, Step], namer: Namer
+) -> Iterator[_Row]:
+    count = len(tally.places.levels)
+    times = np.array([np.pad(run.python, (0, count - len(run.python))) for run in runs]).T.tolist()
+    uncertain = np.pad(runs[0].uncertain, (0, count - len(runs[0].uncertain))).tolist()
+    counts = np.rint(tally.counts / tally.passes).astype(int).tolist()
+    for place, step in places.items():
+        _, lines, functions, modules, ranges = counts[place]
+        usage = Usage(
+            lines, None, *tally.ledger.of(place), True, uncertain[place], True, functions, modules, ranges
+        )
+        yield _Row((place, 0), namer.unique(step.name), step._replace(usage=usage), times[place])
+
+
+def _operator_rows(
+    tally: Tally, runs: Sequence[Times], groups: list[list[Operator]], places: dict[int, Step], namer: Namer
+) -> Iterator[_Row]:
+    names: dict[Operator, str] = {}
+    calls: dict[int, int] = {}  # the folds that are calls of a model, numbered
+    for group in groups:
+        first, place = group[0], places[group[0].place]
+        step = reduce(common_step, (each.step for each in group))
+        names |= dict.fromkeys(group, namer.unique(step.name))
+        made, held = zip(*map(tally.ledger.of, group), strict=True)
+        # The stack of a compiled graph's kernel ends at the graph, and not at the line that it computes.
+        is_kernel = is_compiled(step) or step.replayed
+        usage = Usage(
+            calls=max(round(sum(each.calls for each in group) / tally.passes), 1),
+            allocated_bytes=sum(made),
+            peak_bytes=None if None in held else sum(held),
+            is_exact=not is_kernel,
+            is_uncertain=is_kernel or _is_unseen(tally),
+        )
+        step = step._replace(
+            module=place.module,
+            ranges=place.ranges,
+            stack=place.stack,
+            backward=names[first.forward] if first.forward else step.backward,
+            module_class=place.module_class,
+            call=0 if place.module is None else calls.setdefault(first.fold, len(calls) + 1),
+            usage=usage,
+        )
+        times = [sum(run.operators.get(each, 0.0) for each in group) for run in runs]
+        yield _Row((first.position, 1), names[first], step, times)
+
+
+def _is_unseen(tally: Tally) -> bool:
+    return tally.has_device_memory and not tally.has_kernels
+
+
+def _grouped(tally: Tally, folds: bool) -> list[list[Operator]]:
+    operators = list(tally.operators.values())
+    if not folds or len(operators) <= _MOST_OPERATORS:
+        return [[each] for each in operators]
+    groups = defaultdict(list)
+    for each in operators:
+        groups[each.place, each.step.name, each.step.backward].append(each)
+    return list(groups.values())
+
+
+def _sources(tally: Tally, run: Times) -> tuple[Function, ...]:
+    """The text of the functions that matter, as it is now."""
+    by_place = run.python.tolist()
+    for operator, us in run.operators.items():
+        by_place[operator.place] += us
+    spent: dict[followed.Function, float] = defaultdict(float)
+    for top, us in zip(tally.places.levels, by_place, strict=False):
+        level = top
+        while level.below and not isinstance(level.owner, followed.Function):
+            level = level.below
+        if isinstance(level.owner, followed.Function):
+            spent[level.owner] += us
+    found, least = {}, _WORTH_SHOWING * sum(by_place)
+    for function, us in spent.items():
+        code = function.code
+        # Of a script, only the lines that ran are kept.
+        if us > least and not (code.co_name.startswith("<") or function.is_resumed):
+            last = max((line for *_, line in code.co_lines() if line), default=0)
+            lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+            if lines:
+                found[shown_name(code.co_filename), code.co_firstlineno] = "".join(lines)
+    return tuple(Function(*place, text) for place, text in sorted(found.items()))
+
+
+def _device(tally: Tally) -> str | None:
+    if not tally.has_kernels:
+        return None
+    torch = sys.modules["torch"]
+    return str((torch.cuda if torch.cuda.is_initialized() else torch.xpu).get_device_name())
