@@ -22,6 +22,8 @@ export interface Payload {
   stacks: [frames: number[], best: number, location: string][];
   profiles: ProfileData[];
   listing: SourceFile[];
+  /** What one of the profiles tells of each line besides its time. */
+  usage: { profile: number; columns: UsageColumn[] } | null;
   findings: Finding[];
   comparisons: Comparison[];
   annotations: Annotation[];
@@ -58,6 +60,8 @@ export interface StageData {
     attributes: Sparse<Record<string, string>>;
     owner: Sparse<number>;
     fallback: number[];
+    /** How often an operator ran, where a recording folded several calls into one node. */
+    calls: Record<number, number>;
     provider: Sparse<string>;
     /** The source nodes that the compiler recorded for a layer. */
     cites: Sparse<[name: string, module: string | null][]>;
@@ -154,7 +158,12 @@ export interface SourceLine {
   /** For each profile: the time of the line's own operations, and of the model's code that it calls. */
   ownMs: number[];
   calledMs: number[];
+  /** The line's own figure in each of `Payload.usage`'s columns. */
+  usage: number[];
 }
+
+/** Milliseconds outside operators, bytes allocated, and bytes held when the total was largest. */
+export type UsageColumn = "python" | "allocated" | "peak";
 
 export interface Finding {
   rule: string;

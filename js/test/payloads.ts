@@ -31,6 +31,7 @@ export function chain(name: string, parent: number | null, listed: string[]): St
       attributes: {},
       owner: {},
       fallback: [],
+      calls: {},
       provider: {},
       cites: {},
       views: {},
@@ -73,5 +74,5 @@ export function payloadOf(
     annotations: [],
     warnings: [],
   };
-  return { stages, modules: modules.map((path) => [path, null]), relations, profiles, ...none };
+  return { stages, modules: modules.map((path) => [path, null]), relations, profiles, usage: null, ...none };
 }

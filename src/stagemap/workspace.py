@@ -148,11 +148,13 @@ class Workspace:
         name = stage._name_among(self._lineage.graphs) if isinstance(stage, Stage) else stage
         return name in self._lineage.names
 
+    @collector_paused()
     def __repr__(self) -> str:
         from stagemap.view import overview
 
         return overview.text(self._lineage)
 
+    @collector_paused()
     def _repr_html_(self) -> str:
         from stagemap.view import overview
 
@@ -358,6 +360,7 @@ class Workspace:
         """
         return link_tables.summary(self._lineage)
 
+    @collector_paused()
     def timings(
         self,
         stage: StageKey | None = None,
@@ -395,6 +398,7 @@ class Workspace:
         stage, on = self._optional(stage), self._optional(on)
         return timings(self._lineage, stage, by=by, on=on, depth=depth, stat=stat)
 
+    @collector_paused()
     def memory(self, stage: StageKey | None = None, *, by: str = "location") -> pd.DataFrame:
         """The memory of a stage's tensors, by where they were allocated. The largest holder comes first.
 
@@ -445,6 +449,7 @@ class Workspace:
             self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth, stat=stat
         )
 
+    @collector_paused()
     def compare_all(
         self,
         *,
@@ -505,6 +510,7 @@ class Workspace:
 
         return work_table(self._lineage, self._optional(stage), sizes)
 
+    @collector_paused()
     def findings(self, stage: StageKey | None = None) -> pd.DataFrame:
         """Likely performance problems, with the time at stake and what to try.
 

@@ -109,6 +109,7 @@ export function groupLabel(diagram: Diagram, group: Group): Label {
   );
   const [own, all] = [group.members.length, diagram.sizeOf(group.key)];
   const subtitle = joined([
+    callsText(diagram, group),
     group.part ? `part ${group.part.join(" of ")}` : (model.classOf(group.key) ?? mainWork(diagram, group)),
     `${own < all ? `${formatCount(own)} of ` : ""}${counted(all, stage.noun)}`,
   ]);
@@ -116,6 +117,15 @@ export function groupLabel(diagram: Diagram, group: Group): Label {
 }
 
 export const repeatText = ({ repeat }: Group) => (repeat ? `${repeat.join(" of ")} alike` : "");
+
+/** "×31", for a module of a recording whose operators all ran that often. */
+function callsText({ stage }: Diagram, group: Group): string {
+  const { calls } = stage.data.nodes;
+  const operators = group.vertices.filter((node) => stage.categoryOf(node) !== "bookkeeping");
+  const counts = new Set(operators.map((node) => calls[node]));
+  const [count] = counts;
+  return counts.size === 1 && count ? `×${formatCount(count)}` : "";
+}
 
 /** "4 conv", for a module whose class is unknown. */
 function mainWork({ stage }: Diagram, group: Group): string {

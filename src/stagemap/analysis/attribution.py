@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from stagemap.ir.origins import Origin, carried
-from stagemap.ir.paths import Stack
-from stagemap.ir.graph import PYTHON
-
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,11 +9,15 @@ from typing import NamedTuple
 from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, suggestion, warn
 from stagemap.ir import ops, stacks
-from stagemap.ir.graph import ROOT, UNATTRIBUTED, Node
+from stagemap.ir.graph import PYTHON, ROOT, UNATTRIBUTED, Node
+from stagemap.ir.origins import Origin, carried
+from stagemap.ir.paths import Stack
 
 KEYS = ("module", "location", "function", "range", "op", "category", "node", "class", "role", "precision")
 BY_ORIGIN = ("module", "location", "function", "class", "role")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # a level of a module path that is only a number
+
+Locator = Callable[[int | None, Node], Origin | None]
 
 
 class Part(NamedTuple):
@@ -33,7 +33,10 @@ def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
     """For each node of `stage`, its parts among the nodes of `on`. Their shares sum to 1."""
     nodes = lineage.graphs[stage].nodes
     if on == stage:
-        return [[Part(i, 1.0, node.hints.inserted is not None and not node.is_python)] for i, node in enumerate(nodes)]
+        return [
+            [Part(i, 1.0, node.hints.inserted is not None and not node.is_python)]
+            for i, node in enumerate(nodes)
+        ]
     relation = lineage.relation(on, stage)
     found: list[list[Part]] = [[] for _ in nodes]
     for row in relation.rows:
@@ -69,13 +72,13 @@ def is_exact(layer: Node) -> bool:
     return layer.usage is not None and layer.usage.is_exact
 
 
-def locator(lineage: Lineage, on: str) -> Callable[[int | None, Node], Origin | None]:
+def locator(lineage: Lineage, on: str) -> Locator:
     """A function from a node of `on`, and the layer that does its work, to their place in the source."""
     origins, nodes = lineage.origins(on), lineage.graphs[on].nodes
     short: dict[int, Stack] = {}  # by identity, which is quicker than hashing a stack
 
     def locate(i: int | None, layer: Node) -> Origin | None:
-        if not is_exact(layer) or (i is not None and nodes[i] is layer):
+        if (i is not None and nodes[i] is layer) or not is_exact(layer):
             return None if i is None else origins[i]
         if id(layer.stack) not in short:
             short[id(layer.stack)] = lineage.source_names.stack(layer.stack)
@@ -93,8 +96,7 @@ def labeller(lineage: Lineage, on: str, by: str, depth: int | None) -> Callable[
     if by == "range":
         return lambda _, layer: (layer.usage and layer.usage.range) or UNATTRIBUTED
     if by in BY_ORIGIN:
-        locate, place = locator(lineage, on), _PLACES[by]
-        return lambda i, layer: ((origin := locate(i, layer)) and place(origin, depth)) or UNATTRIBUTED
+        return _by_origin(locator(lineage, on), by, depth)
     nodes = lineage.graphs[on].nodes
 
     def label(i: int | None, layer: Node) -> str:
@@ -108,13 +110,23 @@ def labeller(lineage: Lineage, on: str, by: str, depth: int | None) -> Callable[
     return label
 
 
-_PLACES: dict[str, Callable[[Origin, int | None], str | None]] = {
-    "module": lambda origin, depth: shorten(origin.module, depth),
-    "role": lambda origin, depth: _INDEX.sub("*", shorten(origin.module, depth)),
-    "class": lambda origin, _: origin.module_class,
-    "location": lambda origin, _: stacks.location(origin.stack),
-    "function": lambda origin, _: stacks.function(origin.stack),
-}
+def _by_origin(locate: Locator, by: str, depth: int | None) -> Callable[[int | None, Node], str]:
+    names: dict[int, str | None] = {}  # of stacks, by identity
+    name = stacks.location if by == "location" else stacks.function
+
+    def label(i: int | None, layer: Node) -> str:
+        if (origin := locate(i, layer)) is None:
+            return UNATTRIBUTED
+        if by in ("location", "function"):
+            if id(origin.stack) not in names:
+                names[id(origin.stack)] = name(origin.stack)
+            return names[id(origin.stack)] or UNATTRIBUTED
+        if by == "class":
+            return origin.module_class or UNATTRIBUTED
+        module = shorten(origin.module, depth)
+        return _INDEX.sub("*", module) if by == "role" else module
+
+    return label
 
 
 def warn_of_one_row(lineage: Lineage, on: str, by: str) -> None:

@@ -28,6 +28,7 @@ class Build:
         self.unmatched: list[Timing] = []
         self.profiles = [profile for stage in stages if (profile := lineage.graphs[stage].profile)]
         self.is_timed = bool(self.profiles)
+        self._parts: dict[str, list[list[attribution.Part]]] = {}
         self._homes: list[tuple[Graph, int]] = []  # each layer's graph, and the number of its first layer
         for stage in stages:
             graph, first = lineage.graphs[stage], len(self.nodes)
@@ -93,7 +94,11 @@ class Build:
 
     def parts(self, on: str) -> list[list[attribution.Part]]:
         """For each layer, its parts among the nodes of `on`."""
-        return [found for stage in self.stages for found in attribution.parts(self.lineage, on, stage)]
+        if on not in self._parts:
+            self._parts[on] = [
+                part for stage in self.stages for part in attribution.parts(self.lineage, on, stage)
+            ]
+        return list(self._parts[on])
 
     def producers(self, layer: int) -> list[int]:
         graph, first = self._homes[layer]

@@ -9,9 +9,13 @@ from typing import Any
 from stagemap.analysis import attribution, builds
 from stagemap.analysis.builds import Build
 from stagemap.ir import stacks
-from stagemap.ir.graph import UNATTRIBUTED, Node
+from stagemap.ir.graph import UNATTRIBUTED
 from stagemap.ir.paths import Stack
 from stagemap.ir.profile import Stat
+
+# The field of `Usage` that counts a row's calls, in the nodes of Python's time. Other rows count operators.
+_COUNTED = {"location": "calls", "function": "function_calls", "range": "range_calls"}
+_COUNTED |= dict.fromkeys(("module", "role", "class"), "module_calls")
 
 
 def column_types(by: str) -> dict[str, str]:
@@ -39,18 +43,21 @@ def columns(
 
 
 def time_by_stack(build: Build, on: str, stat: Stat) -> dict[Stack, float]:
+    return by_stack(build, on, {layer: row.ms(stat) for layer, row in sorted(build.timings.items())})
+
+
+def by_stack(build: Build, on: str, amounts: Mapping[int, float]) -> dict[Stack, float]:
+    """An amount for each of some layers, added up by the stacks of their sources."""
     locate, parts = attribution.locator(build.lineage, on), build.parts(on)
-    spent: dict[int, float] = defaultdict(float)  # by identity, which is quicker than hashing a stack
-    known: dict[int, Stack] = {}
-    for layer, row in sorted(build.timings.items()):
+    sums: dict[Stack, list[float]] = {}
+    known: dict[int, list[float]] = {}  # by identity, which is quicker than hashing a stack
+    for layer, amount in amounts.items():
         for part in parts[layer]:
             if (origin := locate(part.source, build.nodes[layer])) and origin.stack:
-                known[id(origin.stack)] = origin.stack
-                spent[id(origin.stack)] += row.ms(stat) * part.share
-    found: dict[Stack, float] = defaultdict(float)
-    for key, stack in known.items():
-        found[stack] += spent[key]
-    return found
+                if id(origin.stack) not in known:
+                    known[id(origin.stack)] = sums.setdefault(origin.stack, [0.0])
+                known[id(origin.stack)][0] += amount * part.share
+    return {stack: total for stack, (total,) in sums.items()}
 
 
 def _calls(build: Build, by: str, on: str, depth: int | None) -> dict[str, int]:
@@ -60,18 +67,11 @@ def _calls(build: Build, by: str, on: str, depth: int | None) -> dict[str, int]:
         return counts
     label, parts = attribution.labeller(build.lineage, on, by, depth), build.parts(on)
     whole = attribution.labeller(build.lineage, on, by, None)
-    for node, own in zip(build.nodes, parts, strict=True):
-        if count := _count(node, by):
+    field, of_python = _COUNTED.get(by, "calls"), by in _COUNTED
+    for node, (part, *_) in zip(build.nodes, parts, strict=True):
+        if node.usage and node.usage.is_python == of_python and (count := getattr(node.usage, field)):
+            key = label(part.source, node)
             # With `depth`, the calls of a module's children are not its own.
-            counts.update(
-                {key: count for p in own if (key := label(p.source, node)) == whole(p.source, node)}
-            )
+            if depth is None or key == whole(part.source, node):
+                counts[key] += count
     return counts
-
-
-def _count(node: Node, by: str) -> int | None:
-    usage = node.usage
-    if usage is None or usage.is_python != (by in (*attribution.BY_ORIGIN, "range")):
-        return None
-    entered = {"function": usage.function_calls, "range": usage.range_calls, "location": usage.calls}
-    return entered.get(by, usage.module_calls) if usage.is_python else usage.calls

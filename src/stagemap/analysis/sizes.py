@@ -49,7 +49,7 @@ _COLUMNS = {
 
 def as_timed(lineage: Lineage, stage: str) -> Graph:
     """The stage's graph with the sizes of its own profile or, without one, those that all others agree on."""
-    graph = lineage.graphs[stage]
+    graph = _with_results_of_sources(lineage, stage)
     if all(element_count(t.shape) is not None for t in _all_tensors(graph)):
         return graph
     timed = [graph] if graph.profile else [g for g in lineage.graphs.values() if g.profile]
@@ -236,7 +236,6 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
         if times and differ(timed, graph):
             warn(f"{stage!r} was timed with other sizes than these, so its times and rates are left out.")
             times = {}
-    graph = _with_results_of_sources(lineage, stage, graph)
     rows = []
     for i, node in enumerate(graph.nodes):
         flops, moved, time_ms = work.flops(graph, node), work.bytes_moved(graph, node), times.get(i)
@@ -246,10 +245,10 @@ def work_table(lineage: Lineage, stage: str | None, given: Given | None = None) 
     return table(_COLUMNS, rows)
 
 
-def _with_results_of_sources(lineage: Lineage, stage: str, graph: Graph) -> Graph:
+def _with_results_of_sources(lineage: Lineage, stage: str) -> Graph:
     """A trace records only operands. A source node that does the same to the same operands has the result."""
-    parent = lineage.parents[stage]
-    if parent is None or not graph.is_schedule:
+    graph, parent = lineage.graphs[stage], lineage.parents[stage]
+    if parent is None or not graph.is_schedule or not graph.tensors:
         return graph
     source, nodes = lineage.graphs[parent], list(graph.nodes)
     for j, rows in lineage.relation(parent, stage).by_target.items():

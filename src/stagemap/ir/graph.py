@@ -94,6 +94,7 @@ class Usage:
     function_calls: int = 0
     module_calls: int = 0
     range_calls: int = 0
+    model_call: int = 0  # numbers the places at which a recorded block called a model; 0 is outside any
 
 
 @dataclass(slots=True)

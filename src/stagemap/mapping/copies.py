@@ -1,18 +1,18 @@
 """Files that hold the network several times. Each copy is mapped by itself, or the first would use all up.
 
 An engine has one copy for each optimisation profile. A merged decoder has one in each branch of an `If`:
-the prompt's pass, and the pass for one new token.
+the prompt's pass, and the pass for one new token. A recording has one for each place that calls the model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
-from stagemap.mapping.links import Alignment
+from stagemap.mapping.links import Alignment, grouped
 
 _MOST = 0.8  # of the heavy nodes must lie under the branch for it to count as holding the network
 
@@ -25,16 +25,17 @@ class Copy(NamedTuple):
 def align_copies(
     source: Graph, target: Graph, align: Callable[[Graph, Graph], Alignment]
 ) -> Alignment | None:
-    """None unless exactly one of the two graphs holds several copies."""
-    ours, theirs = _copies(source), _copies(target)
-    if (len(ours) > 1) == (len(theirs) > 1):
+    """None unless the target is a recording, or exactly one of the two graphs holds several copies."""
+    ours, python = _copies(source), [j for j, node in enumerate(target.nodes) if node.is_python]
+    theirs = _calls(target, source) if python else _copies(target)
+    if (len(ours) > 1) == (len(theirs) > 1) and not python:
         return None
     parts = [(a, b, align(a.graph, b.graph)) for a in ours for b in theirs]
     # A compiler may keep one branch only, and a branch may be another network.
     parts = [part for part in parts if part[2].links] or parts[:1]
     if len(ours) > 1:  # where the target cites the branch that it was made of, the other is not in it
         parts = [p for p in parts if any(link.confidence == "recorded" for link in p[2].links)] or parts
-    whole, links = Alignment(), {}
+    whole, links = Alignment(inserted=dict.fromkeys(python, "bookkeeping")), {}
     for a, b, part in parts:
         for link in part.links:
             pair = a.positions[link.source], b.positions[link.target]
@@ -55,6 +56,22 @@ def _copies(graph: Graph) -> list[Copy]:
         members = ([i for i, node in enumerate(graph.nodes) if node.hints.variant == v] for v in variants)
         return [Copy(_only(graph, positions), positions) for positions in members]
     return _branches(graph) or [Copy(graph, list(range(len(graph.nodes))))]
+
+
+def _calls(recording: Graph, model: Graph) -> list[Copy]:
+    """Its operators: all together if they are one pass of the model, and else each call that may be one."""
+
+    def heavy(graph: Graph, members: Iterable[int]) -> int:
+        return sum(ops.node_category(graph.nodes[i]) in ops.HEAVY for i in members)
+
+    operators = [j for j, node in enumerate(recording.nodes) if not node.is_python]
+    needed, groups = heavy(model, range(len(model.nodes))), [operators]
+    if recording.is_schedule and _MOST * heavy(recording, operators) > needed:
+        calls = grouped((usage.model_call, j) for j in operators if (usage := recording.nodes[j].usage))
+        groups = [
+            own for call, own in calls.items() if call and 2 * heavy(recording, own) >= needed
+        ] or groups
+    return [Copy(_only(recording, members), members) for members in groups]
 
 
 def _only(graph: Graph, members: list[int]) -> Graph:

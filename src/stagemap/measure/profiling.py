@@ -83,7 +83,7 @@ def profile(
     trust
         Allow a .pt2 file to be unpickled, which executes any code that its author put in.
     progress
-        Say on stderr what is being done, eager's slowest lines, and which runtimes are left out and how to get them.
+        Say on stderr what is being done, eager's slowest lines, and how to get the runtimes left out.
 
     Returns
     -------

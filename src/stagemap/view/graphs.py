@@ -13,7 +13,7 @@ from stagemap.document.lineage import Lineage
 from stagemap.document.parents import COMPILED
 from stagemap.document.sharing import known_flags
 from stagemap.ir import ops, stacks
-from stagemap.ir.graph import Frame, Graph, Tensor
+from stagemap.ir.graph import Frame, Graph, Node, Tensor
 from stagemap.ir.origins import Origin
 from stagemap.ir.roles import Dependence, dependences
 from stagemap.tools import registry
@@ -24,6 +24,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 # A runtime times every node, however trivial. One with less of the time than this needs no box.
 _SLIGHT_SHARE = 0.03
+# Likewise for the Python of one line: among nodes with edges, where it has no place, and in a schedule.
+_SLIGHT_PYTHON = 0.1, 0.01
 _LONGEST_TEXT = 2000
 
 
@@ -73,7 +75,7 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
     node_columns = {
         "name": [node.name for node in nodes],
         "operation": [
-            operations[node.op, node.does, ops.node_category(node), title]
+            operations[node.op, node.does, ops.node_category(node), _with_count(title, node)]
             for node, title in zip(nodes, titles(lineage, name), strict=True)
         ],
         "dependence": _drawn_dependences(graph),
@@ -81,9 +83,10 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
         "outputs": [list(map(position, node.outputs)) for node in nodes],
         "precision": [node.precision for node in nodes],
         **sources.columns(lineage.origins(name)),
-        "attributes": {i: _texts(node.attributes) for i, node in enumerate(nodes) if node.attributes},
+        "attributes": {i: told for i, node in enumerate(nodes) if (told := _attributes(node))},
         "owner": {i: graph.index[node.owner] for i, node in enumerate(nodes) if node.owner in graph.index},
         "fallback": [i for i, node in enumerate(nodes) if node.hints.fallback],
+        "calls": {i: calls for i, node in enumerate(nodes) if (calls := _folded_calls(node))},
         "provider": {i: node.provider for i, node in enumerate(nodes) if node.provider},
         "cites": {
             i: [(cited, dialect_of(graph).cited(cited)[1]) for cited in node.hints.cites]
@@ -122,6 +125,24 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
     }
 
 
+def _with_count(title: str, node: Node) -> str:
+    if node.is_python:
+        return node.op.strip("()").capitalize()
+    return f"{title} ×{calls}" if (calls := _folded_calls(node)) else title
+
+
+def _folded_calls(node: Node) -> int | None:
+    return node.usage.calls if node.usage and not node.is_python and (node.usage.calls or 1) > 1 else None
+
+
+def _attributes(node: Node) -> dict[str, str]:
+    usage = node.usage
+    if usage is None or node.is_python:  # a recording has many thousands of those
+        return _texts(node.attributes) if node.attributes else {}
+    seen = {"range": usage.range, "allocated_bytes": usage.allocated_bytes, "peak_bytes": usage.peak_bytes}
+    return _texts(node.attributes | {key: value for key, value in seen.items() if value})
+
+
 def _title(lineage: Lineage, name: str) -> str:
     """The tool's own spelling. Beside "onnx_2" or "int8", every stage keeps the name that Python takes."""
     return registry.named(name).title if all(registry.named(n).title for n in lineage.names) else name
@@ -131,8 +152,11 @@ def _drawn_dependences(graph: Graph) -> list[int]:
     """Constants and shape arithmetic get no box, unless they take time or leave the model."""
     found, times, results = list(dependences(graph)), graph.times, set(graph.outputs)
     slight_ms = _SLIGHT_SHARE * graph.profile.total if graph.profile and graph.level < COMPILED else 0.0
+    python_ms = _SLIGHT_PYTHON[graph.is_schedule] * graph.profile.total if graph.profile else 0.0
     for i, node in enumerate(graph.nodes):
-        if times.get(i, 0.0) > slight_ms or not results.isdisjoint(node.outputs):
+        if node.is_python:
+            found[i] = Dependence.DATA if times.get(i, 0.0) > python_ms else Dependence.CONSTANT
+        elif times.get(i, 0.0) > slight_ms or not results.isdisjoint(node.outputs):
             found[i] = Dependence.DATA
         elif times.get(i) == 0 and not (node.inputs or node.outputs or node.does):
             found[i] = Dependence.CONSTANT  # all that a list of names tells of one is that it took no time

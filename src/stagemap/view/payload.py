@@ -15,7 +15,6 @@ from stagemap.mapping.relation.differences import differences
 from stagemap.view import times
 from stagemap.view.graphs import Numbering, Sources, stage_data
 from stagemap.view.state import coloring_name
-from stagemap.view.times import listing_data
 
 Json = dict[str, Any]
 
@@ -26,14 +25,12 @@ def build_payload(document: Document) -> Json:
     names, builds = lineage.names, default_stages(lineage)
     steps = [(parent, name) for name in names if (parent := lineage.parents[name]) is not None]
     stages = [stage_data(lineage, name, sources) for name in names]
-    profiles = times.profiles_data(lineage)
-    shares = [profile["shares"][profile["root"]]["ms"] for profile in profiles]
     return {
         "stages": stages,
         **sources.tables(),
         "relations": [relation_data(lineage, *step) for step in steps],
-        "profiles": profiles,
-        "listing": listing_data(lineage, sources.stacks, shares),
+        "profiles": times.profiles_data(lineage),
+        **times.listing_data(lineage, sources.stacks),
         "findings": [finding for name in builds for finding in _findings(lineage, name)],
         "comparisons": [
             times.comparison_data(lineage, *pair) for pair in times.compared_pairs(lineage, builds)
@@ -97,6 +94,12 @@ def relation_data(lineage: Lineage, parent: str, child: str) -> dict[str, Any]:
         return row.kind, row.evidence, row.confidence, changes(row), probability
 
     verdicts: Numbering[tuple[Any, ...]] = Numbering()
-    rows = [(row.source, row.target, verdicts[verdict(row)]) for row in lineage.relation(parent, child).rows]
+    # Python's time is no layer that a compiler added.
+    shown = (
+        row
+        for row in lineage.relation(parent, child).rows
+        if row.target is None or not target.nodes[row.target].is_python
+    )
+    rows = [(row.source, row.target, verdicts[verdict(row)]) for row in shown]
     position = lineage.names.index
     return {"source": position(parent), "target": position(child), "verdicts": list(verdicts), "rows": rows}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from stagemap.analysis import attribution, builds, noise, totals
+from stagemap.analysis import attribution, builds, lines, noise, totals
 from stagemap.analysis.compare import comparison
 from stagemap.analysis.timings import Hotspot, hotspots, timed_stages
 from stagemap.document.lineage import Lineage
@@ -149,15 +149,13 @@ def _total(difference: noise.Difference | None, alone: list[Any]) -> Json:
     return {"ms": (difference.a_ms, difference.b_ms), "change": change}
 
 
-def listing_data(
-    lineage: Lineage, numbers: Mapping[Stack, int], shares: list[Mapping[int, float]]
-) -> list[dict[str, Any]]:
-    """One entry a file. `shares` has, for each timed stage, the milliseconds of each node of the root."""
-    origins = lineage.origins(lineage.root(lineage.names[0]))
-    spent: dict[Stack, list[float]] = defaultdict(lambda: [0.0] * len(shares))
-    for column, times in enumerate(shares):
-        for node, ms in times.items():
-            spent[origins[node].stack][column] += ms
+def listing_data(lineage: Lineage, numbers: Mapping[Stack, int]) -> Json:
+    """The lines of each file, with each timed stage's time, and one stage's Python time and memory."""
+    root = lineage.root(lineage.names[0])
+    timed = [builds.Build(lineage, [name]) for name in timed_stages(lineage)]
+    spent = [lines.time_by_stack(build, root, builds.stat_for(None, build)) for build in timed]
+    told = [(n, found) for n, build in enumerate(timed) if (found := _usage(build, root))]
+    profile, usage = told[0] if told else (None, {})
 
     code: dict[Place, Frame] = {}
     own: dict[Place, list[Stack]] = defaultdict(list)
@@ -172,7 +170,7 @@ def listing_data(
     whole = {_place(frame): frame for frame in _whole_functions(lineage) if not stacks.is_framework(frame)}
 
     def total(some: list[Stack]) -> list[float]:
-        return [sum(spent[stack][column] for stack in some) for column in range(len(shares))]
+        return [sum(column.get(stack, 0.0) for stack in some) for column in spent]
 
     files: dict[str, list[dict[str, Any]]] = {file: [] for file, _ in (*code, *whole)}
     for place, frame in sorted((code | whole).items()):
@@ -185,9 +183,28 @@ def listing_data(
                 "stacks": [numbers[stack] for stack in own[place] + calls[place]],
                 "ownMs": total(own[place]),
                 "calledMs": total(calls[place]),
+                "usage": [sum(column.get(stack, 0.0) for stack in own[place]) for column in usage.values()],
             }
         )
-    return [{"file": file, "lines": lines} for file, lines in files.items()]
+    listing = [{"file": file, "lines": rows} for file, rows in files.items()]
+    return {
+        "listing": listing,
+        "usage": None if profile is None else {"profile": profile, "columns": list(usage)},
+    }
+
+
+def _usage(build: builds.Build, root: str) -> dict[str, dict[Stack, float]]:
+    """Those of the Source tab's further columns that the build has."""
+    stat, nodes = builds.stat_for(None, build), build.nodes
+    seen = {i: node.usage for i, node in enumerate(nodes) if node.usage and node.usage.allocated_bytes}
+    amounts = {
+        "python": {i: row.ms(stat) for i, row in sorted(build.timings.items()) if nodes[i].is_python},
+        "allocated": {i: float(usage.allocated_bytes or 0) for i, usage in seen.items()},
+        "peak": {i: float(usage.peak_bytes or 0) for i, usage in seen.items()},
+    }
+    if any(usage.peak_bytes is None for usage in seen.values()):
+        del amounts["peak"]
+    return {column: lines.by_stack(build, root, own) for column, own in amounts.items() if own}
 
 
 def _place(frame: Frame) -> Place:
@@ -197,6 +214,6 @@ def _place(frame: Frame) -> Place:
 def _whole_functions(lineage: Lineage) -> Iterator[Frame]:
     """Each line of the functions that were read from a live model."""
     for function in (function for graph in lineage.graphs.values() for function in graph.about.sources):
-        lines = function.text.rstrip().split("\n")
+        text = function.text.rstrip().split("\n")
         name = lineage.source_names.get(function.file, function.file)
-        yield from (Frame(name, function.line + i, "", line.rstrip()) for i, line in enumerate(lines))
+        yield from (Frame(name, function.line + i, "", line.rstrip()) for i, line in enumerate(text))

@@ -1,19 +1,29 @@
 /** The model's code with each line's time in the margin, as a line profiler shows it. */
-import { Fragment } from "preact";
+import { Fragment, type VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { fillOf, type Theme } from "../../draw/theme";
 import { withOverhead } from "../../model/account";
 import { clamp, least, sum } from "../../model/collections";
 import { PLAIN, textWidth } from "../../model/fonts";
-import { formatCost, formatShare } from "../../model/format";
+import { formatBytes, formatCost, formatShare, formatTime } from "../../model/format";
 import { type NodeRef, refs } from "../../model/model";
 import { shadeOf } from "../../model/palette";
-import type { SourceLine } from "../../payload";
+import type { SourceLine, UsageColumn } from "../../payload";
 import type { Store } from "../../state/store";
 import { Python } from "./python";
 
 const EMPTY =
   "No source lines are here. A .pt2 file and an ONNX file exported with dynamo=True record them, and source_lines=False leaves them out.";
+
+const USAGE: Record<UsageColumn, { title: string; hint: string; format: (value: number) => string }> = {
+  python: { title: "in Python", hint: "the line's own time outside operators", format: formatTime },
+  allocated: {
+    title: "allocated",
+    hint: "all tensors that the line made, freed or not",
+    format: formatBytes,
+  },
+  peak: { title: "at peak", hint: "what the line held when the most memory was in use", format: formatBytes },
+};
 
 const columnWidth = (title: string) => ({ width: `${clamp(textWidth(title, PLAIN) + 4, 56, 100)}px` });
 
@@ -38,7 +48,13 @@ function stacksOf({ model, selection }: Store): Set<number> {
 
 export function Source({ store, theme }: { store: Store; theme: Theme }) {
   const { model, selection } = store;
-  const { listing, profiles, stacks } = model.payload;
+  const { listing, profiles, stacks, usage } = model.payload;
+  const extras = (usage?.columns ?? []).map((column) => USAGE[column]);
+  // They stand next to the time of the stage that they are of.
+  const withExtras = (times: VNode[], more: VNode[]) => {
+    const after = usage ? usage.profile + 1 : 0;
+    return [...times.slice(0, after), ...more, ...times.slice(after)];
+  };
   const panel = useRef<HTMLDivElement>(null);
   const picked = useRef(false);
   const lines = useMemo(() => listing.flatMap((file) => file.lines), [listing]);
@@ -120,7 +136,14 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
         onClick={live ? (event) => pick(line, event) : undefined}
         onKeyDown={(event) => onKeyDown(line, event)}
       >
-        {profiles.map((_, i) => time(line, i))}
+        {withExtras(
+          profiles.map((_, i) => time(line, i)),
+          extras.map(({ title, format }, i) => (
+            <td key={title} class="number muted">
+              {line.usage[i] > 0 && format(line.usage[i])}
+            </td>
+          )),
+        )}
         <td class="line muted">{line.number}</td>
         <td class="code" title={line.code}>
           {!line.whole && line.function !== before?.function && <small class="muted">{line.function}</small>}
@@ -143,16 +166,28 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
           <table>
             <thead>
               <tr>
-                {profiles.map(({ stage }) => (
-                  <th
-                    key={stage}
-                    class="number cut"
-                    title={model.stages[stage].title}
-                    style={columnWidth(model.stages[stage].title)}
-                  >
-                    {model.stages[stage].title}
-                  </th>
-                ))}
+                {withExtras(
+                  profiles.map(({ stage }) => (
+                    <th
+                      key={stage}
+                      class="number cut"
+                      title={model.stages[stage].title}
+                      style={columnWidth(model.stages[stage].title)}
+                    >
+                      {model.stages[stage].title}
+                    </th>
+                  )),
+                  extras.map(({ title, hint }) => (
+                    <th
+                      key={title}
+                      class="number cut"
+                      title={`${model.stages[profiles[usage?.profile ?? 0].stage].title}: ${hint}`}
+                      style={columnWidth(title)}
+                    >
+                      {title}
+                    </th>
+                  )),
+                )}
                 <th class="line">Line</th>
                 <th />
               </tr>
@@ -161,7 +196,7 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
               {listing.map(({ file, lines: own }) => (
                 <Fragment key={file}>
                   <tr class="file">
-                    <td colSpan={profiles.length + 2} class="cut" title={file}>
+                    <td colSpan={profiles.length + extras.length + 2} class="cut" title={file}>
                       {file}
                     </td>
                   </tr>
@@ -170,11 +205,14 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
               ))}
               {unplaced.some((ms, i) => ms > 1e-6 * profiles[i].totalMs) && (
                 <tr class="jump">
-                  {unplaced.map((ms, i) => (
-                    <td key={i} class="number muted">
-                      {ms > 1e-6 * profiles[i].totalMs && formatCost(profiles[i], ms)}
-                    </td>
-                  ))}
+                  {withExtras(
+                    unplaced.map((ms, i) => (
+                      <td key={i} class="number muted">
+                        {ms > 1e-6 * profiles[i].totalMs && formatCost(profiles[i], ms)}
+                      </td>
+                    )),
+                    extras.map(({ title }) => <td key={title} />),
+                  )}
                   <td />
                   <td class="muted">On no known line</td>
                 </tr>

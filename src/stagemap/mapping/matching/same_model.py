@@ -58,7 +58,9 @@ def is_same_model(state: State) -> bool:
         part = b.compiled and any(node.hints.call for node in b.nodes)
         return more >= _MOST and (less >= _SOME or part)
     # A schedule has no sizes to disagree, so any network with as many products would pass on those alone.
-    if b.graph.is_schedule and (names or 0) < _HARDLY_ANY and _light_work_differs(state):
+    # A recording has them, and beside a compiler's output it has much light work that the kernels hide.
+    has_sizes = a.compiled and any(node.usage and node.usage.is_exact for node in b.nodes)
+    if b.graph.is_schedule and not has_sizes and (names or 0) < _HARDLY_ANY and _light_work_differs(state):
         return False
     if weights == 0 and scopes == 0:
         return less >= _NEARLY_ALL and _light_coverage(state) >= _NEARLY_ALL

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from stagemap.measure.recorder.operators import Profiler
 from stagemap.measure.recorder.places import Cost, Cursor, Places
 
 _REPEATS = 7
+_MOST_SLOWING = 2.0
 
 
 def _lines() -> None:
@@ -41,34 +43,54 @@ def _hidden_calls() -> None:
         calendar.isleap(1999)
 
 
-def _quickest(work: Callable[[], object]) -> float:
-    """In microseconds. What disturbs a run only ever makes it slower."""
+class _Settings:
+    """With short names, so that one line can do much."""
+
+    def __init__(self) -> None:
+        self.n, self.d, self.s = 1, {"a": 2}, self
+
+
+def _long_lines() -> None:
+    s = _Settings()
+    for _ in range(100):
+        s.n = (
+            s.s.s.n * s.s.n + len(s.s.d) * s.s.d["a"] - s.s.s.s.n + min(s.s.n, s.s.s.n) * abs(s.s.n) and s.s.n
+        )
+
+
+def _usual(work: Callable[[], object]) -> float:
+    """In microseconds."""
     spent = []
     for _ in range(_REPEATS):
         start = time.perf_counter_ns()
         work()
         spent.append(time.perf_counter_ns() - start)
-    return min(spent) / 1000
+    return statistics.median(spent) / 1000
 
 
 def clock_costs() -> NDArray[np.float64]:
-    """The microseconds of an event of each `Cost`."""
+    """The microseconds of an event of each `Cost`, and last by how much tracing slows Python itself."""
     extra, counts = [], []
     previous = sys.gettrace()
     sys.settrace(None)  # a debugger would slow the plain runs
     try:
-        for work in (_lines, _calls, _hidden_calls):
-            plain = _quickest(work)
+        for work in (_lines, _calls, _hidden_calls, _long_lines):
+            work()  # Python specialises code that has run for a while
+            plain = _usual(work)
             clock, places = Clock({}, Modules(), lambda frame: None), Places()
             clock.start()
-            traced = _quickest(work)
+            traced = _usual(work)
             clock.stop()
             kinds = places.of_moves(places.replay(Cursor(), clock.take().log))[1]
             extra.append(traced - plain)
-            counts.append(np.bincount(kinds, minlength=len(Cost)) / _REPEATS)
+            counts.append([*np.bincount(kinds, minlength=len(Cost)) / _REPEATS, plain])
     finally:
         sys.settrace(previous)
-    return np.maximum(np.linalg.solve(np.array(counts), np.array(extra)), 0)
+    # A disturbed run must not make one figure absurd, and the others with it.
+    table, extras = np.array(counts), np.array(extra)
+    slowing = np.clip(np.linalg.solve(table, extras)[-1], 0, _MOST_SLOWING)
+    costs = np.linalg.solve(table[:-1, :-1], (extras - slowing * table[:, -1])[:-1])
+    return np.append(costs.clip(0), slowing)
 
 
 def profiler_cost() -> float:
@@ -87,10 +109,10 @@ def profiler_cost() -> float:
         torch._C.DisableTorchFunction(),
         torch.autocast("cpu", enabled=False),
     ):
-        plain, profiler = _quickest(work), Profiler(detailed=True)
+        plain, profiler = _usual(work), Profiler(detailed=True)
         profiler.start()
         try:
-            profiled = _quickest(work)
+            profiled = _usual(work)
         finally:
             profiler.stop()
     return max(profiled - plain, 0) / (len(profiler.read(0).events) / _REPEATS)

@@ -18,7 +18,7 @@ from stagemap.measure.recorder.followed import Function, Kind, Modules, kind_of
 RETURN, SKIP, RANGE_END = object(), object(), object()
 
 _LONG_NS = 200_000  # after an interval this long the CPU clocks are read, which takes a system call
-_PERIOD_NS = 20_000_000  # between two calls of `on_due`
+_PERIOD_NS = 10_000_000  # between two calls of `on_due`
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 Tracer = Callable[[FrameType, str, Any], Any]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import os
 import re
 import sysconfig
@@ -106,7 +107,6 @@ class Modules:
             each = self._of(inner)
             # torch.compile wraps a module in another, which is no level of the model.
             each.root, each.path = root, ".".join(part for part in path.split(".") if part != "_orig_mod")
-        root.class_name = type(module._modules.get("_orig_mod", module)).__name__
         return root
 
     def _of(self, module: Any) -> Module:
@@ -120,4 +120,5 @@ class Modules:
 
 
 def _module(module: Any) -> Module:
-    return Module(type(module).__name__, getattr(type(module).forward, "__code__", None))
+    kind = type(module._modules.get("_orig_mod", module))  # what torch.compile wraps
+    return Module(kind.__name__, getattr(inspect.unwrap(kind.forward), "__code__", None))

@@ -16,6 +16,9 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stagemap.errors import StagemapError
 from stagemap.tools.torch.eager import shapes
 from stagemap.tools.torch.eager.events import Call, Event, Thread
@@ -33,7 +36,7 @@ class Seen(NamedTuple):
     steps: list[Timed] = []  # noqa: RUF012
     elsewhere: list[Timed] = []  # noqa: RUF012  # on threads that torch itself runs, as for `jit.fork`
     allocations: list[Allocation] = []  # noqa: RUF012
-    events: list[float] = []  # noqa: RUF012  # when the profiler noted anything, which cost it time
+    events: NDArray[np.float64] = np.zeros(0)  # when the profiler noted anything, which cost it time
     kernels: list[tuple[float, float]] = []  # noqa: RUF012  # their starts and ends
 
 
@@ -79,6 +82,12 @@ class Profiler:
         """`detailed` adds shapes and allocations."""
         self._torch, self._detailed = sys.modules["torch"], detailed
         self._anchors: list[int] = []
+        self._device: str | None = None
+        self._tensor = self._torch._C._profiler._TensorMetadata
+
+    @property
+    def uses_device(self) -> bool:
+        return bool(self._device and getattr(self._torch, self._device).is_initialized())
 
     def start(self) -> None:
         torch = self._torch
@@ -103,7 +112,7 @@ class Profiler:
 
     def stop(self) -> None:
         self._anchor()
-        if self._device and not getattr(self._torch, self._device).is_initialized():
+        if not self.uses_device:
             self._profiler.use_device = None  # or it would start the device, only to wait for it
         _log_level().value = self._log_level
         with _quiet():
@@ -111,65 +120,67 @@ class Profiler:
 
     def read(self, origin_ns: int) -> Seen:
         """Through the tree of events, which is private. `events()` takes many times as long as the block."""
-        results = self._profiler.kineto_results
-        roots = results.experimental_event_tree()
+        roots = self._profiler.kineto_results.experimental_event_tree()
         marks = _find_anchors(roots)
         ours = self._converter(marks, origin_ns)
         threads: dict[int, Thread] = defaultdict(Thread)
         own = threads[next(root.start_tid for root in roots if root.name == _ANCHOR)]
-        allocations, events = [], []
+        allocations, events, has_device = [], [], bool(self._device or sys.platform == "darwin")
         kinds, scopes = self._torch._C._profiler._EventType, self._torch._C._profiler.RecordScope
         operator_tag, allocation_tag = kinds.TorchOp, kinds.Allocation
         by_id = functools.cache(
-            lambda: {each.correlation_id(): each for each in results.events() if each.shapes()}
+            lambda: {
+                each.correlation_id(): each
+                for each in self._profiler.kineto_results.events()
+                if "conv" in each.name()
+            }
         )
 
         def visit(children: list[Any], spans: list[Event] | None, outer: str | None) -> None:
+            """`outer` is the operator that these lie within."""
             for event in children:
-                tag = event.tag
-                if tag == operator_tag:
-                    name, start = event.name, ours(event.start_time_ns)
-                    events.append(start)
-                    if outer is not None and name not in (outer, COPY):
-                        visit(event.children, spans, outer)
-                        continue
-                    into = threads[event.start_tid].spans if spans is None else spans
+                tag, start = event.tag, event.start_time_ns
+                if tag == allocation_tag:
+                    fields = event.extra_fields
+                    on_device = has_device and fields.device.type != "cpu"
+                    allocations.append(Allocation(ours(start), fields.ptr, fields.alloc_size, on_device))
+                elif tag != operator_tag:
+                    continue
+                elif outer is None:
+                    name, own = event.name, threads[event.start_tid].spans if spans is None else spans
                     is_step = is_operator(name)
                     if name != _ANCHOR and (is_step or event.extra_fields.scope != scopes.USER_SCOPE):
-                        call = self._call(name, event, by_id) if outer in (None, name) else Call()
-                        into.append(
-                            _Live(
-                                "X", "cpu_op", name, ts=start, dur=event.duration_time_ns / 1000, known=call
-                            )
-                        )
-                    visit(event.children, into, outer or (name if is_step else None))
-                elif tag == allocation_tag:
-                    fields, start = event.extra_fields, ours(event.start_time_ns)
-                    events.append(start)
-                    on_device = self._is_on_device(fields)
-                    allocations.append(Allocation(start, fields.ptr, fields.alloc_size, on_device))
+                        own.append(self._span(name, event, ours(start), by_id))
+                    visit(event.children, own, name if is_step else None)
+                else:
+                    if self._detailed and spans is not None and (name := event.name) in (outer, COPY):
+                        spans.append(self._span(name, event, ours(start), by_id))
+                    if inner := event.children:
+                        visit(inner, spans, outer)
+                events.append(start)
 
         visit(roots, None, None)
-        kernels = _add_launches(results.events(), threads, own, ours) if self._profiler.use_device else []
+        kernels = (
+            _add_launches(self._profiler.kineto_results.events(), threads, own, ours)
+            if self.uses_device
+            else []
+        )
         allocations.sort()
-        return _seen(list(threads.values()), allocations, events, kernels)
+        # `visit` refers to itself, and so would keep all events until the next collection.
+        by_id.cache_clear()
+        del self._profiler
+        return _seen(list(threads.values()), allocations, ours(np.array(events)), kernels)
 
-    def _is_on_device(self, fields: Any) -> bool:
-        return bool(self._device or sys.platform == "darwin") and fields.device.type != "cpu"
-
-    def _call(self, name: str, event: Any, by_id: Callable[[], dict[int, Any]]) -> Call:
-        fields = event.extra_fields
-        if not self._detailed:
-            return Call(sequence=fields.sequence_number)
-        tensors = []
-        for given in fields.inputs:
+    def _span(self, name: str, event: Any, start: float, by_id: Callable[[], dict[int, Any]]) -> Event:
+        fields, tensors, values = event.extra_fields, [], tuple[str, ...]()
+        for given in fields.inputs if self._detailed else ():
             for each in given if given.__class__ is list else (given,):
-                if sizes := getattr(each, "sizes", None):
+                if each.__class__ is self._tensor and (sizes := each.sizes):
                     tensors.append((tuple(sizes), each.dtype))
-        values: tuple[str, ...] = ()
-        if "conv" in name and (flat := by_id().get(event.correlation_id)):  # the tree lacks lists of numbers
-            values = tuple(map(str, flat.concrete_inputs()))
-        return Call(*_tensors(name, tuple(tensors), values), fields.sequence_number)
+        if tensors and "conv" in name and (flat := by_id().get(event.correlation_id)):
+            values = tuple(map(str, flat.concrete_inputs()))  # the tree lacks lists of numbers
+        call = Call(*_tensors(name, tuple(tensors), values), fields.sequence_number)
+        return _Live("X", "cpu_op", name, ts=start, dur=event.duration_time_ns / 1000, known=call)
 
     def _anchor(self) -> None:
         """Events at known times, which tie the profiler's clock to ours."""
@@ -177,7 +188,7 @@ class Profiler:
             with self._torch._C._profiler._RecordFunctionFast(_ANCHOR):
                 self._anchors.append(time.perf_counter_ns())
 
-    def _converter(self, marks: list[tuple[int, int]], origin_ns: int) -> Callable[[int], float]:
+    def _converter(self, marks: list[tuple[int, int]], origin_ns: int) -> Callable[[Any], Any]:
         """Of each end's anchors the tightest counts. The two clocks may drift apart between them."""
         pairs = [
             (end - start, (start + end) // 2, at)
@@ -231,17 +242,17 @@ class ThreadProfiler(Profiler):
         allocations = [
             Allocation(ours(ns), None, device or host, bool(device)) for ns, device, host in allocated
         ]
-        return _seen(threads, allocations, [ours(each[0]) for each in (*ran, *allocated)], [])
+        return _seen(threads, allocations, ours(np.array([each[0] for each in (*ran, *allocated)])), [])
 
 
 def _seen(
     threads: list[Thread],
     allocations: list[Allocation],
-    events: list[float],
+    events: NDArray[np.float64],
     kernels: list[tuple[float, float]],
 ) -> Seen:
     first, *others = [each.steps for each in timelines(threads, {})] or [[]]
-    return Seen(first, [timed for steps in others for timed in steps], allocations, sorted(events), kernels)
+    return Seen(first, [timed for steps in others for timed in steps], allocations, np.sort(events), kernels)
 
 
 def _find_anchors(roots: list[Any]) -> list[tuple[int, int]]:
@@ -260,7 +271,7 @@ def _tensors(
 
 
 def _add_launches(
-    events: Iterable[Any], threads: dict[int, Thread], own: Thread, ours: Callable[[int], float]
+    events: Iterable[Any], threads: dict[int, Thread], own: Thread, ours: Callable[[Any], Any]
 ) -> list[tuple[float, float]]:
     """Give each thread its launches, with the work that each started. Return when the device worked.
 

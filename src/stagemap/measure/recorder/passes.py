@@ -22,6 +22,7 @@ from stagemap.tools.common.job import Job
 from stagemap.tools.torch.eager.recorded import Recorded
 
 _LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a stall may fall into any one
+_SHORT_MS = 10.0
 _LEAST_LEFT = 0.2  # of an operator or a gap, once the profiler's cost is taken off
 _FARTHEST = 3.0  # the factor by which a gap's length may correct a line that the clock could not resolve
 _DEAREST_EVENT_US, _OWN_US = 10.0, 200.0
@@ -65,7 +66,7 @@ def timed(
     obstacle = _obstacle(recorder, labels)
     for _ in job.turns():
         # Reading a pass leaves the processor's caches cold, and a short run would show that.
-        if not latencies or latencies[-1] < 1e3 * _LABELLING_S / 10:
+        if not latencies or latencies[-1] < _SHORT_MS:
             plain()
         latencies.append(plain())
         if obstacle is None and order is not None:

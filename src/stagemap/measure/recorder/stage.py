@@ -72,7 +72,7 @@ def _python_rows(
         usage = Usage(
             lines, None, *tally.ledger.of(place), True, uncertain[place], True, functions, modules, ranges
         )
-        yield _Row((place, 0), namer.unique(step.name), step._replace(usage=usage), times[place])
+        yield _Row((place, 0), namer.unique(step.name), Step(*step[:-1], usage), times[place])
 
 
 def _operator_rows(
@@ -93,6 +93,9 @@ def _operator_rows(
             peak_bytes=None if None in held else sum(held),
             is_exact=not is_kernel,
             is_uncertain=is_kernel or _is_unseen(tally),
+            model_call=0
+            if place.module is None
+            else calls.setdefault((first.forward or first).fold, len(calls) + 1),
         )
         step = step._replace(
             module=place.module,
@@ -100,7 +103,6 @@ def _operator_rows(
             stack=place.stack,
             backward=names[first.forward] if first.forward else step.backward,
             module_class=place.module_class,
-            call=0 if place.module is None else calls.setdefault(first.fold, len(calls) + 1),
             usage=usage,
         )
         times = [sum(run.operators.get(each, 0.0) for each in group) for run in runs]

@@ -24,6 +24,7 @@ Integers = NDArray[np.int64]
 _MOST_TURNS = 1024  # of one operator at one place within one fold; further ones count as the last
 _MOST_ORDERED = 500_000  # operators
 _INTO_OPERATOR_US = 5.0  # this far in, an operator surely has its caller's place, and not that of a callback
+_INTERPRETED_US = 2.0  # about the longest that the bytecode of one traced line takes
 _LEAST_EVENT_US = 0.01  # less than any line or call of Python takes
 
 
@@ -115,9 +116,11 @@ class Tally:
         # About half of an operator's own event falls outside it.
         inner = np.maximum(noted[1::2] - 0.5, 0)
         cost = (self._costs[kinds[1:]] + self._costs[kinds[:-1]]) / 2
-        loose = np.array(seen.events)[np.searchsorted(edges, seen.events, "right") % 2 == 0]
+        loose = seen.events[np.searchsorted(edges, seen.events, "right") % 2 == 0]
         cost += self.profiler_cost * (_sum(at, None, last + 1) / 2 + _sum(interval_at(loose), None, last + 1))
         cost += self._costs[Cost.HIDDEN] * _dense(ticks.unlogged, last + 1)
+        # Traced code runs without the interpreter's shortcuts. The rest of a long interval is a library's.
+        cost += np.clip(whole - cost, 0, _INTERPRETED_US) * self._costs[-1] / (1 + self._costs[-1])
         cost *= outside / np.maximum(whole, 1e-9)
         waits, others = (
             _dense({i: both[n] for i, both in ticks.waits.items()}, last + 1) / 1000 for n in (0, 1)

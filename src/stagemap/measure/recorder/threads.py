@@ -21,7 +21,8 @@ from stagemap.measure.recorder.followed import Modules
 from stagemap.measure.recorder.operators import Profiler, Seen, ThreadProfiler
 from stagemap.measure.recorder.tally import Strand, Tally
 
-MOST_EVENTS = 400_000  # of the clock in one stretch. With the profiler's, they may take 300 MB.
+# Of the clock, in one stretch. Short ones are quicker to read, but the end of each waits for the device.
+_MOST_EVENTS, _MOST_EVENTS_WITH_DEVICE = 20_000, 400_000
 _GRACE_S = 0.05  # for a thread that is still running when the block ends, to hand in its events
 
 _active: Recorder | None = None
@@ -157,7 +158,8 @@ class _Thread:
 
     def _on_due(self, frame: FrameType) -> None:
         lacks_profiler = self._is_main and self._profiler is None and operators.has_torch()
-        if not (self._is_asked_to_stop or lacks_profiler or len(self.clock) > MOST_EVENTS):
+        most = _MOST_EVENTS_WITH_DEVICE if self._profiler and self._profiler.uses_device else _MOST_EVENTS
+        if not (self._is_asked_to_stop or lacks_profiler or len(self.clock) > most):
             return
         if self._profiler and not operators.is_between_operators(frame):
             self.clock.wake()

@@ -183,7 +183,7 @@ def test_on_a_gpu_an_operator_takes_the_time_of_its_kernels():
     assert ws.summary()["device"][0] == "Synthetic GPU"
     found = ws.findings().set_index("rule")
     assert found["nodes"]["device_sync"] == ["aten::is_nonzero"]
-    assert "Kernels take 0.055 ms" in found["message"]["host_bound"]
+    assert "kernels take 0.055 ms, and between them it waits 1.7 ms" in found["message"]["host_bound"]
 
 
 def test_cuda_graphs_are_said_to_hide_the_operators():

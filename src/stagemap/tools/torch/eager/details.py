@@ -17,7 +17,6 @@ KERNELS = "kernels"  # what the operator launched on a device
 CUDA_GRAPH = "cuda_graph"  # a kernel that a CUDA graph replayed
 COPIES = "copies"  # a view or a cast that had to copy
 BACKWARD = "backward_of"  # as in `Step.backward`
-CALL = "model_call"  # as in `Step.call`
 FRAME = "graph"  # the compiled graph or region, such as "1/0"
 
 
@@ -39,7 +38,6 @@ class Step(NamedTuple):
     stack: int | None = None  # in `Steps.stacks`
     backward: str | None = None  # in a backward pass: the row of its forward step, or "" if there is none
     module_class: str | None = None  # where `module` is a true path
-    call: int = 0  # numbers the calls of outermost modules, in a recorded block
     usage: Usage | None = None
 
 

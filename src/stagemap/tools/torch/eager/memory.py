@@ -27,6 +27,8 @@ class Ledger:
         """The bytes that it allocated, and those that it held at the peak."""
         host, device = self._accounts
         account = device if device.allocated else host
+        if owner not in account.allocated:
+            return 0, 0
         at_peak = account.held.get(owner, 0) - account.since_peak.get(owner, 0)
         return account.allocated.get(owner, 0), at_peak if account.knows_peak else None
 

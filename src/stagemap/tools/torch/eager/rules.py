@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from stagemap.ir import ops, stacks
 from stagemap.ir.graph import Graph, Node
-from stagemap.mapping.links import grouped
 from stagemap.mapping.rule import Candidate, Needs, Proposals, Settled, rule
 from stagemap.mapping.state import State
 from stagemap.tools.torch.eager import order
-from stagemap.tools.torch.eager.details import BACKWARD, CALL, NODE
+from stagemap.tools.torch.eager.details import BACKWARD, NODE
 
 
 @rule(Needs.PROGRAM)
@@ -41,35 +40,21 @@ def same_order(state: State) -> Proposals:
     linear, _assert_scalar, relu   ->   aten::linear, aten::all, aten::relu
     """
     program, trace = state.a.flow.graph, state.b.flow.graph
-    forward = [
-        j for j, step in enumerate(trace.nodes) if not step.is_python and BACKWARD not in step.attributes
-    ]
-
-    def paired(steps: list[int]) -> tuple[list[int], order.Pairing | None]:
-        return steps, order.pair(program, [_call(trace, trace.nodes[j]) for j in steps])
-
-    found = [paired(forward)]
-    calls = grouped((trace.nodes[j].attributes.get(CALL), j) for j in forward)
-    if len(calls) > 1 and not (found[0][1] and found[0][1].same_model):
-        # A recorded block may call the model in several places, as for prefill and decode, and other models.
-        each = [paired(steps) for call, steps in calls.items() if call]
-        found = [
-            (steps, p) for steps, p in each if p and p.same_model and 2 * p.products_found >= p.products
-        ] or found
+    forward = [j for j, step in enumerate(trace.nodes) if BACKWARD not in step.attributes]
+    pairing = order.pair(program, [_call(trace, trace.nodes[j]) for j in forward])
+    if pairing is None:
+        return
     # What a compiler traced may be any part of a recorded program, whose steps know their own lines.
-    is_part = program.about.from_log and any(s.is_python for s in trace.nodes)
-    for steps, pairing in found:
-        if pairing is None:
-            return
-        whole = not is_part and covers_program(state, pairing)
-        for nodes, j, exact in pairing.pairs if pairing.same_model else ():
-            sure = exact and whole and not is_conditional(program, nodes[0])
-            yield from (Candidate(i, steps[j], "order", "matched" if sure else "inferred") for i in nodes)
+    is_part = program.about.from_log and any(step.usage and step.usage.is_exact for step in trace.nodes)
+    whole = not is_part and covers_program(state, pairing)
+    for nodes, j, exact in pairing.pairs if pairing.same_model else ():
+        sure = exact and whole and not is_conditional(program, nodes[0])
+        yield from (Candidate(i, forward[j], "order", "matched" if sure else "inferred") for i in nodes)
     for j, step in enumerate(trace.nodes):
         if (source := trace.index.get(step.attributes.get(BACKWARD, ""))) is not None:
             for i in list(state.b.partners[source]):
                 yield Candidate(i, j, "order", state.links[i, source].confidence)
-    yield Settled(is_part or any(pairing and pairing.same_model for _, pairing in found))
+    yield Settled(pairing.same_model or is_part)
 
 
 def _call(graph: Graph, step: Node) -> order.Call:

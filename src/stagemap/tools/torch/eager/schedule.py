@@ -14,7 +14,6 @@ from stagemap.ir.paths import Stack
 from stagemap.ir.run import File
 from stagemap.tools.torch.eager.details import (
     BACKWARD,
-    CALL,
     COPIES,
     CUDA_GRAPH,
     FRAME,
@@ -87,7 +86,6 @@ def node_of(name: str, step: Step, tensors: dict[str, Tensor], stacks: Sequence[
         CUDA_GRAPH: step.replayed,
         COPIES: step.copies and ops.node_category(node) in ("view", "cast"),
         BACKWARD: step.backward is not None and (step.backward or "no operator"),
-        CALL: step.call,
     }
     node.attributes = {key: value for key, value in details.items() if value}
     return node

@@ -65,7 +65,7 @@ def timelines(threads: Sequence[Thread], stacks: dict[tuple[Frame, ...], int]) -
     )
     found = [each for thread in threads if (each := _timeline(thread, _Walk(not has_kernels, stacks))).steps]
     # On a device, autograd runs the backward pass on a thread of its own while the caller waits.
-    helpers = [each for each in found if all(timed.step.backward is not None for timed in each.steps)]
+    helpers = [each for each in found if each.steps[0].step.backward is not None]
     if not (callers := [each for each in found if not any(each is helper for helper in helpers)]):
         return found
     caller = max(callers, key=lambda each: len(each.steps))
