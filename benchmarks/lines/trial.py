@@ -1,37 +1,42 @@
 """One profiler on one workload, in this process. It writes what it measured as JSON.
 
-python -m benchmarks.lines.trial TOOL WORKLOAD ROUNDS RESULT.json
+python benchmarks/lines/trial.py TOOL WORKLOAD ROUNDS RESULT.json
 """
+
+from __future__ import annotations
 
 import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+Function = Callable[[], object]
 SAMPLED_S = 3  # a sampler gets a loop of this length, since one call has too few samples
 
 
-def seconds(function):
+def seconds(function: Function) -> float:
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
 
 
-def sampled(function):
+def sampled(function: Function) -> None:
     start = time.perf_counter()
     while time.perf_counter() - start < SAMPLED_S:
         function()
 
 
-def with_profile(function, watch):
+def with_profile(function: Function, watch: Any) -> Any:
     import stagemap
 
     table = stagemap.profile(function, runtimes=["eager"], progress=False).timings(by="location")
     return watch.of_table(table)
 
 
-def with_record(function, watch):
+def with_record(function: Function, watch: Any) -> Any:
     import stagemap
 
     with stagemap.record() as ws:
@@ -39,7 +44,7 @@ def with_record(function, watch):
     return watch.of_table(ws.timings(by="location"))
 
 
-def with_line_profiler(function, watch):
+def with_line_profiler(function: Function, watch: Any) -> Any:
     """It has to be told the functions."""
     import line_profiler
 
@@ -55,11 +60,11 @@ def with_line_profiler(function, watch):
     return watch.of_stacks(times | {(): max(total_ms - sum(times.values()), 0)})
 
 
-def under_py_spy(function, watch):
+def under_py_spy(function: Function, watch: Any) -> Any:
     sampled(function)
 
 
-def under_scalene(function, watch):
+def under_scalene(function: Function, watch: Any) -> Any:
     from scalene import scalene_profiler
 
     scalene_profiler.start()
@@ -76,11 +81,10 @@ TOOLS = {
 }
 
 
-def scored(tool, workload, rounds):
+def scored(tool: str, workload: str, rounds: int) -> Any:
     import numpy as np
-
-    from benchmarks.lines import workloads
-    from benchmarks.lines.stopwatch import Stopwatch
+    import workloads
+    from stopwatch import Stopwatch
 
     function, marks = workloads.build(workload)
     watch, results = Stopwatch(marks), []
@@ -107,11 +111,10 @@ def scored(tool, workload, rounds):
     }
 
 
-def record_to_table(tokens):
+def record_to_table(tokens: int) -> float:
     """In plain runs, as the first use of stagemap in its process. Its imports count, but not pandas'."""
     import pandas  # noqa: F401
-
-    from benchmarks.lines import workloads
+    import workloads
 
     function, _ = workloads.smollm(tokens)
     plain = statistics.median(seconds(function) for _ in range(5))
@@ -124,7 +127,7 @@ def record_to_table(tokens):
     return (time.perf_counter() - start) / plain
 
 
-def first_table():
+def first_table() -> float:
     """In seconds, from a loaded model."""
     from transformers import AutoModel, AutoTokenizer
 

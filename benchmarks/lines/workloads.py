@@ -3,22 +3,27 @@
 Marked statements never run inside one another. All other time is one more bucket.
 """
 
+from __future__ import annotations
+
 import inspect
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 MARK = ["# mark"]
+Workload = tuple[Callable[[], object], dict[Any, list[str]]]
 
 
-def _generation(model, tokens):
+def _generation(model: Any, tokens: int) -> Workload:
     from transformers.models.llama import modeling_llama as llama
 
-    rotary = llama.apply_rotary_pos_emb
+    rotary: Any = llama.apply_rotary_pos_emb
     if isinstance(rotary, nn.Module):  # some releases of transformers wrap it
         rotary = inspect.getclosurevars(type(rotary).forward).nonlocals["func"]
     attention = ["q_proj", "k_proj", "v_proj", ".update(", "attention_interface(", "reshape", "o_proj"]
@@ -37,7 +42,7 @@ def _generation(model, tokens):
     return lambda: model.generate(prompt, **settings), marks
 
 
-def smollm(tokens=6):
+def smollm(tokens: int = 6) -> Workload:
     """SmolLM2-135M generates. This downloads its weights."""
     from transformers import AutoModelForCausalLM
 
@@ -45,7 +50,7 @@ def smollm(tokens=6):
     return _generation(AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval(), tokens)
 
 
-def tiny_llama():
+def tiny_llama() -> Workload:
     """So narrow that Python and dispatch are the cost, as in decoding on a GPU."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -55,7 +60,7 @@ def tiny_llama():
     )
 
 
-def resnet():
+def resnet() -> Workload:
     """ResNet-18, with random weights."""
     from transformers.models.resnet import modeling_resnet as net
 
@@ -70,34 +75,34 @@ def resnet():
     return torch.no_grad()(lambda: model(image)), marks
 
 
-def standardise(x):
+def standardise(x: Any) -> Any:
     centred = x - x.mean(-1, keepdim=True)  # mark
     return centred / (centred.pow(2).mean(-1, keepdim=True) + 1e-5).sqrt()  # mark
 
 
-def attend(x):
+def attend(x: Any) -> Any:
     scores = x @ x.transpose(-1, -2)  # mark
     weights = scores.softmax(-1)  # mark
     return weights @ x  # mark
 
 
-def schedule(steps):
+def schedule(steps: int) -> float:
     total = 0.0
     for i in range(steps):  # mark
         total += (i % 7) * 0.5
     return total / steps
 
 
-class Helpers(nn.Module):
-    def __init__(self):
+class Helpers(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
         super().__init__()
         self.experts = nn.ModuleList(nn.Linear(128, 128) for _ in range(6))
 
-    def mix(self, x):
+    def mix(self, x: Any) -> Any:
         parts = [expert(x) for expert in self.experts]  # mark
         return sum(part * 0.2 for part in parts)  # mark
 
-    def forward(self, x):
+    def forward(self, x: Any) -> Any:
         for _ in range(3):
             x = self.mix(standardise(x))
             x = attend(x) * schedule(8000)
@@ -106,28 +111,28 @@ class Helpers(nn.Module):
         return x
 
 
-def helpers():
+def helpers() -> Workload:
     """Helper functions, comprehensions, operators without a call, and a loop of plain Python."""
     model, x = Helpers().eval(), torch.randn(2, 192, 128)
     marks = dict.fromkeys([standardise, attend, schedule, Helpers.mix, Helpers.forward], MARK)
     return torch.no_grad()(lambda: model(x)), marks
 
 
-def overlap(a, b):
+def overlap(a: list[float], b: list[float]) -> bool:
     width = min(a[2], b[2]) - max(a[0], b[0])
     height = min(a[3], b[3]) - max(a[1], b[1])
     return width > 0 and height > 0
 
 
-def suppress(boxes, scores, most):
-    kept, order = [], scores.argsort(descending=True)
+def suppress(boxes: Any, scores: Any, most: int) -> Any:
+    kept, order = list[Any](), scores.argsort(descending=True)
     while len(order) and len(kept) < most:
         kept.append(order[0])
         order = order[(boxes[order, :2] - boxes[order[0], :2]).abs().amax(1) > 16]
     return torch.stack(kept)
 
 
-def detect(model, image, anchors):
+def detect(model: Any, image: Any, anchors: Any) -> Any:
     pixels = (image.astype(np.float32) / 255 - 0.45) / 0.225  # mark
     x = torch.from_numpy(pixels[::2, ::2].transpose(2, 0, 1).copy())[None]  # mark
     maps = model(x)  # mark
@@ -143,7 +148,7 @@ def detect(model, image, anchors):
     return order, touching, best
 
 
-def pipeline():
+def pipeline() -> Workload:
     """A detector: NumPy before it, and suppression, NumPy and plain Python after it."""
     layers = (
         nn.Conv2d(3, 16, 3, 2, 1),
@@ -159,7 +164,7 @@ def pipeline():
     return torch.no_grad()(lambda: detect(model, image, anchors)), {detect: MARK}
 
 
-def serve(model, requests, vocabulary):
+def serve(model: Any, requests: list[str], vocabulary: dict[str, int]) -> str:
     texts = [json.loads(request)["text"] for request in requests]  # mark
     words = [re.findall(r"\w+", text.lower()) for text in texts]  # mark
     ids = torch.tensor([[vocabulary.get(word, 0) for word in each[:48]] for each in words])  # mark
@@ -170,7 +175,7 @@ def serve(model, requests, vocabulary):
     return json.dumps([answers, counts.most_common(9)], indent=1)  # mark
 
 
-def service():
+def service() -> Workload:
     """A text classifier behind JSON. It was written after the recorder, which was not tuned to it."""
     random = np.random.default_rng(0)
     vocabulary = {f"w{n}": n for n in range(3000)}
@@ -182,11 +187,12 @@ def service():
     return torch.no_grad()(lambda: serve(model, requests, vocabulary)), {serve: MARK}
 
 
-ALL = {each.__name__: each for each in (smollm, tiny_llama, resnet, helpers, pipeline, service)}
-MODELS = ("smollm", "tiny_llama", "resnet")  # the others are heavy in Python
+ALL: dict[str, Callable[[], Workload]] = {
+    each.__name__: each for each in (smollm, tiny_llama, resnet, helpers, pipeline, service)
+}
 
 
-def build(name):
+def build(name: str) -> Workload:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     return ALL[name]()

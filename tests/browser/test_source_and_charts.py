@@ -92,3 +92,27 @@ def test_the_roofline_takes_the_devices_peaks_and_keeps_them(show, timed, tmp_pa
     again = show(app.download("HTML page", tmp_path))
     again.root.get_by_label("Chart", exact=True).select_option(label="Roofline")
     expect(again.root.get_by_label("Peak GB/s")).to_have_value("100")
+
+
+def test_a_recording_shows_its_python_time_its_memory_and_its_counts(show):
+    torch = pytest.importorskip("torch")
+    from measure.programs import Net, nap
+
+    net, x = Net(), torch.ones(8, 32)
+    with torch.no_grad(), stagemap.record() as ws:
+        for _ in range(32):
+            net(x)
+        nap(0.05)
+    app = show(ws)
+    app.menu("Show", "Expand all")
+    assert any("matmul ×32" in box["words"] for box in app.boxes("eager").values())
+    app.tab("Source")
+    expect(app.root.get_by_label("Source").locator("thead")).to_have_text(
+        words("PyTorch eager", "in Python", "allocated", "at peak", "Line")
+    )
+    product = app.rows.filter(has_text="both @ both.T")
+    expect(product.locator("td").nth(2)).to_have_text("32.8 kB")
+    cells = app.rows.filter(has_text="time.sleep").locator("td").all_inner_texts()
+    assert cells[0] == cells[1] != ""
+    product.click()
+    assert "aten::matmul" in app.selected("eager")

@@ -197,3 +197,40 @@ def test_ctrl_c_keeps_what_has_finished_and_an_earlier_capture(tmp_path):
     assert "the earlier one stays" in str(said[0].message)
     assert (tmp_path / "capture.json").read_bytes() == first
     assert "add" in set(ws.timings(by="op").op)
+
+
+class Decoder:
+    def __init__(self):
+        self.past = torch.ones(0, 2)
+
+    def __call__(self, x):
+        SIZES.add(len(self.past))
+        self.past = torch.cat([self.past, x])
+
+
+SIZES = set()
+
+
+def test_an_object_with_a_cache_does_not_grow_and_is_as_it_was():
+    decoder, x = Decoder(), torch.ones(1, 2)
+    for function in (decoder, decoder.__call__, lambda y: [decoder(y) for _ in range(1)]):
+        stagemap.profile(function, x, **EAGER)
+    assert (SIZES, len(decoder.past)) == ({0, 1}, 0)
+
+
+def test_a_training_step_leaves_weights_gradients_and_optimiser_as_they_were():
+    net, x = nn.Linear(2, 2), torch.ones(2)
+    optimiser, weight = torch.optim.Adam(net.parameters()), net.weight.detach().clone()
+
+    def step():
+        net(x).sum().backward()
+        optimiser.step()
+
+    ws = stagemap.profile(step, **EAGER)
+    assert "Optimizer.step#Adam.step" in set(ws.timings(by="range").range)
+    assert (net.weight.equal(weight), net.weight.grad, dict(optimiser.state)) == (True, None, {})
+
+
+def test_an_iterator_is_no_input():
+    with pytest.raises(StagemapError, match="list_iterator, which the first run would use up"):
+        stagemap.profile(sum, (iter([1]),), **EAGER)

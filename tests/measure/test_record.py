@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import gc
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +17,7 @@ import pandas as pd
 import pytest
 
 import stagemap
-from stagemap import StagemapError, StagemapWarning
+from stagemap import StagemapError, StagemapWarning, examples
 from stagemap.cli import main
 
 torch = pytest.importorskip("torch")
@@ -406,7 +408,7 @@ def test_one_recording_at_a_time():
 
 
 SCRIPT = """\
-import sys
+import sys, threading
 print("torch" in sys.modules, sys.argv[1:], __name__)
 import torch
 old = torch.ones(9)
@@ -414,6 +416,7 @@ def work(x):
     return x @ x
 for batch in torch.utils.data.DataLoader([1, 2], 2, num_workers=int(sys.platform == "linux")):
     work(torch.ones(64, 64))
+threading.Timer(0.05, work, [torch.ones(64, 64)]).start()
 sys.exit(7)
 """
 
@@ -426,9 +429,9 @@ def test_the_command_runs_a_script_as_python_would(tmp_path):
     )
     assert (ran.returncode, ran.stderr) == (7, "False ['--format', 'x'] __main__\n")
     rows = {row["location"]: row for row in json.loads(ran.stdout)}
-    assert (rows["infer.py:6"]["code"], rows["infer.py:6"]["calls"]) == ("return x @ x", 1)
+    assert (rows["infer.py:6"]["code"], rows["infer.py:6"]["calls"]) == ("return x @ x", 2)
     memory = stagemap.open(tmp_path / "run.stagemap").memory().set_index("location")
-    assert memory.allocated_bytes["infer.py:6"] == 64 * 64 * 4
+    assert memory.allocated_bytes["infer.py:6"] == 2 * 64 * 64 * 4
 
 
 def test_the_command_shows_a_failure_and_what_ran(tmp_path, capsys):
@@ -456,8 +459,8 @@ def test_the_cell_magic():
     cells = [
         "import stagemap, time",
         "def slow():\n    time.sleep(0.02)",
-        "%%stagemap ws\nx = 1\nslow()",
-        "table = ws.timings(by='location'); print(x, table.location[0], table.code[0], 'In[3]:3' in "
+        "%%stagemap ws\n\nx = 1\nslow()",
+        "table = ws.timings(by='location'); print(x, table.location[0], table.code[0], 'In[3]:4' in "
         "set(table.location))",
     ]
     code = "from IPython import InteractiveShell\nshell = InteractiveShell.instance()\n"
@@ -465,3 +468,147 @@ def test_the_cell_magic():
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "The slowest lines of 'eager'" in ran.stdout, ran.stderr
     assert ran.stdout.splitlines()[-1] == "1 In[2]:2 time.sleep(0.02) True"
+
+
+@dataclasses.dataclass
+class Unhashable(nn.Module):
+    def __post_init__(self):
+        super().__init__()
+        self.inner = torch.jit.script(nn.Linear(2, 2))
+
+    def forward(self, x):
+        return self.inner(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_module_within_one_without_a_hash():
+    net = Unhashable()
+    with stagemap.record() as ws:
+        net(torch.ones(2))
+    assert operators(ws).set_index("op").module["linear"] == "inner"
+
+
+def test_ctrl_c_while_a_stretch_is_read_loses_nothing(monkeypatch):
+    from stagemap.measure.recorder.tally import Tally
+
+    add, x, done, pending = Tally.add, torch.ones(2), 0, [signal.SIGINT]
+
+    def interrupted(*arguments):
+        while pending:
+            signal.raise_signal(pending.pop())
+        add(*arguments)
+
+    monkeypatch.setattr(Tally, "add", interrupted)
+    with pytest.raises(KeyboardInterrupt), stagemap.record() as ws:
+        while True:
+            x.neg()
+            done += 1
+    assert ws.timings(by="op").set_index("op").calls["neg"] in (done, done + 1)
+
+
+def test_a_profiler_of_the_programs_own_works_and_the_rest_is_uncertain():
+    x = torch.ones(4, 4)
+    with pytest.warns(StagemapWarning, match="starts torch's profiler itself"), stagemap.record() as ws:
+        x.neg()
+        with torch.profiler.profile() as own:
+            x.exp()
+        nap(0.01)
+    assert "aten::exp" in {event.name for event in own.events()}
+    assert operators(ws).op.tolist() == ["neg"]
+    assert lines(ws).uncertain_ms[line("nap")] >= 9.9
+
+
+def test_a_compiled_function_that_runs_too_long_for_one_stretch(monkeypatch):
+    monkeypatch.setattr("stagemap.measure.recorder.threads._MOST_EVENTS_WITHIN", 20_000)
+
+    @torch.compiler.disable
+    def spin():
+        for _ in range(200_000):
+            pass  # spin
+
+    def broken(x):
+        y = x.sin()
+        spin()
+        return y
+
+    compiled, x = torch.compile(broken, backend="eager"), torch.ones(2)
+    compiled(x)
+    with pytest.warns(StagemapWarning, match="too many lines of Python"), stagemap.record() as ws:
+        compiled(x)
+        nap(0.02)
+        x.neg()
+    assert operators(ws).op.tolist() == ["sin", "neg"]
+    assert lines(ws).calls[line("spin")] == 200_000
+
+
+def test_a_wait_for_another_thread_counts_once():
+    @torch.library.custom_op("ours::slow", mutates_args=())
+    def slow(x: torch.Tensor) -> torch.Tensor:
+        nap(0.2)
+        return x.clone()
+
+    x = slow(torch.ones(2))
+    with ThreadPoolExecutor(1) as pool, stagemap.record() as ws:
+        pool.submit(lambda: slow(x)).result()  # waits
+        nap(0.05)
+    table = lines(ws)
+    assert table.time_ms[line("waits")] >= 199
+    assert table.python_ms[line("waits")] < table.time_ms[line("waits")] / 2
+    assert table.python_ms[line("nap")] >= 49
+
+
+def test_two_recordings_are_linked_by_their_lines():
+    def recorded(*, longer):
+        x = torch.ones(2, 2)
+        with stagemap.record() as ws:
+            if longer:
+                x.neg()
+            nap(0.01)
+            attend(x)
+        return ws
+
+    both = stagemap.Workspace({"a": recorded(longer=False), "b": recorded(longer=True)})
+    links = both.mapping("a", "b").dropna(subset=["source", "target"])
+    assert (links.source_op == links.target_op).all()
+    assert {line("nap"), line("product")} <= set(links.source_location)
+    assert "neg" not in set(links.target_op)
+
+
+def test_coverage_in_c_keeps_its_place():
+    """Such a tracer keeps a stack of its own, which must hold the program's frame again afterwards."""
+
+    class Tracer:
+        def __init__(self):
+            self.stack, self.lines = [], []
+
+        def __call__(self, frame, event, arg):
+            if event == "call":
+                self.stack.append(frame.f_code)
+            elif event == "return":
+                self.stack.pop()
+            elif event == "line" and frame.f_code is program.__code__:
+                self.lines.append(self.stack[-1] is frame.f_code)
+            return self
+
+    def program():
+        with stagemap.record():
+            nap(0)
+        return 1
+
+    tracer, earlier = Tracer(), sys.gettrace()
+    sys.settrace(tracer)
+    program()
+    sys.settrace(earlier)
+    assert (tracer.lines, tracer.stack) == ([True, True], [])
+
+
+def test_it_maps_to_an_engine_without_the_model_between():
+    folder = examples.folder("resnet")
+    net = torch.export.load(folder / "model.pt2")
+    module, (args, _) = net.module(), net.example_inputs or ((torch.ones(1, 3, 64, 64),), {})
+    with torch.no_grad(), stagemap.record() as ws:
+        module(*args)
+    ws.add(stagemap.load(folder / "build.log"))
+    links = ws.mapping("eager", "tensorrt").query("source_op == 'conv2d'")
+    assert links.target.str.contains("Conv").tolist() == [True] * 6
+    assert links.target.is_unique

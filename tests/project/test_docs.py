@@ -36,7 +36,10 @@ def run_command_lines(code):
             words = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
             if "--help" in words:
                 continue
-            files = [word.rpartition("=")[2] for word in arguments.parse(words).files]
+            options = arguments.parse(words)
+            files = (
+                [options.script] if words[0] == "record" else [w.rpartition("=")[2] for w in options.files]
+            )
             if all(Path(file).exists() for file in files):
                 assert main(words) in ((0, 1) if words[0] == "diff" else (0,)), line
 

@@ -63,6 +63,7 @@ def table_columns():
     return columns(
         {name: getattr(stage, name) for name in ("nodes", "tensors", "edges", "profile")}
         | {name: getattr(ws, name)() for name in ("summary", "mapping", "timings", "findings", "work")}
+        | {"timings(by=location)": ws.timings(by="location"), "memory": stagemap.example("runtimes").memory()}
         | {"compare_all": ws.compare_all()}
         | {name: getattr(ws, name)("fp32", "int8") for name in ("compare", "diff")}
         | {"trace": ws.trace("fp32", stage.nodes.node[0])}

@@ -78,8 +78,10 @@ def locator(lineage: Lineage, on: str) -> Locator:
     short: dict[int, Stack] = {}  # by identity, which is quicker than hashing a stack
 
     def locate(i: int | None, layer: Node) -> Origin | None:
-        if (i is not None and nodes[i] is layer) or not is_exact(layer):
-            return None if i is None else origins[i]
+        if i is not None and (nodes[i] is layer or not is_exact(layer)):
+            return origins[i]
+        if not (layer.usage and layer.usage.calls is not None):  # a trace's own names are not the source's
+            return None
         if id(layer.stack) not in short:
             short[id(layer.stack)] = lineage.source_names.stack(layer.stack)
         own = Origin(layer.module, layer.module_class, short[id(layer.stack)])

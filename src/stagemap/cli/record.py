@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import runpy
 import sys
+import threading
 import traceback
+import types
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import stagemap
 from stagemap.cli.formats import show_timings
@@ -28,6 +30,10 @@ def record(options: Namespace) -> int:
     if output:
         BUNDLE.check(output)  # refused now, not after the script's work
     status, script = 0, os.path.abspath(options.script)
+    try:
+        code = compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        raise StagemapError(f"{options.script} is no Python that can run: {error}") from None
     # A program that reads the table must not get the script's own output with it.
     aside = (
         contextlib.redirect_stdout(sys.stderr)
@@ -36,7 +42,7 @@ def record(options: Namespace) -> int:
     )
     with stagemap.record() as workspace, _as_main(options.script, options.arguments), aside:
         try:
-            runpy.run_path(script, run_name="__main__")
+            exec(code, vars(sys.modules["__main__"]))
         except SystemExit as end:
             status = end.code if isinstance(end.code, int) else int(end.code is not None)
             if not isinstance(end.code, int | None):
@@ -55,11 +61,21 @@ def record(options: Namespace) -> int:
 @contextlib.contextmanager
 def _as_main(script: str, arguments: list[str]) -> Iterator[None]:
     """What `python script.py` would give it."""
-    before = sys.argv, sys.path[:]
+    from stagemap.measure.recorder.threads import is_of_pool
+
+    before, main, threads = (sys.argv, sys.path[:]), sys.modules["__main__"], threading.enumerate()
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.modules["__main__"].__file__ = os.path.abspath(script)
     sys.argv, sys.path[0] = [script, *arguments], os.path.dirname(os.path.realpath(script))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = warnings._showwarning_orig  # type: ignore[attr-defined]
             yield
+            # Python would wait for these before it exits. A pool's threads end only then.
+            while left := [
+                t for t in threading.enumerate() if not (t.daemon or t in threads or is_of_pool(t))
+            ]:
+                left[0].join()
     finally:
+        sys.modules["__main__"] = main
         sys.argv, sys.path[:] = before

@@ -6,13 +6,11 @@ import contextlib
 import copy
 import ctypes
 import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
 import torch
 
 from stagemap.analysis.outputs import TOLERANCE_16_BITS
@@ -20,6 +18,7 @@ from stagemap.errors import StagemapError
 from stagemap.measure import agreement, structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.export import Call
+from stagemap.measure.held import held_by
 from stagemap.measure.module_state import borrowed, rewinder, state_kept
 from stagemap.measure.recorder import passes
 from stagemap.measure.torch_source import first_outputs, named_outputs
@@ -39,9 +38,15 @@ class Subject:
         )  # what torch.compile wraps
         self.call = call
         self.expected: agreement.Expected | None = None  # once it has run, unless its outputs are random
-        held = [self.function] if self.is_module else list(_held_by(function))
-        self._models = [each for each in held if isinstance(each, torch.nn.Module)]
-        self._data = [each for each in held if _is_data(each)]
+        if used_up := next(
+            (each for each in (*call[0], *call[1].values()) if isinstance(each, Iterator)), None
+        ):
+            raise StagemapError(
+                f"An input is a {type(used_up).__name__}, which the first run would use up. Pass a list, or "
+                "make it within the function."
+            )
+        held = held_by(self.function)
+        self._models, self._owners, self._data = held
         weights = [weight for model in self._models for weight in (*model.parameters(), *model.buffers())]
         if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
             raise StagemapError(
@@ -57,7 +62,10 @@ class Subject:
     def measure(self, runner: str, job: Job, timeout: float | None) -> Result:
         """`runner` is a `Runtime.live`."""
         function, (args, kwargs) = self._on(job.device)
-        models, data = [function] if self.is_module else self._models, (args, kwargs, self._data)
+        models, data = (
+            [function] if self.is_module else [*self._models, *self._owners],
+            (args, kwargs, self._data),
+        )
 
         def first_run() -> None:
             job.step("running the model")
@@ -125,28 +133,6 @@ def without_autocast() -> Iterator[None]:
         for kind in autocasts():
             stack.enter_context(torch.autocast(kind, enabled=False))
         yield
-
-
-def _held_by(function: Any) -> Iterator[Any]:
-    """The objects that a callable names itself, such as the model and the tokens of a lambda."""
-    function = inspect.unwrap(function)
-    if isinstance(function, functools.partial):
-        yield from (*function.args, *function.keywords.values(), *_held_by(function.func))
-    elif inspect.isfunction(function):
-        with contextlib.suppress(ValueError):  # a variable around it has no value yet
-            named = inspect.getclosurevars(function)
-            yield from (*named.nonlocals.values(), *named.globals.values(), *(function.__defaults__ or ()))
-    elif isinstance(owner := getattr(function, "__self__", function), torch.nn.Module):
-        yield owner
-    elif not inspect.ismodule(owner):
-        yield from getattr(owner, "__dict__", {}).values()
-
-
-def _is_data(value: Any) -> bool:
-    """Other objects are left alone, such as a list in which the function notes something."""
-    with contextlib.suppress(RecursionError):
-        return isinstance(value, np.ndarray) or bool(structures.tensors_in(value))
-    return False
 
 
 @contextlib.contextmanager

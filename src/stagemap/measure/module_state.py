@@ -91,6 +91,9 @@ def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: boo
         seen[id(item)] = item
         if isinstance(item, torch.Tensor):
             yield from _tensor(item, storages if with_memory else None)
+            if item.is_leaf and item.requires_grad:
+                waiting.append(item.grad)
+                yield functools.partial(_restore_attribute, item, "grad", item.grad)
         elif isinstance(item, torch.Generator):
             yield functools.partial(item.set_state, item.get_state())
         elif type(item) is np.ndarray and item.flags.writeable:
@@ -110,12 +113,12 @@ def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: boo
         elif isinstance(item, types.CellType):
             waiting.append(content := _attribute(item, "cell_contents"))
             yield functools.partial(_restore_attribute, item, "cell_contents", content)
-        elif isinstance(item, types.FunctionType) and _is_the_users(item.__module__):
+        elif isinstance(item, types.FunctionType) and is_the_users(item.__module__):
             # A hook that collects activations keeps them in a variable around it.
             waiting += (*(item.__closure__ or ()), item.__defaults__)
             used = (item.__globals__.get(name) for name in item.__code__.co_names if with_globals)
             waiting += (value for value in used if isinstance(value, dict | list | deque | set))
-        elif isinstance(item, type) and _is_the_users(item.__module__):
+        elif isinstance(item, type) and is_the_users(item.__module__):
             attributes = _class_attributes(item)
             waiting += (*item.__bases__, *attributes.values())
             yield functools.partial(_restore_class, item, attributes)
@@ -138,7 +141,7 @@ def _holds_state(item: Any) -> bool:
 
 
 @functools.cache
-def _is_the_users(module: str) -> bool:
+def is_the_users(module: str) -> bool:
     """Whether the code is not installed. A library's own caches are its business."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_installed = file.startswith(sysconfig.get_path("stdlib")) or "-packages" in file

@@ -162,6 +162,7 @@ class StageView(anywidget.AnyWidget):
     work = _forwarded(Workspace.work)
     compare = _forwarded(Workspace.compare)
     compare_all = _forwarded(Workspace.compare_all)
+    memory = _forwarded(Workspace.memory)
     findings = _forwarded(Workspace.findings)
     diff = _forwarded(Workspace.diff)
     accuracy = _forwarded(Workspace.accuracy)

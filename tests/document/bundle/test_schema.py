@@ -26,16 +26,20 @@ HINTS = {
     "call_op": "relu", "inserted": "copy", "serves": "o", "kernel": True, "invented_tensors": True,
     "fallback": True, "variant": 1,
 }  # fmt: skip
+USAGE = {
+    "calls": 2, "range": "r", "allocated_bytes": 8, "peak_bytes": 4, "is_exact": True, "is_uncertain": True,
+    "is_python": True, "function_calls": 1, "module_calls": 1, "range_calls": 1, "model_call": 1,
+}  # fmt: skip
 NODE = {
     "name": "n", "op": "Op", "inputs": ["t"], "outputs": ["u"], "does": ["Add"], "precision": "int8",
     "attributes": {"max": [{"$number": "Infinity"}], "odd": {"$object": {"$number": 1}}}, "provider": "CPU",
     "module": "", "module_class": "Net", "stack": 0, "owner": "o", "hints": HINTS, "input_views": [TENSOR],
-    "output_views": [],
+    "output_views": [], "usage": USAGE,
 }  # fmt: skip
 RUN = {
     "tool": "torch.profiler", "version": "1.2", "device": "CPU", "flags": ["--fp16"], "shapes": "x: 1x8",
     "allowed_precisions": "FP32+FP16", "first_read": "n: 8", "compute_ms": 1.5, "enqueue_ms": 0.5,
-    "throughput_qps": 500.0, "failed": True, "latency_ms": 2.0, "latency_median_ms": 1.9,
+    "throughput_qps": 500.0, "failed": True, "idle_ms": 0.25, "latency_ms": 2.0, "latency_median_ms": 1.9,
     "latency_spread_ms": 0.1, "latency_trimmed_ms": 1.8, "latency_runs": 9, "latency_profiled": True,
 }  # fmt: skip
 OF_GRAPH = RUN | {
@@ -55,12 +59,14 @@ RANGE = {"instances": 2, "level": 1, "children": 3, "operations": 4, "kernel_ms"
 DETAILS = {
     "inductor": (
         {"traced": [["add", ["Add"], [[1, "n"]], [1], ["m.py:3"]]], "provenance": True, "frozen": True,
-         "graph_breaks": [BREAK], "recompiled": {"0": 2}},
+         "graph_breaks": [BREAK], "recompiled": {"0": 2}, "at_limit": 1},
         {},
     ),
     "eager": (
         {},
-        {"steps": {"n": ["add", [[[1], "int8"]], [1], "1/0", True, False, "a", "Net_0", ["k"], False, True]}},
+        {"steps": {"n": ["add", [[[1], "int8"]], [1], "1/0", True, False, "a", "Net_0", ["k"], False, True,
+                         ["r"], 0, "n", "Net", USAGE]},
+         "stacks": [[["m.py", 3, "forward", "x"]]], "sources": OF_GRAPH["sources"], "is_recorded": True},
     ),
     "tensorrt": (
         {"names_only": True, "closed_regions": True, "typed_bindings": True, "optimization_profiles": 2},

@@ -48,6 +48,7 @@ def classify(alignment: Alignment, source: Graph, target: Graph, shares: Shares)
     served = {
         t: max(by_target[layer], key=lambda link: shares[link.source, layer][0]).source
         for t, layer in _served_layers(target, alignment.inserted, by_target).items()
+        if not target.nodes[t].is_python  # it serves no operator
     }
     return Relation(rows, served)
 

@@ -19,10 +19,6 @@ from stagemap.measure.recorder.threads import Recorder
 from stagemap.workspace import Workspace
 
 _REMARK = "The times are those of the whole block, run once, less the recorder's own cost."
-_DISPLACED = (
-    "Another trace function, such as a debugger's, took the recorder's place within the block. All that "
-    "ran from then on is on that line, and in uncertain_ms. Record without breakpoints."
-)
 
 
 def record() -> AbstractContextManager[Workspace]:
@@ -56,11 +52,14 @@ class _Block(AbstractContextManager[Workspace]):
     ) -> None:
         recorder = self._recorder
         del self._recorder
-        recorder.stop()
+        try:
+            recorder.stop(has_failed=error is not None)
+        finally:  # Ctrl-C may have waited for the last stretch to be read
+            self._fill(recorder)
+
+    def _fill(self, recorder: Recorder) -> None:
         with collector_paused():
-            recorded = stage.recorded(recorder.tally, [recorder.tally.take()], [_REMARK])
-            # An interrupt within the trace function also takes it away.
-            recorded.warnings += [_DISPLACED] * (recorder.was_displaced and error is None)
+            recorded = stage.recorded(recorder.tally, [recorder.tally.take()], [_REMARK], recorder.warnings)
             profile = summarise(recorded.recording(File("<recording>")))
             graph = schedule_of(profile)
             assert graph is not None

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stagemap.measure.recorder.clock import Clock
+from stagemap.measure.recorder.clock import Clock, Suspended
 from stagemap.measure.recorder.followed import Modules
 from stagemap.measure.recorder.operators import Profiler
 from stagemap.measure.recorder.places import Cost, Cursor, Places
@@ -71,8 +71,7 @@ def _usual(work: Callable[[], object]) -> float:
 def clock_costs() -> NDArray[np.float64]:
     """The microseconds of an event of each `Cost`, and last by how much tracing slows Python itself."""
     extra, counts = [], []
-    previous = sys.gettrace()
-    sys.settrace(None)  # a debugger would slow the plain runs
+    previous = Suspended()  # a debugger would slow the plain runs
     try:
         for work in (_lines, _calls, _hidden_calls, _long_lines):
             work()  # Python specialises code that has run for a while
@@ -85,7 +84,7 @@ def clock_costs() -> NDArray[np.float64]:
             extra.append(traced - plain)
             counts.append([*np.bincount(kinds, minlength=len(Cost)) / _REPEATS, plain])
     finally:
-        sys.settrace(previous)
+        previous.resume()
     # A disturbed run must not make one figure absurd, and the others with it.
     table, extras = np.array(counts), np.array(extra)
     slowing = np.clip(np.linalg.solve(table, extras)[-1], 0, _MOST_SLOWING)

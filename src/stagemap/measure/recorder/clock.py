@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from stagemap.measure.recorder.followed import Function, Kind, Modules, kind_of
+from stagemap.measure.recorder.followed import Function, Kind, Modules, is_own, kind_of
 
 RETURN, SKIP, RANGE_END = object(), object(), object()
 
@@ -44,7 +44,7 @@ class Clock:
 
     def __init__(self, kinds: dict[int, Any], modules: Modules, on_due: Callable[[FrameType], None]) -> None:
         self.open_ranges: list[Any] = []  # the record_function objects
-        self.is_stopped = self.was_displaced = False
+        self.is_stopped = self.was_displaced = self.met_profiler = False
         self._ticks = Ticks([], array("q"), {}, {}, {})
         self._kinds, self._modules, self._on_due = kinds, modules, on_due
         self._traced: list[tuple[FrameType, Any]] = []
@@ -56,6 +56,8 @@ class Clock:
     def running(self, frame: FrameType | None) -> list[tuple[Function, int]]:
         """`frame` and its callers, outermost first, with their lines. The clock will follow them too."""
         running = []
+        if frame and is_own(str(frame.f_globals.get("__name__"))):  # as for a script or a cell
+            frame = None
         while frame:
             if isinstance(kind := self._learn(frame), Function):
                 running.append((kind, frame.f_lineno))
@@ -65,9 +67,9 @@ class Clock:
 
     def start(self) -> None:
         """On this thread."""
+        self._previous = Suspended()
         for frame, _ in self._traced:
             frame.f_trace = self._on_line
-        self._previous = sys.gettrace()
         self.mark()
         sys.settrace(self._on_call)
 
@@ -75,11 +77,11 @@ class Clock:
         """On its own thread. Whatever traced it before, such as a debugger, goes on."""
         current = sys.gettrace()
         self.was_displaced = current is not self._on_call
-        if current is None or not self.was_displaced:
-            sys.settrace(self._previous)
         for frame, tracer in self._traced:
             if frame.f_trace is self._on_line:
                 frame.f_trace = tracer
+        if current is None or not self.was_displaced:
+            self._previous.resume()
         self._traced.clear()
         self.is_stopped = True
         self.wake()
@@ -210,7 +212,10 @@ class Clock:
                 muted, muted_calls = frame, 0
                 add(kind)
                 return on_muted
-            add(SKIP if kind is hidden else self._range(kind, frame.f_locals))
+            add(SKIP if kind in (hidden, Kind.PROFILER) else self._range(kind, frame.f_locals))
+            if kind is Kind.PROFILER and not self.is_stopped:
+                self.met_profiler = True
+                self._on_due(frame)
             return None
 
         def on_muted(frame: FrameType, event: str, arg: Any) -> Any:
@@ -231,10 +236,42 @@ class Clock:
             return str(variables.get("msg")) if kind is Kind.RANGE_START else RANGE_END
         if not hasattr(opened, "run_callbacks_on_exit"):  # another class of record_function's module
             return SKIP
+        is_named = not str(opened.name).startswith("## ")  # as Inductor marks the call of a graph
         if kind is Kind.RANGE_START:
             self.open_ranges.append(opened)
-            return str(opened.name)
+            return str(opened.name) if is_named else SKIP
         if opened not in self.open_ranges:
             return SKIP
         self.open_ranges.remove(opened)
-        return RANGE_END
+        return RANGE_END if is_named else SKIP
+
+
+class Suspended:
+    """The thread's trace function as of now, such as a debugger's or coverage's."""
+
+    def __init__(self) -> None:
+        self._tracer: Any = sys.gettrace()
+        sys.settrace(None)
+        # One in C, as coverage's is, keeps a stack of its own. It gets no event until that can be put right.
+        self._has_stack = self._tracer is not None and not inspect.isroutine(self._tracer)
+        self._depth = len(frames := _frames())
+        for frame in frames if self._has_stack else ():
+            frame.f_trace = None
+
+    def resume(self) -> None:
+        frames, tracer = _frames(), self._tracer
+        if self._has_stack:
+            for frame in frames:
+                frame.f_trace = frame.f_trace or tracer
+            missed = len(frames) - self._depth
+            for event in ["call"] * missed + ["return"] * -missed:
+                tracer(frames[0], event, None)
+        sys.settrace(tracer)
+
+
+def _frames() -> list[FrameType]:
+    """The caller's, and then its callers'."""
+    frames = [sys._getframe(1)]
+    while frames[-1].f_back:
+        frames.append(frames[-1].f_back)
+    return frames

@@ -15,9 +15,11 @@ from typing import Any
 from stagemap.tools.torch.programs import shown_name
 
 _STDLIB = os.path.join(sysconfig.get_path("stdlib"), "")
+_NOTEBOOK = ("IPython", "ipykernel", "jupyter_client", "zmq", "traitlets")  # what a cell's print runs
 # Their time counts for the line that calls them. `kernels` wraps the layers of Hugging Face's models.
-_HIDDEN = ("torch", "numpy", "triton", "kernels", "typing_extensions", "IPython", "ipykernel")
+_HIDDEN = ("torch", "numpy", "triton", "kernels", "typing_extensions", *_NOTEBOOK)
 _OWN = re.compile(r"stagemap(?!\.examples\.data|\.measure\.recorder\.calibration)(\.|$)")
+_WRAPPED = "_orig_mod"
 _INNER = re.compile(r"(\.|^)<(listcomp|dictcomp|setcomp|genexpr)>")
 _RESUMED = re.compile(r"torch_dynamo_resume_in_(\w+?)_at_\d+")
 
@@ -29,6 +31,7 @@ class Kind(enum.Enum):
     MODULE = enum.auto()
     RANGE_START = enum.auto()
     RANGE_END = enum.auto()
+    PROFILER = enum.auto()  # the program starts one of its own
     # These two run much code of others, which is no part of the program. Each is timed as a whole.
     COMPILING = "(compiling)"
     IMPORTING = "(importing)"
@@ -41,6 +44,7 @@ _SPECIAL = {
     ("_frozen_importlib", "_find_and_load"): Kind.IMPORTING,
     ("torch.autograd.profiler", "__enter__"): Kind.RANGE_START,
     ("torch.autograd.profiler", "__exit__"): Kind.RANGE_END,
+    ("torch.autograd.profiler", "_prepare_trace"): Kind.PROFILER,
     ("torch.cuda.nvtx", "range_push"): Kind.RANGE_START,
     ("torch.cuda.nvtx", "range_pop"): Kind.RANGE_END,
 }
@@ -81,7 +85,11 @@ def is_hidden(file: str, module: str) -> bool:
     package = module.partition(".")[0]
     if package in _HIDDEN and (is_installed or package in ("torch", "numpy")):
         return True
-    return bool(_OWN.match(module)) or (file.startswith(_STDLIB) and not is_installed)
+    return is_own(module) or (file.startswith(_STDLIB) and not is_installed)
+
+
+def is_own(module: str) -> bool:
+    return _OWN.match(module) is not None
 
 
 def name_of(code: CodeType) -> str:
@@ -99,14 +107,24 @@ class Modules:
         self._watched: dict[int, weakref.ref[Any]] = {}
 
     def learn(self, module: Any) -> Module:
-        name = type(module).__name__
-        if not (module._modules or module._parameters):  # such as a Softmax that is made anew for each call
-            return self._bare.setdefault(name, _module(module))
-        root = self._of(module)
-        for path, inner in module.named_modules():
-            each = self._of(inner)
-            # torch.compile wraps a module in another, which is no level of the model.
-            each.root, each.path = root, ".".join(part for part in path.split(".") if part != "_orig_mod")
+        if not (
+            len(module._modules) or len(module._parameters)
+        ):  # such as a Softmax that is made for each call
+            return self._bare.setdefault(type(module).__name__, _module(module))
+        # Not by named_modules, which fails on a module that has no hash.
+        root, waiting, seen = self._of(module), [("", module)], set()
+        while waiting:
+            path, inner = waiting.pop()
+            if inner is not None and id(inner) not in seen:
+                seen.add(id(inner))
+                each = self._of(inner)
+                each.root, each.path = root, path
+                # torch.compile wraps a module in another, which is no level of the model.
+                children = [
+                    (path if name == _WRAPPED else f"{path}.{name}".lstrip("."), child)
+                    for name, child in inner._modules.items()
+                ]
+                waiting += children[::-1]
         return root
 
     def _of(self, module: Any) -> Module:
@@ -120,5 +138,6 @@ class Modules:
 
 
 def _module(module: Any) -> Module:
-    kind = type(module._modules.get("_orig_mod", module))  # what torch.compile wraps
-    return Module(kind.__name__, getattr(inspect.unwrap(kind.forward), "__code__", None))
+    kind = type(module._modules[_WRAPPED] if _WRAPPED in module._modules else module)  # noqa: SIM401
+    forward = inspect.unwrap(inspect.getattr_static(kind, "forward"))
+    return Module(kind.__name__, getattr(forward, "__code__", None))

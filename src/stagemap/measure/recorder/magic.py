@@ -14,8 +14,9 @@ def register(shell: Any) -> None:
 
         if (name := line.strip()) and not name.isidentifier():
             raise StagemapError(f"%%stagemap takes a variable's name for the workspace, and not {name!r}.")
-        # The empty line stands for the magic's, so that the numbers are those that the cell shows.
-        source = "#\n" + shell.transform_cell(cell)
+        # Comments stand for the magic's line and for empty ones, so that the numbers are the cell's own.
+        skipped = 1 + cell[: len(cell) - len(cell.lstrip())].count("\n")
+        source = "#\n" * skipped + shell.transform_cell(cell)
         running = getattr(shell.displayhook, "prompt_count", shell.execution_count)
         code = shell.compile(source, shell.compile.cache(source, running), "exec")
         with record() as workspace:

@@ -27,7 +27,11 @@ from stagemap.tools.torch.eager.steps import COPY, Timed, is_operator, timelines
 
 _ANCHOR, _ANCHORS = "stagemap anchor", 5
 _CHATTER = re.compile(rb"^(?:USDT|STAGE|INFO|WARNING|ERROR):\d{4}-\d\d-\d\d .*\n?", re.M)
-_BETWEEN_OPERATORS = ("torch.nn.modules.", "torch.nn.parallel.", "torch.utils._contextlib", "torch.amp.")
+_WITHIN_OPERATORS = (
+    "torch._ops", "torch._library", "torch.library", "torch.autograd", "torch._tensor", "torch.jit",
+    "torch._jit", "torch._inductor", "torch._functorch", "torch._higher_order_ops",
+)  # fmt: skip
+_LAUNCH = re.compile(r"(?:cuda|cu|hip|ur|ze)[A-Z][A-Za-z0-9_]*")
 
 
 class Seen(NamedTuple):
@@ -53,12 +57,14 @@ def has_torch() -> bool:
 
 
 def is_between_operators(frame: FrameType | None) -> bool:
-    """Whether no operator can be under way. One that outlasts its profiler would write to freed memory."""
+    """Whether nothing that the profiler watches can be under way.
+
+    If it ended under the next profiler, it would write to the memory of this one, which is freed by then.
+    """
+    compiled = getattr(sys.modules.get("torch._dynamo.utils"), "orig_code_map", ())
     while frame:
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] == "torch" and not module.startswith(_BETWEEN_OPERATORS):
-            return False
-        if frame.f_code.co_name == "__torch_dispatch__":
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if module.startswith(_WITHIN_OPERATORS) or code.co_name == "__torch_dispatch__" or code in compiled:
             return False
         frame = frame.f_back
     return True
@@ -88,6 +94,13 @@ class Profiler:
     @property
     def uses_device(self) -> bool:
         return bool(self._device and getattr(self._torch, self._device).is_initialized())
+
+    @property
+    def can_stop(self) -> bool:
+        """Waiting for the device would spoil a CUDA graph that is being captured."""
+        return not (
+            self._device == "cuda" and self.uses_device and self._torch.cuda.is_current_stream_capturing()
+        )
 
     def start(self) -> None:
         torch = self._torch
@@ -121,10 +134,10 @@ class Profiler:
     def read(self, origin_ns: int) -> Seen:
         """Through the tree of events, which is private. `events()` takes many times as long as the block."""
         roots = self._profiler.kineto_results.experimental_event_tree()
-        marks = _find_anchors(roots)
-        ours = self._converter(marks, origin_ns)
+        anchors = _find_anchors(roots)
+        ours = self._converter(sorted((each.start_time_ns, each.end_time_ns) for each in anchors), origin_ns)
         threads: dict[int, Thread] = defaultdict(Thread)
-        own = threads[next(root.start_tid for root in roots if root.name == _ANCHOR)]
+        own = threads[anchors[0].start_tid]
         allocations, events, has_device = [], [], bool(self._device or sys.platform == "darwin")
         kinds, scopes = self._torch._C._profiler._EventType, self._torch._C._profiler.RecordScope
         operator_tag, allocation_tag = kinds.TorchOp, kinds.Allocation
@@ -149,7 +162,9 @@ class Profiler:
                 elif outer is None:
                     name, own = event.name, threads[event.start_tid].spans if spans is None else spans
                     is_step = is_operator(name)
-                    if name != _ANCHOR and (is_step or event.extra_fields.scope != scopes.USER_SCOPE):
+                    if name != _ANCHOR and (
+                        is_step or name[:3] == "## " or event.extra_fields.scope != scopes.USER_SCOPE
+                    ):
                         own.append(self._span(name, event, ours(start), by_id))
                     visit(event.children, own, name if is_step else None)
                 else:
@@ -255,8 +270,13 @@ def _seen(
     return Seen(first, [timed for steps in others for timed in steps], allocations, np.sort(events), kernels)
 
 
-def _find_anchors(roots: list[Any]) -> list[tuple[int, int]]:
-    return sorted((root.start_time_ns, root.end_time_ns) for root in roots if root.name == _ANCHOR)
+def _find_anchors(level: list[Any]) -> list[Any]:
+    """Where the profiler was stopped within an operator or a compiled function, the last lie in that."""
+    found: list[Any] = []
+    while level:
+        found += (event for event in level if event.name == _ANCHOR)
+        level = [child for event in level for child in event.children] if len(found) < 2 * _ANCHORS else []
+    return found
 
 
 @functools.lru_cache(maxsize=8192)
@@ -281,13 +301,13 @@ def _add_launches(
     launches = []
     for each in events:
         is_work = str(each.device_type()) != "DeviceType.CPU"
-        if is_work and each.is_user_annotation():
+        if each.is_user_annotation() or each.name() == "[memory]":
             continue
-        if is_work or each.name().startswith(("cu", "hip", "ur", "ze")):
+        if is_work or _LAUNCH.fullmatch(each.name()):
             event = _Live("X", "", each.name(), ts=ours(each.start_ns()), dur=each.duration_ns() / 1000)
             if is_work:
                 work[each.correlation_id()].append(event)
-            elif "::" not in event.name:
+            else:
                 launches.append((each.correlation_id(), each.start_thread_id(), event))
     busy = [(event.ts, event.end) for started in work.values() for event in started]
     for correlation, thread, event in launches:

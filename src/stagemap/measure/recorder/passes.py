@@ -16,8 +16,9 @@ import numpy as np
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.measure.recorder import stage
 from stagemap.measure.recorder.operators import Profiler
-from stagemap.measure.recorder.tally import Floats, Integers, Operator, Times, edges_of
+from stagemap.measure.recorder.tally import Integers, Operator, Times, edges_of
 from stagemap.measure.recorder.threads import Recorder
+from stagemap.measure.recorder.waits import Floats
 from stagemap.tools.common.job import Job
 from stagemap.tools.torch.eager.recorded import Recorded
 
@@ -81,7 +82,7 @@ def timed(
         runs, remark = [_within(each, latency_us) for each in labels], _CLOCKED.format(obstacle)
     else:
         runs, remark = _fitted(labels, passes, latency_us), _FITTED
-    return latencies, stage.recorded(recorder.tally, runs, [remark], folds=folds)
+    return latencies, stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=folds)
 
 
 def _obstacle(recorder: Recorder, labels: list[Times]) -> str | None:
@@ -90,6 +91,8 @@ def _obstacle(recorder: Recorder, labels: list[Times]) -> str | None:
         return "the work is on a device"
     if recorder.tally.has_threads:
         return "the work is on several threads"
+    if recorder.warnings:
+        return "some operators went unseen"
     if labels[0].order is None:
         return "a run is too long to keep its order"
     return _DIFFER if any(each.order != labels[0].order for each in labels) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -36,7 +36,9 @@ class _Row(NamedTuple):
     times_us: list[float]  # in each run
 
 
-def recorded(tally: Tally, runs: Sequence[Times], remarks: list[str], *, folds: bool = True) -> Recorded:
+def recorded(
+    tally: Tally, runs: Sequence[Times], remarks: list[str], warnings: Iterable[str], *, folds: bool = True
+) -> Recorded:
     groups, namer = _grouped(tally, folds), Namer()
     visited = sorted({*np.flatnonzero(tally.counts.any(1)).tolist(), *(group[0].place for group in groups)})
     described, paths = tally.places.describe(visited)
@@ -57,7 +59,9 @@ def recorded(tally: Tally, runs: Sequence[Times], remarks: list[str], *, folds: 
     told = Steps(steps, [stack for _, stack in stacks.values()], _sources(tally, runs[0]), is_recorded=True)
     times_ms = (np.array([row.times_us for row in rows]).T / 1000).tolist()
     remarks = [*remarks, *[_ON_DEVICE] * tally.has_kernels]
-    return Recorded(VERSION, told, times_ms, _device(tally), remarks, [_UNSEEN_DEVICE] * _is_unseen(tally))
+    return Recorded(
+        VERSION, told, times_ms, _device(tally), remarks, [*warnings, *[_UNSEEN_DEVICE] * _is_unseen(tally)]
+    )
 
 
 def _python_rows(
@@ -87,12 +91,15 @@ def _operator_rows(
         made, held = zip(*map(tally.ledger.of, group), strict=True)
         # The stack of a compiled graph's kernel ends at the graph, and not at the line that it computes.
         is_kernel = is_compiled(step) or step.replayed
+        is_stray = (
+            tally.has_threads and "::" not in step.name and bool(step.kernels)
+        )  # perhaps another thread's
         usage = Usage(
             calls=max(round(sum(each.calls for each in group) / tally.passes), 1),
             allocated_bytes=sum(made),
             peak_bytes=None if None in held else sum(held),
             is_exact=not is_kernel,
-            is_uncertain=is_kernel or _is_unseen(tally),
+            is_uncertain=is_kernel or is_stray or _is_unseen(tally),
             model_call=0
             if place.module is None
             else calls.setdefault((first.forward or first).fold, len(calls) + 1),

@@ -13,12 +13,12 @@ from stagemap.measure.recorder.clock import Ticks
 from stagemap.measure.recorder.followed import Kind
 from stagemap.measure.recorder.operators import Seen
 from stagemap.measure.recorder.places import Cost, Counts, Cursor, Places
+from stagemap.measure.recorder.waits import Floats, Waits, covered
 from stagemap.tools.torch.eager.details import Step
 from stagemap.tools.torch.eager.memory import Ledger
 from stagemap.tools.torch.eager.shapes import VARIES, Sizes
 from stagemap.tools.torch.eager.steps import Forwards, Timed
 
-Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _MOST_TURNS = 1024  # of one operator at one place within one fold; further ones count as the last
@@ -76,15 +76,14 @@ class Tally:
         self._reset()
 
     def _reset(self) -> None:
-        # By place: the time outside operators, the recorder's cost in it, its events, a wait for other
-        # threads, and time of which nothing is known.
-        self._sums = np.zeros((0, 5))
-        self.others_us = 0.0  # for how long other threads were busy
+        # By place: the time outside operators, the recorder's cost in it, its events, and what is unknown.
+        self._sums = np.zeros((0, 4))
+        self.waits = Waits()
         self._order: list[Operator] | None = [] if self._keeps_order else None
         self._gaps: list[tuple[Integers, Integers, Floats]] = []
 
-    def add(self, strand: Strand, ticks: Ticks, seen: Seen, *, is_blind: bool = False) -> None:
-        """`is_blind` says that the last interval may hold any lines and operators."""
+    def add(self, strand: Strand, ticks: Ticks, seen: Seen, blind: slice = slice(0)) -> None:
+        """`blind` are the intervals in which operators, or even lines, may have gone unseen."""
         times = (np.frombuffer(ticks.stamps, np.int64) - ticks.stamps[0]) / 1000
         places, kinds, begins, folds = self.places.of_moves(self.places.replay(strand.cursor, ticks.log))
         count, last = len(self.places.levels), len(times) - 2
@@ -104,7 +103,10 @@ class Tally:
 
         # A piece lies within one interval, and within one operator or one gap between two.
         cuts = np.sort(np.concatenate([times, edges]))
-        middles, idle = (cuts[1:] + cuts[:-1]) / 2, _without_device(cuts, seen.kernels)
+        middles, idle = (
+            (cuts[1:] + cuts[:-1]) / 2,
+            np.diff(cuts - covered(cuts, np.array(seen.kernels))).clip(0),
+        )
         intervals, segments = interval_at(middles), np.searchsorted(edges, middles, "right")
         # Launching a kernel is the host's work, like Python's. It counts only while the device has none.
         is_host = np.ones(len(edges) + 1, bool)
@@ -126,10 +128,17 @@ class Tally:
             _dense({i: both[n] for i, both in ticks.waits.items()}, last + 1) / 1000 for n in (0, 1)
         )
         # Only the thread of the block itself is charged for waiting.
-        spent = np.maximum(outside - _dense(ticks.own, last + 1) / 1000 - waits * (not strand.is_main), 0)
-        shared = np.minimum(np.minimum(waits, others), spent) * strand.is_main
-        blind = spent * (np.arange(last + 1) == last if strand.is_main else True) * is_blind
-        columns = [_sum(places[:-1], each, count) for each in (spent, cost, outside > 0, shared, blind)]
+        spent = np.maximum(outside - _dense(ticks.own, last + 1) / 1000, 0)
+        waits, on_clock = np.minimum(waits, spent), times + ticks.stamps[0] / 1000
+        if strand.is_main:
+            spent -= waits * (places[:-1] == 0)  # outside all code, as at the end of a script
+            self.waits.add_waits(on_clock, waits * (places[:-1] != 0), others, places)
+        else:
+            self.waits.add_work(on_clock, waits)
+            spent -= waits
+        unknown = np.zeros(last + 1)
+        unknown[blind] = spent[blind]
+        columns = [_sum(places[:-1], each, count) for each in (spent, cost, outside > 0, unknown)]
         self._sums = _grown(self._sums, count) + np.stack(columns, 1)
         self.counts = _grown(self.counts, count)
         self.counts += np.bincount(places * len(Counts) + begins, minlength=self.counts.size).reshape(
@@ -156,8 +165,6 @@ class Tally:
         self._add_allocations(seen, edges, ran, places[interval_at([each.ts for each in seen.allocations])])
 
         self.has_kernels |= bool(seen.kernels)
-        if not strand.is_main:
-            self.others_us += float(spent.sum() + on_host.sum())
         self.has_threads |= bool(seen.elsewhere) or (not strand.is_main and bool(steps or spent.sum() > 1000))
         if self._order is not None and strand.is_main:
             shares = (idle * (spent / np.maximum(outside, 1e-9))[intervals])[is_gap := segments % 2 == 0]
@@ -218,10 +225,11 @@ class Tally:
 
     def take(self) -> Times:
         """The times since this was last called."""
-        spent, cost, events, shared, blind = _grown(self._sums, len(self.places.levels)).T
-        # While the block's thread waits for another, that one's lines have the time.
-        waited = shared * min(1, self.others_us / max(shared.sum(), 1e-9))
-        python = np.maximum(spent - waited - cost, np.minimum(events * _LEAST_EVENT_US, spent - waited))
+        spent, cost, events, blind = _grown(self._sums, len(self.places.levels)).T
+        waited, unseen = self.waits.by_place(len(spent))
+        python = np.maximum(spent - waited - cost, np.minimum(events * _LEAST_EVENT_US, spent - waited)).clip(
+            0
+        )
         gaps = None
         if self._order is not None:
             numbers, places, shares = map(np.concatenate, zip(*self._gaps, strict=True))
@@ -229,7 +237,7 @@ class Tally:
         times = Times(
             {each: each.us for each in self.operators.values()},
             python,
-            np.maximum(cost, 2 * blind) > python,
+            np.maximum(cost, 2 * (blind + unseen)) > python,
             self._order,
             gaps,
         )
@@ -269,15 +277,6 @@ def common_step(step: Step, other: Step) -> Step:
 
 def _is_resume(event: object) -> bool:
     return isinstance(event, int) and event < 0
-
-
-def _without_device(cuts: Floats, kernels: list[tuple[float, float]]) -> Floats:
-    """For each stretch between two cuts, the time in which no kernel ran."""
-    if not kernels:
-        return np.diff(cuts)
-    edges = np.maximum.accumulate(np.array(kernels).ravel())  # kernels on several streams overlap
-    busy = np.concatenate([[0], np.cumsum(np.diff(edges) * (np.arange(len(edges) - 1) % 2 == 0))])
-    return np.asarray(np.diff(cuts - np.interp(cuts, edges, busy))).clip(0)
 
 
 def _sum(groups: Integers, values: Any, count: int) -> Floats:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 from typing import Any
+
+import numpy as np
 
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.errors import StagemapError
@@ -25,6 +28,23 @@ from stagemap.measure.recorder.tally import Strand, Tally
 _MOST_EVENTS, _MOST_EVENTS_WITH_DEVICE = 20_000, 400_000
 _GRACE_S = 0.05  # for a thread that is still running when the block ends, to hand in its events
 
+_MOST_EVENTS_WITHIN = 500_000  # where a stretch cannot end. Beyond them the profiler stops until it can.
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
+
+_DISPLACED = (
+    "A debugger or an interrupt took the recorder's place within the block. All that ran from then on is on "
+    "that line, and in uncertain_ms. Record without breakpoints."
+)
+_OWN_PROFILER = (
+    "The program starts torch's profiler itself, and there can be only one. From then on its lines are timed "
+    "without operators or memory, and are in uncertain_ms. Take that profiler out."
+)
+_TOO_LONG = (
+    "One compiled function or operator ran too many lines of Python to keep. The rest of that call is timed "
+    "without operators or memory, and is in uncertain_ms. Record a shorter call."
+)
+
 _active: Recorder | None = None
 
 
@@ -37,7 +57,7 @@ class Recorder:
         self.kinds: dict[int, Any] = {}
         self.modules = Modules()
         self.lock = threading.RLock()  # for the tally
-        self.was_displaced = False  # by a debugger
+        self.warnings: dict[str, None] = {}
         self._others: dict[int, _Thread] = {}
 
     def start(self, frame: FrameType | None = None) -> None:
@@ -56,12 +76,14 @@ class Recorder:
         ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
         self._main.start_clock(frame)
 
-    def stop(self) -> None:
+    def stop(self, *, has_failed: bool = False) -> None:
         global _active
         try:
             self._main.stop()
         finally:
-            _active, self.was_displaced = None, self._main.clock.was_displaced
+            _active = None
+            if self._main.clock.was_displaced and not has_failed:  # an interrupt takes the clock away too
+                self.warnings[_DISPLACED] = None
             threading.settrace(self._hook)
             ThreadPoolExecutor.submit = self._submit  # type: ignore[method-assign]
             running = list(self._others.values())
@@ -93,8 +115,7 @@ class Recorder:
     def _on_new_thread(self, frame: FrameType, event: Any, arg: Any) -> Any:
         """`frame` is that of the thread's `run`."""
         sys.settrace(self._hook)
-        target = getattr(threading.current_thread(), "_target", None)
-        if _active is not self or getattr(target, "__module__", "") == ThreadPoolExecutor.__module__:
+        if _active is not self or is_of_pool(threading.current_thread()):  # there, each task is followed
             return self._hook and self._hook(frame, event, arg)
         thread = self._follow()
         thread.start_clock(None)
@@ -116,6 +137,7 @@ class _Thread:
         self.clock = Clock(recorder.kinds, recorder.modules, self._on_due)
         self._profiler: Profiler | None = None
         self._is_asked_to_stop = False
+        self._is_blind = False  # operators may run, but no profiler does
         self._handed_in = threading.Event()
 
     def start_profiler(self) -> None:
@@ -140,7 +162,7 @@ class _Thread:
         """On the thread itself."""
         if not self.clock.is_stopped:
             self.clock.stop()
-            self._hand_in(goes_on=False)
+            self._hand_in(blind=None)
 
     def ask_to_stop(self) -> None:
         self._is_asked_to_stop = True
@@ -154,46 +176,86 @@ class _Thread:
                 self._handed_in.set()
                 ticks = self.clock.take()
                 ticks.stamps[-1] = ticks.stamps[-2]  # whether it has worked or waited since is unknown
-                self._tally.add(self._strand, ticks, Seen(), is_blind=True)
+                self._tally.add(self._strand, ticks, Seen(), slice(None))
 
     def _on_due(self, frame: FrameType) -> None:
-        lacks_profiler = self._is_main and self._profiler is None and operators.has_torch()
-        most = _MOST_EVENTS_WITH_DEVICE if self._profiler and self._profiler.uses_device else _MOST_EVENTS
-        if not (self._is_asked_to_stop or lacks_profiler or len(self.clock) > most):
-            return
-        if self._profiler and not operators.is_between_operators(frame):
-            self.clock.wake()
-        elif self._is_asked_to_stop:
-            self.stop()
-        else:
-            self._hand_in(goes_on=True)
-            self.clock.mark()
+        profiler, count = self._profiler, len(self.clock)
+        most = _MOST_EVENTS_WITH_DEVICE if profiler and profiler.uses_device else _MOST_EVENTS
+        # Another thread hands in often, since it may be asleep when the block ends.
+        is_due = count > most or not self._is_main
+        if self.clock.met_profiler:
+            self._recorder.warnings[_OWN_PROFILER] = None
+            if profiler or is_due:
+                self._hand_in(blind=True)
+            if self._is_asked_to_stop:
+                self.stop()
+        elif is_due or (profiler is None and operators.has_torch()):
+            if profiler and not profiler.can_stop:
+                return
+            if self._is_asked_to_stop:
+                self.stop()
+            elif not operators.has_torch() or operators.is_between_operators(frame):
+                self._hand_in(blind=False)
+            elif count > (_MOST_EVENTS_WITHIN if profiler else most):
+                self._recorder.warnings[_TOO_LONG] = None
+                self._hand_in(blind=True)
 
-    @collector_paused()
-    def _hand_in(self, *, goes_on: bool) -> None:
+    def _hand_in(self, *, blind: bool | None) -> None:
+        """End a stretch. `blind` is whether the next goes without a profiler, or None if none follows."""
         # A range must not outlast the profiler that saw it begin.
-        ranges, profiler, self._profiler = self.clock.open_ranges[:], self._profiler, None
+        ranges, start = self.clock.open_ranges[:] if self._profiler else [], time.perf_counter_ns()
         self.clock.note_wait()
-        start = time.perf_counter_ns()
-        try:
-            with self._recorder.lock:
-                ticks = None if self._handed_in.is_set() else self.clock.take()
-                for opened in reversed(ranges):
-                    opened.__exit__(None, None, None)
-                if profiler:
-                    profiler.stop()
-                if ticks:
-                    seen = profiler.read(ticks.stamps[0]) if profiler else Seen()
-                    self._tally.add(self._strand, ticks, seen, is_blind=self.clock.was_displaced)
-                if not self._is_main:  # the block's thread may be waiting for this too
-                    self._tally.others_us += (time.perf_counter_ns() - start) / 1000
-                if not goes_on:
-                    self._handed_in.set()
-            if goes_on:
+        with _signals_held(), collector_paused(), self._recorder.lock:
+            profiler, self._profiler = self._profiler, None
+            ticks = None if self._handed_in.is_set() else self.clock.take()
+            for opened in reversed(ranges):
+                opened.__exit__(None, None, None)
+            if profiler:
+                profiler.stop()
+            if ticks:
+                unseen = (
+                    slice(None)
+                    if self._is_blind
+                    else slice(-1, None)
+                    if self.clock.was_displaced
+                    else slice(0)
+                )
+                self._tally.add(
+                    self._strand, ticks, profiler.read(ticks.stamps[0]) if profiler else Seen(), unseen
+                )
+            if blind is None:
+                self._handed_in.set()
+            elif not blind:
                 self.start_profiler()
-        finally:
+            self._is_blind = bool(blind)
             for opened in ranges:
                 opened.__enter__()
+            if not self._is_main:  # the block's thread may be waiting for this too
+                self._tally.waits.add_work(np.array([start, time.perf_counter_ns()]) / 1000, np.zeros(1))
+            self.clock.mark()
+
+
+def is_of_pool(thread: threading.Thread) -> bool:
+    return getattr(getattr(thread, "_target", None), "__module__", "") == ThreadPoolExecutor.__module__
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Ctrl-C or an alarm takes effect afterwards. Among small operators, reading takes most of the time."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers: dict[int, Any] = {
+        n: handler for n in _SIGNALS if is_main and callable(handler := signal.getsignal(n))
+    }
+    held: dict[int, FrameType | None] = {}
+    for number in handlers:
+        signal.signal(number, held.__setitem__)
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for number, frame in held.items():
+        handlers[number](number, frame)
 
 
 def _check_alone() -> None:

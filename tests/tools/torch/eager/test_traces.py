@@ -302,15 +302,62 @@ def test_a_published_trace_of_a_hip_graph_says_that_it_hides_the_operators(corpu
         stagemap.load(corpus / "eager/public/tl_graph.json.gz")
 
 
-def test_a_backward_pass_is_mentioned():
-    trace = Trace()
+def test_a_backward_pass_on_a_thread_of_its_own_belongs_to_its_step_and_its_modules():
+    trace, numbers = Trace("Synthetic GPU"), iter(range(0, 99, 2))
+
+    def layer(name, us):
+        trace.inside(name, lambda: trace.op("aten::linear", kernels=[("gemm", us)]), "python_function")
+        trace.events[-3]["args"]["Sequence number"] = number = next(numbers)
+        return number
 
     def step():
-        layers(trace)
-        trace.op("aten::threshold_backward")
+        first = []
+        trace.inside(
+            "nn.Module: Net_0",
+            lambda: first.extend(layer(f"nn.Module: Linear_{n}", n + 1) for n in (0, 1)),
+            "python_function",
+        )
+        trace.tid = 2
+        for number, us in zip(first[::-1], (20, 10), strict=True):
+            start = len(trace.events)
+            name = "autograd::engine::evaluate_function: AddmmBackward0"
+            trace.inside(name, lambda us=us: trace.op("aten::mm", kernels=[("gemm", us)]), "cpu_op")
+            trace.events[start]["args"] = {"Sequence number": number + 1}
+        trace.tid = 1
 
-    with pytest.warns(StagemapWarning, match="holds a backward pass"):
-        stagemap.load(trace.runs(2, step))
+    ws = Workspace([trace.runs(3, step)])
+    assert ws.timings().set_index("module").time_ms.to_dict() == pytest.approx(
+        {"Linear_1": 0.022, "Linear_0": 0.011}
+    )
+
+
+def test_a_published_training_step_has_its_forward_pass(corpus):
+    with pytest.warns(StagemapWarning, match="is left out"):
+        stage = stagemap.load(corpus / "public/tracelens-gpu/resnet-training-mi300.json.gz")
+    nodes = stage.nodes
+    forward, backward = (set(nodes.module[nodes.op == op]) for op in ("conv2d", "convolution_backward"))
+    assert len(backward) == 20
+    assert backward <= forward
+
+
+def test_host_work_before_the_model_is_not_the_cost_of_launches():
+    trace = Trace("Synthetic GPU")
+
+    def body():
+        trace.op("aten::to", 20, kernels=[("Memcpy HtoD", 1)])
+        trace.op("aten::upsample_bilinear2d", 9000)
+        for _ in range(3):
+            trace.op("aten::linear", 10, kernels=[("gemm", 300)])
+
+    assert "host_bound" not in set(Workspace([trace.runs(3, body)]).findings().rule)
+
+
+def test_the_printed_table_is_refused_with_the_way_to_a_trace(tmp_path):
+    (tmp_path / "table.txt").write_text(
+        "------  ------\n  Name    Self CPU %      Self CPU\naten::mm  9.1%  1ms\n"
+    )
+    with pytest.raises(StagemapError, match=r"the table that torch.profiler prints.*export_chrome_trace"):
+        stagemap.load(tmp_path / "table.txt")
 
 
 def test_a_function_with_no_operator_inside_keeps_its_time():

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
+_SLIGHT = 0.01  # of the peak
+
 
 class Allocation(NamedTuple):
     ts: float  # microseconds
@@ -38,15 +40,18 @@ class _Account:
         self.allocated: Counter[Hashable] = Counter()
         self.held: Counter[Hashable] = Counter()
         self.since_peak: dict[Hashable, int] = {}  # changes of `held`, so that no peak needs a copy of it
-        self.knows_peak = True
         self._live: dict[int, tuple[Hashable, int]] = {}
-        self._total = self._peak = 0
+        self._total = self._peak = self._untracked = 0
+
+    @property
+    def knows_peak(self) -> bool:
+        return self._untracked <= _SLIGHT * self._peak
 
     def add(self, address: int | None, size: int, owner: Hashable) -> None:
         if size > 0:
             self.allocated[owner] += size
         if address is None:
-            self.knows_peak = False
+            self._untracked += max(size, 0)
             return
         # An address that is given out again was freed unseen, as by another thread.
         if (earlier := self._live.pop(address, None)) is not None:

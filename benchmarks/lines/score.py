@@ -1,10 +1,12 @@
 """Scores stagemap and three line profilers against a stopwatch, and times stagemap's first answers.
 
-    python -m benchmarks.lines [--only WORKLOAD...] [--no-peers] [--rounds 5] [--show]
+    python benchmarks/lines/score.py [--only WORKLOAD...] [--no-peers] [--rounds 5] [--show]
 
 It needs the project's `.venv`, an idle machine, and the Hugging Face Hub for two small models. The first
 run installs the peers from PyPI into `build/line-peers`.
 """
+
+from __future__ import annotations
 
 import argparse
 import json
@@ -17,19 +19,19 @@ import tempfile
 import venv
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-
-from benchmarks.lines import workloads
-from benchmarks.lines.stopwatch import Stopwatch, right
+import workloads
+from stopwatch import Stopwatch, right
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ROOT / "build" / "line-peers"
 REQUIREMENTS = ("py-spy", "line_profiler", "scalene")
-TRIAL = ["-m", "benchmarks.lines.trial"]
+TRIAL = Path(__file__).resolve().with_name("trial.py")
 
 
-def install_peers():
+def install_peers() -> None:
     """In an environment of their own, which also sees this one's torch."""
     if not (PEERS / "bin" / "py-spy").exists():
         venv.create(PEERS, with_pip=True)
@@ -38,13 +40,13 @@ def install_peers():
         subprocess.run([PEERS / "bin" / "pip", "install", "--quiet", *REQUIREMENTS], check=True)
 
 
-def trial(start, tool, workload, rounds, folder):
+def trial(start: list[Any], tool: str, workload: str, rounds: int, folder: Path) -> Any:
     result = folder / "result.json"
     command = [*start, tool, workload, str(rounds), result]
     ran = subprocess.run(
         command,
         cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONPATH": str(TRIAL.parent), "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )
@@ -55,10 +57,10 @@ def trial(start, tool, workload, rounds, folder):
     return found
 
 
-def py_spy(workload, folder):
-    samples, times = folder / "samples.txt", Counter()
+def py_spy(workload: str, folder: Path) -> Any:
+    samples, times = folder / "samples.txt", Counter[Any]()
     spy = [PEERS / "bin" / "py-spy", "record", "-f", "raw", "--full-filenames", "-o", samples, "--"]
-    found = trial([*spy, PEERS / "bin" / "python", *TRIAL], "py-spy", workload, 1, folder)
+    found = trial([*spy, PEERS / "bin" / "python", TRIAL], "py-spy", workload, 1, folder)
     for row in samples.read_text().splitlines():
         frames, _, count = row.rpartition(" ")
         if ";sampled (" in frames:
@@ -67,12 +69,12 @@ def py_spy(workload, folder):
     return with_samples(found, times)
 
 
-def scalene(workload, folder):
+def scalene(workload: str, folder: Path) -> Any:
     """It gives a line's own time, so what a marked line calls in the same files is counted elsewhere."""
     report = folder / "scalene.json"
     only = ["--profile-all", "--profile-only", "workloads.py,transformers/", "--cpu-percent-threshold", "0"]
     start = [PEERS / "bin" / "python", "-m", "scalene", "run", "--cpu-only", "--off", *only, "-o", report]
-    found = trial([*start, Path(__file__).with_name("trial.py"), "---"], "scalene", workload, 1, folder)
+    found = trial([*start, TRIAL, "---"], "scalene", workload, 1, folder)
     columns = ("n_cpu_percent_python", "n_cpu_percent_c", "n_sys_percent")
     files = json.loads(report.read_text())["files"].items()
     return with_samples(
@@ -85,23 +87,24 @@ def scalene(workload, folder):
     )
 
 
-def with_samples(found, times):
+def with_samples(found: Any, times: dict[Any, Any]) -> Any:
     watch = Stopwatch({})
     watch.labels, watch.bucket_of = found["labels"], {(file, line): n for file, line, n in found["lines"]}
     return found["rounds"][0] | {"measured": watch.of_stacks(times).tolist()}
 
 
-def score(rounds):
-    return f"{statistics.median(right(np.array(each['measured']), np.array(each['truth'])) for each in rounds):.1%}"
+def score(rounds: list[Any]) -> str:
+    scores = [right(np.array(each["measured"]), np.array(each["truth"])) for each in rounds]
+    return f"{statistics.median(scores):.1%}"
 
 
-def show(found):
+def show(found: Any) -> None:
     measured, truth = (np.median([each[key] for each in found["rounds"]], 0) for key in ("measured", "truth"))
     for label, ours, true in zip([*found["labels"], "the rest"], measured, truth / 1e6, strict=True):
         print(f"  {ours:8.2f} ms, by the stopwatch {true:8.2f}  {label}", file=sys.stderr)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -118,9 +121,9 @@ def main():
     header = ["Workload", "Plain run", "`profile`", "Its total", "`record`", "Its total", *peers]
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     with tempfile.TemporaryDirectory() as name:
-        folder, own, count = Path(name), [sys.executable, *TRIAL], options.rounds
+        folder, own, count = Path(name), [sys.executable, TRIAL], options.rounds
         for workload in (each for each in options.only if each != "answers"):
-            cells = []
+            cells: list[str] = []
             for tool in ("profile", "record"):
                 found = trial(own, tool, workload, count, folder)
                 rounds = found["rounds"]
@@ -133,7 +136,7 @@ def main():
                 cells.append(score([py_spy(workload, folder) for _ in range(count)]))
                 cells.append(
                     score(
-                        trial([PEERS / "bin" / "python", *TRIAL], "line_profiler", workload, count, folder)[
+                        trial([PEERS / "bin" / "python", TRIAL], "line_profiler", workload, count, folder)[
                             "rounds"
                         ]
                     )
@@ -145,12 +148,10 @@ def main():
                 ratio = statistics.median(
                     trial(own, "record_to_table", tokens, 1, folder) for _ in range(count)
                 )
-                print(
-                    f"\n`record`, SmolLM2, {tokens} tokens, from the block's start to its table: "
-                    f"{ratio:.1f} plain runs"
-                )
+                print(f"\n`record`, SmolLM2, {tokens} tokens, start to table: {ratio:.1f} plain runs")
             first = statistics.median(trial(own, "first_table", "-", 1, folder) for _ in range(count))
             print(f"\n`profile`, eager only, MiniLM, to the first table: {first:.1f} s")
 
 
-main()
+if __name__ == "__main__":
+    main()

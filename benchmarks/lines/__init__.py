@@ -1,1 +1,0 @@
-"""How much of a program's time each profiler puts on the right line. `python -m benchmarks.lines`."""
