@@ -60,6 +60,8 @@ export interface StageData {
     attributes: Sparse<Record<string, string>>;
     owner: Sparse<number>;
     fallback: number[];
+    /** The nodes of a recording that are no operator, but time outside operators. */
+    python: number[];
     /** How often an operator ran, where a recording folded several calls into one node. */
     calls: Record<number, number>;
     provider: Sparse<string>;

@@ -31,6 +31,7 @@ export function chain(name: string, parent: number | null, listed: string[]): St
       attributes: {},
       owner: {},
       fallback: [],
+      python: [],
       calls: {},
       provider: {},
       cites: {},

@@ -116,3 +116,12 @@ def test_a_recording_shows_its_python_time_its_memory_and_its_counts(show):
     assert cells[0] == cells[1] != ""
     product.click()
     assert "aten::matmul" in app.selected("eager")
+
+
+def test_python_time_is_neither_counted_as_layers_nor_as_unmatched(show):
+    ws = stagemap.example("runtimes")
+    app = show(ws)
+    expect(app.root.get_by_text("27 layers · recording.json.gz")).to_be_visible()
+    app.tab("Unmatched")
+    expect(app.rows.first).to_be_visible()
+    expect(app.rows.filter(has_text="Python")).to_have_count(0)

@@ -6,7 +6,7 @@ import type { Stage } from "./stage";
 
 export function describeStage(stage: Stage): string {
   const time = formatTotal(stage.profile);
-  return [counted(stage.count, stage.noun), time].filter(Boolean).join(" · ");
+  return [counted(stage.count - stage.python.size, stage.noun), time].filter(Boolean).join(" · ");
 }
 
 const CONFIDENCES = ["recorded", "matched", "inferred"];

@@ -25,6 +25,7 @@ export class Stage {
   readonly writers: number[][];
   readonly readers: number[][];
   readonly fallback: Set<number>;
+  readonly python: Set<number>;
   private positions: Map<string, number> | undefined;
 
   constructor(
@@ -40,6 +41,7 @@ export class Stage {
     this.writers = this.byTensor(data.nodes.outputs);
     this.readers = this.byTensor(data.nodes.inputs);
     this.fallback = new Set(data.nodes.fallback);
+    this.python = new Set(data.nodes.python);
   }
 
   private byTensor(tensorsPerNode: number[][]): number[][] {

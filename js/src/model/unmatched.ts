@@ -23,6 +23,7 @@ export function unmatchedRows(model: Model): UnmatchedRow[] {
       if (source !== null && target !== null) continue;
       const [stage, other] = source === null ? [child, parent] : [parent, child];
       const node = (source ?? target) as number;
+      if (stage.python.has(node)) continue; // no compiler added or removed it
       const [kind, reason] = relation.verdicts[verdict];
       const title = stage.titleOf(node);
       const key = `${stage.index} ${other.index} ${verdict} ${title}`;

@@ -111,7 +111,7 @@ export function Panes({ session, store, theme, board, onDrawn }: Props) {
               <h2 class="cut">{stage.title}</h2>
               <span class="cut time">{formatTotal(stage.profile)}</span>
               <span class="muted cut file">
-                {counted(stage.count, stage.noun)} · {stage.data.file}
+                {counted(stage.count - stage.python.size, stage.noun)} · {stage.data.file}
               </span>
               <span class="cut breadcrumb" />
             </header>

@@ -86,6 +86,7 @@ def stage_data(lineage: Lineage, name: str, sources: Sources) -> dict[str, Any]:
         "attributes": {i: told for i, node in enumerate(nodes) if (told := _attributes(node))},
         "owner": {i: graph.index[node.owner] for i, node in enumerate(nodes) if node.owner in graph.index},
         "fallback": [i for i, node in enumerate(nodes) if node.hints.fallback],
+        "python": [i for i, node in enumerate(nodes) if node.is_python],
         "calls": {i: calls for i, node in enumerate(nodes) if (calls := _folded_calls(node))},
         "provider": {i: node.provider for i, node in enumerate(nodes) if node.provider},
         "cites": {

@@ -94,12 +94,6 @@ def relation_data(lineage: Lineage, parent: str, child: str) -> dict[str, Any]:
         return row.kind, row.evidence, row.confidence, changes(row), probability
 
     verdicts: Numbering[tuple[Any, ...]] = Numbering()
-    # Python's time is no layer that a compiler added.
-    shown = (
-        row
-        for row in lineage.relation(parent, child).rows
-        if row.target is None or not target.nodes[row.target].is_python
-    )
-    rows = [(row.source, row.target, verdicts[verdict(row)]) for row in shown]
+    rows = [(row.source, row.target, verdicts[verdict(row)]) for row in lineage.relation(parent, child).rows]
     position = lineage.names.index
     return {"source": position(parent), "target": position(child), "verdicts": list(verdicts), "rows": rows}

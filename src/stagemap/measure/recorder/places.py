@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stagemap.ir.graph import Frame
+from stagemap.ir.stacks import is_framework
 from stagemap.measure.recorder.clock import RANGE_END, RETURN, SKIP
 from stagemap.measure.recorder.followed import Function, Kind, Module, name_of
 from stagemap.tools.torch.programs import shown_name
@@ -185,7 +186,11 @@ class Places:
         described = [self._describe(level, known) for level in levels]
         for n, (stack, module, doing) in enumerate(described):
             if not stack and module and (code := module.forward):  # no line of the user's has called it
-                frame = _frame(Function(code, name_of(code), False, False), 0, ())
+                # Calling a model is no line of it. A layer of torch's has one line, as in an export.
+                is_torchs = is_framework(Frame(code.co_filename, 0, "", ""))
+                frame = _frame(
+                    Function(code, name_of(code), False, False), 0 if is_torchs else code.co_firstlineno, ()
+                )
                 described[n] = Described(self._stacks.setdefault((0, id(code)), (frame,)), module, doing)
         # One model's paths are as in its export. Each of several begins with its model's class.
         seen, prefixes = Counter[str](), {}

@@ -13,7 +13,7 @@
 			</output>
 		</layer>
 		<layer id="1" name="image_abcd_acdb_node_Conv_32/WithoutBiases" type="Reorder">
-			<data execOrder="1" execTimeMcs="69" originalLayersNames="" outputLayouts="acdb" outputPrecisions="f32" primitiveType="reorder_brgemm_f32" runtimePrecision="f32" />
+			<data execOrder="1" execTimeMcs="53" originalLayersNames="" outputLayouts="acdb" outputPrecisions="f32" primitiveType="reorder_brgemm_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -81,7 +81,7 @@
 			</output>
 		</layer>
 		<layer id="6" name="node_Conv_32/WithoutBiases" type="Convolution">
-			<data execOrder="6" execTimeMcs="66" originalLayersNames="node_Conv_32/WithoutBiases,node_Conv_32,node_relu" outputLayouts="acdb" outputPrecisions="f32" primitiveType="brgconv_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="6" execTimeMcs="55" originalLayersNames="node_Conv_32/WithoutBiases,node_Conv_32,node_relu" outputLayouts="acdb" outputPrecisions="f32" primitiveType="brgconv_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -109,7 +109,7 @@
 			</output>
 		</layer>
 		<layer id="7" name="node_max_pool2d" type="Pooling">
-			<data execOrder="7" execTimeMcs="11" originalLayersNames="node_max_pool2d" outputLayouts="acdb" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="7" execTimeMcs="8" originalLayersNames="node_max_pool2d" outputLayouts="acdb" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -177,7 +177,7 @@
 			</output>
 		</layer>
 		<layer id="12" name="node_conv2d_1/WithoutBiases" type="Convolution">
-			<data execOrder="12" execTimeMcs="30" originalLayersNames="node_conv2d_1/WithoutBiases,node_conv2d_1" outputLayouts="acdb" outputPrecisions="f32" primitiveType="brgconv_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="12" execTimeMcs="22" originalLayersNames="node_conv2d_1/WithoutBiases,node_conv2d_1" outputLayouts="acdb" outputPrecisions="f32" primitiveType="brgconv_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -205,7 +205,7 @@
 			</output>
 		</layer>
 		<layer id="13" name="node_conv2d_1/WithoutBiases_acdb_abcd_node_view" type="Reorder">
-			<data execOrder="13" execTimeMcs="6" originalLayersNames="" outputLayouts="abcd" outputPrecisions="f32" primitiveType="reorder_f32" runtimePrecision="f32" />
+			<data execOrder="13" execTimeMcs="4" originalLayersNames="" outputLayouts="abcd" outputPrecisions="f32" primitiveType="reorder_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -261,7 +261,7 @@
 			</output>
 		</layer>
 		<layer id="17" name="node_transpose" type="Transpose">
-			<data execOrder="17" execTimeMcs="8" originalLayersNames="node_transpose" outputLayouts="abc" outputPrecisions="f32" primitiveType="unknown_f32" runtimePrecision="f32" />
+			<data execOrder="17" execTimeMcs="6" originalLayersNames="node_transpose" outputLayouts="abc" outputPrecisions="f32" primitiveType="unknown_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -289,7 +289,7 @@
 			</output>
 		</layer>
 		<layer id="19" name="MVN_6623" type="MVN">
-			<data execOrder="19" execTimeMcs="10" originalLayersNames="MVN_6623" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="19" execTimeMcs="8" originalLayersNames="MVN_6623" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -352,7 +352,7 @@
 			</output>
 		</layer>
 		<layer id="24" name="node_linear" type="FullyConnected">
-			<data execOrder="24" execTimeMcs="27" originalLayersNames="node_linear" outputLayouts="abc" outputPrecisions="f32" primitiveType="gemm_mlas_f32" runtimePrecision="f32" />
+			<data execOrder="24" execTimeMcs="25" originalLayersNames="node_linear" outputLayouts="abc" outputPrecisions="f32" primitiveType="gemm_mlas_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -384,7 +384,7 @@
 			</output>
 		</layer>
 		<layer id="26" name="node_Split_27" type="Split">
-			<data execOrder="26" execTimeMcs="4" originalLayersNames="node_Split_27" outputLayouts="abc" outputPrecisions="f32" primitiveType="ref_f32" runtimePrecision="f32" />
+			<data execOrder="26" execTimeMcs="3" originalLayersNames="node_Split_27" outputLayouts="abc" outputPrecisions="f32" primitiveType="ref_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -414,7 +414,7 @@
 			</output>
 		</layer>
 		<layer id="27" name="Multiply_10566" type="Subgraph">
-			<data execOrder="27" execTimeMcs="2" originalLayersNames="Multiply_10566" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="27" execTimeMcs="1" originalLayersNames="Multiply_10566" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -431,7 +431,7 @@
 			</output>
 		</layer>
 		<layer id="28" name="node_matmul_1" type="Subgraph">
-			<data execOrder="28" execTimeMcs="168" originalLayersNames="node_mul,node_softmax,node_matmul_1," outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="28" execTimeMcs="150" originalLayersNames="node_mul,node_softmax,node_matmul_1," outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -458,7 +458,7 @@
 			</output>
 		</layer>
 		<layer id="29" name="node_add" type="Subgraph">
-			<data execOrder="29" execTimeMcs="2" originalLayersNames="node_add" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="29" execTimeMcs="1" originalLayersNames="node_add" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -523,7 +523,7 @@
 			</output>
 		</layer>
 		<layer id="34" name="node_linear_1" type="FullyConnected">
-			<data execOrder="34" execTimeMcs="32" originalLayersNames="node_linear_1,node_gelu" outputLayouts="abc" outputPrecisions="f32" primitiveType="brgemm_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="34" execTimeMcs="26" originalLayersNames="node_linear_1,node_gelu" outputLayouts="abc" outputPrecisions="f32" primitiveType="brgemm_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -676,7 +676,7 @@
 			</output>
 		</layer>
 		<layer id="44" name="node_pow_1" type="Subgraph">
-			<data execOrder="44" execTimeMcs="663" originalLayersNames="node_sub,node_pow_1" outputLayouts="abcd" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="44" execTimeMcs="729" originalLayersNames="node_sub,node_pow_1" outputLayouts="abcd" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -709,7 +709,7 @@
 			</output>
 		</layer>
 		<layer id="46" name="node_sum_1" type="Reduce">
-			<data execOrder="46" execTimeMcs="707" originalLayersNames="node_sum_1,node_neg" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="46" execTimeMcs="711" originalLayersNames="node_sum_1,node_neg" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -730,7 +730,7 @@
 			</output>
 		</layer>
 		<layer id="47" name="node_softmax_1" type="Softmax">
-			<data execOrder="47" execTimeMcs="37" originalLayersNames="node_softmax_1" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
+			<data execOrder="47" execTimeMcs="31" originalLayersNames="node_softmax_1" outputLayouts="abc" outputPrecisions="f32" primitiveType="jit_avx512_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
@@ -790,7 +790,7 @@
 			</output>
 		</layer>
 		<layer id="52" name="matmul_2" type="FullyConnected">
-			<data execOrder="52" execTimeMcs="45" originalLayersNames="matmul_2" outputLayouts="abc" outputPrecisions="f32" primitiveType="gemm_mlas_f32" runtimePrecision="f32" />
+			<data execOrder="52" execTimeMcs="37" originalLayersNames="matmul_2" outputLayouts="abc" outputPrecisions="f32" primitiveType="gemm_mlas_f32" runtimePrecision="f32" />
 			<input>
 				<port id="0" precision="FP32">
 					<dim>1</dim>
