@@ -176,7 +176,7 @@ def serve(model: Any, requests: list[str], vocabulary: dict[str, int]) -> str:
 
 
 def service() -> Workload:
-    """A text classifier behind JSON. It was written after the recorder, which was not tuned to it."""
+    """A text classifier behind JSON."""
     random = np.random.default_rng(0)
     vocabulary = {f"w{n}": n for n in range(3000)}
     texts = (" ".join(f"W{n}" for n in random.integers(0, 4000, 120)) for _ in range(64))

@@ -60,7 +60,9 @@ def _of_kind(recording: Recording, inferences: list[Inference]) -> Profile:
     rows = _own_times(recording, [(n, [each.times_ms.get(n, 0.0) for each in kept]) for n in names])
     latencies = [each.latency_ms for each in kept if each.latency_ms is not None]
     latency = Latency.of(latencies, profiled=True) if latencies else None
-    run = replace(recording.run, shapes=kind.name, first_read=kind.first_read, latency=latency, idle_ms=kind.idle_ms)
+    run = replace(
+        recording.run, shapes=kind.name, first_read=kind.first_read, latency=latency, idle_ms=kind.idle_ms
+    )
     profile = _profile(
         replace(recording, run=run, details=kind.details), rows, len(kept), remarks, totals[cold:]
     )

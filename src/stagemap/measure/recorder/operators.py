@@ -131,6 +131,15 @@ class Profiler:
         with _quiet():
             self._profiler.__exit__(None, None, None)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """It notes no operator of this thread."""
+        self._torch.autograd._enable_record_function(False)
+        try:
+            yield
+        finally:
+            self._torch.autograd._enable_record_function(True)
+
     def read(self, origin_ns: int) -> Seen:
         """Through the tree of events, which is private. `events()` takes many times as long as the block."""
         roots = self._profiler.kineto_results.experimental_event_tree()

@@ -23,10 +23,15 @@ from stagemap.tools.common.job import Job
 from stagemap.tools.torch.eager.recorded import Recorded
 
 _LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a stall may fall into any one
-_SHORT_MS = 10.0
+_SHORT_MS = 15.0
 _LEAST_LEFT = 0.2  # of an operator or a gap, once the profiler's cost is taken off
 _FARTHEST = 3.0  # the factor by which a gap's length may correct a line that the clock could not resolve
 _DEAREST_EVENT_US, _OWN_US = 10.0, 200.0
+_CROWDED_US, _AS_AN_EVENT_US = (
+    100.0,
+    4.0,
+)  # how much of a segment that slows, and how much loses one event's cost
+_DEAREST_CLOCK = 4.0  # times its calibrated cost
 _DIFFER = "the operators differ from run to run"
 _FITTED = "The profiler's cost is taken off the times. It is the difference between runs with and without it."
 _CLOCKED = "The times are from runs with the line clock, less its cost, because {}."
@@ -45,11 +50,12 @@ def timed(
     """The latency of each plain run, and the steps. `rewind` comes before each run."""
     recorder = Recorder(keeps_order=True, folds=folds)
 
-    def plain() -> float:
+    def prepare() -> None:
+        # Starting or reading the profiler leaves the processor's caches cold, which a short run would show.
+        if not latencies or min(latencies) < _SHORT_MS:
+            rewind()
+            run()
         rewind()
-        start = time.perf_counter()
-        run()
-        return (time.perf_counter() - start) * 1e3
 
     def labelled() -> Times:
         rewind()
@@ -66,13 +72,12 @@ def timed(
     order, latencies, passes = labels[0].order, list[float](), list[_Pass]()
     obstacle = _obstacle(recorder, labels)
     for _ in job.turns():
-        # Reading a pass leaves the processor's caches cold, and a short run would show that.
-        if not latencies or latencies[-1] < _SHORT_MS:
-            plain()
-        latencies.append(plain())
+        prepare()
+        start = time.perf_counter()
+        run()
+        latencies.append((time.perf_counter() - start) * 1e3)
         if obstacle is None and order is not None:
-            rewind()
-            if found := _profiled(run, order):
+            if found := _profiled(prepare, run, order):
                 passes.append(found)
                 continue
             obstacle = _DIFFER
@@ -98,11 +103,15 @@ def _obstacle(recorder: Recorder, labels: list[Times]) -> str | None:
     return _DIFFER if any(each.order != labels[0].order for each in labels) else None
 
 
-def _profiled(run: Callable[[], object], order: list[Operator]) -> _Pass | None:
+def _profiled(
+    prepare: Callable[[], object], run: Callable[[], object], order: list[Operator]
+) -> _Pass | None:
     """None if it ran other operators."""
     profiler = Profiler(detailed=False)
     profiler.start()
     try:
+        with profiler.paused():
+            prepare()
         start = time.perf_counter_ns()
         run()
         end = (time.perf_counter_ns() - start) / 1000
@@ -123,17 +132,13 @@ def _profiled(run: Callable[[], object], order: list[Operator]) -> _Pass | None:
 
 def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list[Times]:
     """Each pass, less the cost for an event that makes a usual pass as long as a usual plain run."""
-    measured, events = np.array([each.us for each in passes]), passes[0].events
-
-    def less(cost: float) -> Floats:
-        return np.maximum(measured - cost * events, _LEAST_LEFT * measured)
+    measured = np.array([each.us for each in passes])
+    # The profiler also crowds the program out of the caches, which slows short work that has no event.
+    events = passes[0].events + np.minimum(np.median(measured, 0), _CROWDED_US) / _AS_AN_EVENT_US
 
     # The machine's own drift may part the two kinds of run further than any event could.
-    low, high = 0.0, _DEAREST_EVENT_US
-    for _ in range(16):
-        middle = (low + high) / 2
-        low, high = (middle, high) if np.median(less(middle).sum(1)) > latency_us else (low, middle)
-    corrected, first = less(low), labels[0]
+    corrected = _less(measured, events, lambda left: np.median(left.sum(1)) > latency_us, _DEAREST_EVENT_US)
+    first = labels[0]
     gaps, places, shares = _gap_shares(labels, np.median(corrected[:, 0::2], 0))
     operators = list(dict.fromkeys(first.order or ()))
     numbers = dict(zip(operators, range(len(operators)), strict=True))
@@ -148,21 +153,37 @@ def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list
     ]
 
 
+def _less(us: Floats, events: Floats, is_too_long: Callable[[Floats], object], dearest: float) -> Floats:
+    """The times, less the lowest cost for an event with which they are not too long."""
+    low, high = 0.0, dearest
+    for _ in range(16):
+        middle = (low + high) / 2
+        left = np.maximum(us - middle * events, _LEAST_LEFT * us)
+        low, high = (middle, high) if is_too_long(left) else (low, middle)
+    return left
+
+
 def _gap_shares(labels: Sequence[Times], lengths: Floats) -> tuple[Integers, Integers, Floats]:
     """For each place in each gap: the gap, the place, and its share of the gap."""
     count = len(labels[0].python)
-    found = []
-    for gaps, places, us in (each.gaps for each in labels if each.gaps and len(each.python) == count):
-        keys, positions = np.unique(gaps * count + places, return_inverse=True)
-        found.append((keys, np.bincount(positions, us)))
-    keys = found[0][0]
-    alike = [
-        us[np.minimum(np.searchsorted(own, keys), len(own) - 1)] * np.isin(keys, own) for own, us in found
-    ]
+    pieces = [each.gaps for each in labels if each.gaps and len(each.python) == count]
+    keys = np.unique(pieces[0].numbers * count + pieces[0].places)
+
+    def usual(column: str) -> Floats:
+        sums = []
+        for each in pieces:
+            own = each.numbers * count + each.places
+            at = np.minimum(np.searchsorted(keys, own), len(keys) - 1)
+            sums.append(np.bincount(at, getattr(each, column) * (keys[at] == own), len(keys)))
+        return np.sort(sums, 0)[(len(sums) - 1) // 2]  # of two, the one without a stall
+
     gaps, places = np.divmod(keys, count)
-    us, is_loose = np.median(alike, 0) + 1e-6, labels[0].uncertain[places]
+    clocked, cost = usual("us"), usual("cost")
     # A moment outside all code is the recorder's own start or end.
-    us[(places == 0) & (us < _OWN_US)] = 1e-6
+    clocked[(places == 0) & (clocked < _OWN_US)] = 0
+    # The clock costs more in a large program than where it was calibrated. The gaps tell how much.
+    us = _less(clocked, cost, lambda left: left.sum() > lengths.sum(), _DEAREST_CLOCK) + 1e-6
+    is_loose = clocked > 2 * us
     # The clock is right about long intervals. What is left of a gap is that of the lines that it disturbed.
     fixed, loose = (np.bincount(gaps, us * chosen, len(lengths)) for chosen in (~is_loose, is_loose))
     factor = np.clip((lengths - fixed) / np.maximum(loose, 1e-9), 1 / _FARTHEST, _FARTHEST)

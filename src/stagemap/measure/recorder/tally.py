@@ -52,6 +52,15 @@ class Strand:
     forwards: Forwards[Operator] = field(default_factory=Forwards)
 
 
+class Gaps(NamedTuple):
+    """The pieces of the gaps between operators."""
+
+    numbers: Integers
+    places: Integers
+    us: Floats  # with the recorder's cost
+    cost: Floats  # as calibrated
+
+
 class Times(NamedTuple):
     """In microseconds, without the recorder's own cost."""
 
@@ -60,7 +69,7 @@ class Times(NamedTuple):
     uncertain: NDArray[np.bool_]  # by place: the recorder cost more there than what is left
     # If the order was kept: the operators as they ran, and each place's time in each gap between two.
     order: list[Operator] | None = None
-    gaps: tuple[Integers, Integers, Floats] | None = None
+    gaps: Gaps | None = None
 
 
 class Tally:
@@ -233,7 +242,7 @@ class Tally:
         gaps = None
         if self._order is not None:
             numbers, places, shares = map(np.concatenate, zip(*self._gaps, strict=True))
-            gaps = numbers, places, shares * (python / np.maximum(spent, 1e-9))[places]
+            gaps = Gaps(numbers, places, shares, shares * (cost / np.maximum(spent, 1e-9))[places])
         times = Times(
             {each: each.us for each in self.operators.values()},
             python,
