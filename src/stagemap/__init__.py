@@ -9,6 +9,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.errors import StagemapError, StagemapWarning
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'stagemap' has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    with collector_paused():  # beside torch, one collection takes longer than the import
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

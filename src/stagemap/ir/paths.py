@@ -83,10 +83,13 @@ class SourceNames(dict[str, str]):
         mixed = (files for files in stages if any(_OUTSIDE.search(f.replace("\\", "/")) for f in files))
         files = set[str]().union(*mixed)
         super().__init__(short_names(files, set(files)))
+        self._frames: dict[Frame, Frame] = {}  # thousands of stacks share a few
 
     def stack(self, stack: Stack) -> Stack:
-        renamed = (frame._replace(file=self.get(frame.file, frame.file)) for frame in stack)
-        return tuple(renamed) if self else stack
+        return tuple([self._frames.get(frame) or self._renamed(frame) for frame in stack]) if self else stack
+
+    def _renamed(self, frame: Frame) -> Frame:
+        return self._frames.setdefault(frame, frame._replace(file=self.get(frame.file, frame.file)))
 
     def in_text(self, text: str) -> str:
         for file in sorted(self, key=len, reverse=True) if "/" in text or "\\" in text else ():

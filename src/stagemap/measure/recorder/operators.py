@@ -26,6 +26,7 @@ from stagemap.tools.torch.eager.memory import Allocation
 from stagemap.tools.torch.eager.steps import COPY, Timed, is_operator, timelines
 
 _ANCHOR, _ANCHORS = "stagemap anchor", 5
+_MEMORY = "[memory]"
 _CHATTER = re.compile(rb"^(?:USDT|STAGE|INFO|WARNING|ERROR):\d{4}-\d\d-\d\d .*\n?", re.M)
 _WITHIN_OPERATORS = (
     "torch._ops", "torch._library", "torch.library", "torch.autograd", "torch._tensor", "torch.jit",
@@ -148,8 +149,8 @@ class Profiler:
         threads: dict[int, Thread] = defaultdict(Thread)
         own = threads[anchors[0].start_tid]
         allocations, events, has_device = [], [], bool(self._device or sys.platform == "darwin")
-        kinds, scopes = self._torch._C._profiler._EventType, self._torch._C._profiler.RecordScope
-        operator_tag, allocation_tag = kinds.TorchOp, kinds.Allocation
+        operator_tag = self._torch._C._profiler._EventType.TorchOp
+        scopes = self._torch._C._profiler.RecordScope
         by_id = functools.cache(
             lambda: {
                 each.correlation_id(): each
@@ -161,23 +162,25 @@ class Profiler:
         def visit(children: list[Any], spans: list[Event] | None, outer: str | None) -> None:
             """`outer` is the operator that these lie within."""
             for event in children:
-                tag, start = event.tag, event.start_time_ns
-                if tag == allocation_tag:
+                name, start = event.name, event.start_time_ns
+                # A name is much quicker to get than a tag.
+                if name == _MEMORY:
                     fields = event.extra_fields
                     on_device = has_device and fields.device.type != "cpu"
                     allocations.append(Allocation(ours(start), fields.ptr, fields.alloc_size, on_device))
-                elif tag != operator_tag:
+                elif name[:6] != "aten::" and event.tag != operator_tag:
                     continue
                 elif outer is None:
-                    name, own = event.name, threads[event.start_tid].spans if spans is None else spans
+                    own = threads[event.start_tid].spans if spans is None else spans
                     is_step = is_operator(name)
                     if name != _ANCHOR and (
                         is_step or name[:3] == "## " or event.extra_fields.scope != scopes.USER_SCOPE
                     ):
                         own.append(self._span(name, event, ours(start), by_id))
-                    visit(event.children, own, name if is_step else None)
+                    if inner := event.children:
+                        visit(inner, own, name if is_step else None)
                 else:
-                    if self._detailed and spans is not None and (name := event.name) in (outer, COPY):
+                    if name in (outer, COPY) and self._detailed and spans is not None:
                         spans.append(self._span(name, event, ours(start), by_id))
                     if inner := event.children:
                         visit(inner, spans, outer)
@@ -310,7 +313,7 @@ def _add_launches(
     launches = []
     for each in events:
         is_work = str(each.device_type()) != "DeviceType.CPU"
-        if each.is_user_annotation() or each.name() == "[memory]":
+        if each.is_user_annotation() or each.name() == _MEMORY:
             continue
         if is_work or _LAUNCH.fullmatch(each.name()):
             event = _Live("X", "", each.name(), ts=ours(each.start_ns()), dur=each.duration_ns() / 1000)

@@ -26,12 +26,12 @@ _LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a 
 _SHORT_MS = 15.0
 _LEAST_LEFT = 0.2  # of an operator or a gap, once the profiler's cost is taken off
 _FARTHEST = 3.0  # the factor by which a gap's length may correct a line that the clock could not resolve
-_DEAREST_EVENT_US, _OWN_US = 10.0, 200.0
-_CROWDED_US, _AS_AN_EVENT_US = (
-    100.0,
-    4.0,
-)  # how much of a segment that slows, and how much loses one event's cost
-_DEAREST_CLOCK = 4.0  # times its calibrated cost
+_OWN_US = 200.0
+# The machine's own drift may part two kinds of run further than any cost could, so a fit has bounds.
+_EVENT_US = 0.0, 10.0
+_CLOCK_FACTOR = 0.5, 4.0  # on its calibrated cost
+_CROWDED_US = 100.0  # work that goes on for longer has the caches to itself again
+_AS_AN_EVENT_US = 4.0  # so much crowded work is slowed by the cost of one event
 _DIFFER = "the operators differ from run to run"
 _FITTED = "The profiler's cost is taken off the times. It is the difference between runs with and without it."
 _CLOCKED = "The times are from runs with the line clock, less its cost, because {}."
@@ -136,8 +136,7 @@ def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list
     # The profiler also crowds the program out of the caches, which slows short work that has no event.
     events = passes[0].events + np.minimum(np.median(measured, 0), _CROWDED_US) / _AS_AN_EVENT_US
 
-    # The machine's own drift may part the two kinds of run further than any event could.
-    corrected = _less(measured, events, lambda left: np.median(left.sum(1)) > latency_us, _DEAREST_EVENT_US)
+    corrected = _less(measured, events, lambda left: np.median(left.sum(1)) > latency_us, _EVENT_US)
     first = labels[0]
     gaps, places, shares = _gap_shares(labels, np.median(corrected[:, 0::2], 0))
     operators = list(dict.fromkeys(first.order or ()))
@@ -153,12 +152,14 @@ def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list
     ]
 
 
-def _less(us: Floats, events: Floats, is_too_long: Callable[[Floats], object], dearest: float) -> Floats:
+def _less(
+    us: Floats, events: Floats, is_too_long: Callable[[Floats], object], bounds: tuple[float, float]
+) -> Floats:
     """The times, less the lowest cost for an event with which they are not too long."""
-    low, high = 0.0, dearest
+    low, high = bounds
     for _ in range(16):
         middle = (low + high) / 2
-        left = np.maximum(us - middle * events, _LEAST_LEFT * us)
+        left: Floats = np.maximum(us - middle * events, _LEAST_LEFT * us)
         low, high = (middle, high) if is_too_long(left) else (low, middle)
     return left
 
@@ -175,14 +176,14 @@ def _gap_shares(labels: Sequence[Times], lengths: Floats) -> tuple[Integers, Int
             own = each.numbers * count + each.places
             at = np.minimum(np.searchsorted(keys, own), len(keys) - 1)
             sums.append(np.bincount(at, getattr(each, column) * (keys[at] == own), len(keys)))
-        return np.sort(sums, 0)[(len(sums) - 1) // 2]  # of two, the one without a stall
+        return np.quantile(sums, 0.5, 0, method="lower")  # of two, the one without a stall
 
     gaps, places = np.divmod(keys, count)
     clocked, cost = usual("us"), usual("cost")
     # A moment outside all code is the recorder's own start or end.
     clocked[(places == 0) & (clocked < _OWN_US)] = 0
     # The clock costs more in a large program than where it was calibrated. The gaps tell how much.
-    us = _less(clocked, cost, lambda left: left.sum() > lengths.sum(), _DEAREST_CLOCK) + 1e-6
+    us = _less(clocked, cost, lambda left: left.sum() > lengths.sum(), _CLOCK_FACTOR) + 1e-6
     is_loose = clocked > 2 * us
     # The clock is right about long intervals. What is left of a gap is that of the lines that it disturbed.
     fixed, loose = (np.bincount(gaps, us * chosen, len(lengths)) for chosen in (~is_loose, is_loose))
