@@ -1,5 +1,7 @@
 """The Source and Charts tabs."""
 
+import re
+
 import pytest
 from driving import words
 from playwright.sync_api import expect
@@ -110,9 +112,10 @@ def test_a_recording_shows_its_python_time_its_memory_and_its_counts(show):
     expect(app.root.get_by_label("Source").locator("thead")).to_have_text(
         words("PyTorch eager", "in Python", "allocated", "at peak", "Line")
     )
-    product = app.rows.filter(has_text="both @ both.T")
+    # This test's own lines may be listed too, and must not match.
+    product, asleep = (app.rows.filter(has_text=re.compile(f"# {name}$")) for name in ("product", "nap"))
     expect(product.locator("td").nth(2)).to_have_text("32.8 kB")
-    cells = app.rows.filter(has_text="time.sleep").locator("td").all_inner_texts()
+    cells = asleep.locator("td").all_inner_texts()
     assert cells[0] == cells[1] != ""
     product.click()
     assert "aten::matmul" in app.selected("eager")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution, builds, lines, noise, outputs
+from stagemap.analysis import attribution, builds, lines, outputs
 from stagemap.analysis.builds import Build
 from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, warn
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 
 SURE = 0.9  # a link of lower probability counts as uncertain
 
+Member = tuple[int, float, attribution.Part]  # a layer of the timed stage, and its time in this part
+
 
 class Hotspot(NamedTuple):
     key: str
     time_ms: float
     overhead_ms: float  # the part of time_ms that inserted layers took
     percent: float | None
-    nodes: tuple[int, ...]  # of the timed stage
-    sources: tuple[int, ...]  # of the stage that was grouped
     uncertain_ms: float | None  # the part that rests on doubtful links; None if a link has no probability
-    noise_ms: float | None  # how far time_ms may be off; None if the profile shows no variation
     python_ms: float | None = None  # the part outside operators; None if only operators were timed
+    members: Sequence[Member] = ()
 
 
 def timings(
@@ -55,10 +55,8 @@ def timings(
         told = lines.columns(build, by, on, depth, stat)
         if by == "function":  # one that only calls others has no time of its own
             own = {spot.key for spot in spots}
-            spots += [
-                Hotspot(key, 0.0, 0.0, 0.0, (), (), 0.0, None) for key in told["total_ms"] if key not in own
-            ]
-        rows = [(*spot[:4], spot.uncertain_ms, spot.python_ms) for spot in spots]
+            spots += [Hotspot(key, 0.0, 0.0, 0.0, 0.0) for key in told["total_ms"] if key not in own]
+        rows = [spot[:-1] for spot in spots]
         if not build.has_times(stat):
             rows = [
                 (spot.key, None, None, None if stat == "median" else spot.percent, None, None)
@@ -204,7 +202,7 @@ def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | N
         by == "range" and build.graph.run.tool in registry.measured_by(build.graph.run).profiler.of_ranges
     )
     parts, nodes = build.parts(on), build.nodes
-    groups: dict[str, list[tuple[int, float, attribution.Part]]] = defaultdict(list)
+    groups: dict[str, list[Member]] = defaultdict(list)
     for layer, row in sorted(build.timings.items()):  # sorted, so that the file's row order cannot show
         for part in parts[layer]:
             key = row.name if of_ranges else label(part.source, nodes[layer])
@@ -224,11 +222,9 @@ def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | N
             time[key],
             sum((ms for _, ms, part in groups[key] if part.overhead), 0.0),
             100 * time[key] / total if total else None,
-            build.own(sorted({layer for layer, _, _ in groups[key]})),
-            tuple(sorted({part.source for _, _, part in groups[key] if part.source is not None})),
             _uncertain([(ms, _chance(nodes[i], part, by)) for i, ms, part in groups[key]]),
-            noise.of_one(noise.Sum.of((build.timings[i], part.share) for i, _, part in groups[key]), stat),
             sum((ms for i, ms, _ in groups[key] if nodes[i].is_python), 0.0) if has_python else None,
+            groups[key],
         )
         for key in sorted(time, key=lambda key: -time[key])
     ]

@@ -14,6 +14,7 @@ from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks, work
 from stagemap.ir.graph import ROOT, UNATTRIBUTED, Frame, Graph
 from stagemap.ir.paths import Stack
+from stagemap.ir.profile import Stat, Timing
 
 Json = dict[str, Any]
 
@@ -61,7 +62,9 @@ def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) ->
         "medians": {i: row.median_ms for i, row in rows.items()},
         "overhead": [i for i in times if any(part.overhead for part in parts[root][i])],
         "shares": {position(above): _shares(times, own) for above, own in parts.items()},
-        "hotspots": {by: list(map(_hotspot, rows)) for by, rows in groupings.items()},
+        "hotspots": {
+            by: [_hotspot(spot, rows, profile.stat) for spot in own] for by, own in groupings.items()
+        },
         "work": _work(graph),
     }
 
@@ -78,9 +81,11 @@ def _shares(times: dict[int, float], parts: list[list[attribution.Part]]) -> Jso
     return {"ms": ms, "overhead": overhead}
 
 
-def _hotspot(row: Hotspot) -> tuple[Any, ...]:
-    uncertain_ms = row.uncertain_ms or 0.0
-    return row.key, row.time_ms, row.overhead_ms, row.nodes, row.sources, row.noise_ms, uncertain_ms
+def _hotspot(spot: Hotspot, rows: Mapping[int, Timing], stat: Stat) -> tuple[Any, ...]:
+    layers = sorted({layer for layer, _, _ in spot.members})
+    sources = sorted({part.source for _, _, part in spot.members if part.source is not None})
+    noise_ms = noise.of_one(noise.Sum.of((rows[layer], part.share) for layer, _, part in spot.members), stat)
+    return spot.key, spot.time_ms, spot.overhead_ms, layers, sources, noise_ms, spot.uncertain_ms or 0.0
 
 
 def _work(graph: Graph) -> list[tuple[int, float, float]]:

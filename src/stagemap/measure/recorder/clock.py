@@ -91,12 +91,12 @@ class Clock:
         self._ticks.stamps.append(self.wake(False))
         self._ticks.log.append(SKIP)
 
-    def take(self) -> Ticks:
-        """The events up to now. The clock goes on after the next `mark`."""
+    def take(self, end: int = 0) -> Ticks:
+        """The events so far, and a last one at `end` or later. The clock goes on after the next `mark`."""
         log, stamps, waits, own, unlogged = self._ticks
         count = min(len(log), len(stamps))  # an interrupt may have come between the two
         taken = Ticks([*log[:count], SKIP], stamps[:count], dict(waits), dict(own), dict(unlogged))
-        taken.stamps.append(time.perf_counter_ns())
+        taken.stamps.append(max(end, taken.stamps[-1]))
         del log[:], stamps[:]
         for each in (waits, own, unlogged):
             each.clear()

@@ -27,7 +27,10 @@ from stagemap.tools.torch.eager.steps import COPY, Timed, is_operator, timelines
 
 _ANCHOR, _ANCHORS = "stagemap anchor", 5
 _MEMORY = "[memory]"
-_CHATTER = re.compile(rb"^(?:USDT|STAGE|INFO|WARNING|ERROR):\d{4}-\d\d-\d\d .*\n?", re.M)
+_CHATTER = re.compile(
+    rb"^(?:(?:USDT|STAGE|INFO|WARNING|ERROR):\d{4}-\d\d-\d\d |.*between all profiler and kineto events).*\n?",
+    re.M,
+)
 _WITHIN_OPERATORS = (
     "torch._ops", "torch._library", "torch.library", "torch.autograd", "torch._tensor", "torch.jit",
     "torch._jit", "torch._inductor", "torch._functorch", "torch._higher_order_ops",
@@ -118,6 +121,9 @@ class Profiler:
             profile_memory=self._detailed,
             **({"use_device": self._device} if self._device else {}),
         )
+        # Kineto copies each event, to join it to a device's. Without one that is a third of the reading.
+        if not self._device and hasattr(self._profiler, "activity_filters"):
+            self._profiler.activity_filters = {torch._C._profiler.ProfilerActivity.CPU: {"USER_ANNOTATION"}}
         with _quiet():
             self._profiler.__enter__()
         # torch would print a warning when a tensor from before the recording is freed.
@@ -159,41 +165,54 @@ class Profiler:
             }
         )
 
-        def visit(children: list[Any], spans: list[Event] | None, outer: str | None) -> None:
-            """`outer` is the operator that these lie within."""
+        def allocated(event: Any) -> int:
+            fields, start = event.extra_fields, event.start_time_ns
+            on_device = has_device and fields.device.type != "cpu"
+            allocations.append(Allocation(ours(start), fields.ptr, fields.alloc_size, on_device))
+            return int(start)
+
+        def visit(children: list[Any], spans: list[Event] | None) -> None:
             for event in children:
-                name, start = event.name, event.start_time_ns
                 # A name is much quicker to get than a tag.
-                if name == _MEMORY:
-                    fields = event.extra_fields
-                    on_device = has_device and fields.device.type != "cpu"
-                    allocations.append(Allocation(ours(start), fields.ptr, fields.alloc_size, on_device))
-                elif name[:6] != "aten::" and event.tag != operator_tag:
-                    continue
-                elif outer is None:
+                if (name := event.name) == _MEMORY:
+                    events.append(allocated(event))
+                elif name[:6] == "aten::" or event.tag == operator_tag:
+                    events.append(start := event.start_time_ns)
                     own = threads[event.start_tid].spans if spans is None else spans
                     is_step = is_operator(name)
                     if name != _ANCHOR and (
                         is_step or name[:3] == "## " or event.extra_fields.scope != scopes.USER_SCOPE
                     ):
                         own.append(self._span(name, event, ours(start), by_id))
-                    if inner := event.children:
-                        visit(inner, own, name if is_step else None)
-                else:
-                    if name in (outer, COPY) and self._detailed and spans is not None:
-                        spans.append(self._span(name, event, ours(start), by_id))
-                    if inner := event.children:
-                        visit(inner, spans, outer)
-                events.append(start)
+                    if not is_step:
+                        visit(event.children, own)
+                    elif inner := event.children:
+                        count = within(inner, own, (name, COPY) if self._detailed else ())
+                        events.extend([start + event.duration_time_ns // 2] * count)
 
-        visit(roots, None, None)
+        def within(children: list[Any], spans: list[Event], wanted: tuple[str, ...]) -> int:
+            """How many events lie within an operator. Of most, only that is needed."""
+            count = len(children)
+            for event in children:
+                if (name := event.name) == _MEMORY:
+                    allocated(event)
+                elif name[:6] != "aten::" and event.tag != operator_tag:
+                    count -= 1
+                else:
+                    if name in wanted:
+                        spans.append(self._span(name, event, ours(event.start_time_ns), by_id))
+                    if inner := event.children:
+                        count += within(inner, spans, wanted)
+            return count
+
+        visit(roots, None)
         kernels = (
             _add_launches(self._profiler.kineto_results.events(), threads, own, ours)
             if self.uses_device
             else []
         )
         allocations.sort()
-        # `visit` refers to itself, and so would keep all events until the next collection.
+        # These functions refer to themselves, and so would keep all events until the next collection.
         by_id.cache_clear()
         del self._profiler
         return _seen(list(threads.values()), allocations, ours(np.array(events)), kernels)

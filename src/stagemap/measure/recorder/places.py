@@ -210,9 +210,12 @@ class Places:
         for level in reversed(waiting):
             stack, module, doing = found
             if isinstance(owner := level.owner, Function):
-                if (owner, level.line) not in self._frames:
-                    self._frames[owner, level.line] = _frame(owner, level.line, stack)
-                frame = self._frames[owner, level.line]
+                frame = self._frames.get((owner, level.line))
+                if frame is None:
+                    frame = _frame(owner, level.line, stack)
+                    frame = self._frames[owner, level.line] = self._frames.setdefault(
+                        (owner, frame.line), frame
+                    )
                 # Equal stacks are one object: those of a model's equal blocks differ only in their modules.
                 stack = self._stacks.setdefault((id(stack), id(frame)), (*stack, frame))
             elif isinstance(owner, Module):

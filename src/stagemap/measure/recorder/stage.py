@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import linecache
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from stagemap.ir.graph import PYTHON, Frame, Function, Usage
+from stagemap.ir.graph import PYTHON, Function, Usage
 from stagemap.measure.recorder import followed
 from stagemap.measure.recorder.tally import Operator, Tally, Times, common_step
 from stagemap.tools.common.scopes import Namer
@@ -28,12 +30,9 @@ _UNSEEN_DEVICE = (
     "time to launch their work, and all of that is in uncertain_ms. For CUDA, check that CUPTI is installed."
 )
 
-
-class _Row(NamedTuple):
-    position: tuple[int, int]  # a place's Python comes before its operators
-    name: str
-    step: Step
-    times_us: list[float]  # in each run
+# Plain tuples, since a language model has tens of thousands of each.
+_Place = tuple[str, str | None, str | None, tuple[str, ...], int | None]  # name, module, class, ranges, stack
+_Row = tuple[tuple[int, int], str, Step, list[float]]  # position, name, step, and microseconds in each run
 
 
 def recorded(
@@ -42,22 +41,23 @@ def recorded(
     groups, namer = _grouped(tally, folds), Namer()
     visited = sorted({*np.flatnonzero(tally.counts.any(1)).tolist(), *(group[0].place for group in groups)})
     described, paths = tally.places.describe(visited)
-    stacks: dict[int, tuple[int, tuple[Frame, ...]]] = {}
+    stacks = {id(stack): stack for stack, _, _ in described if stack}
+    numbers = dict(zip(stacks, range(len(stacks)), strict=True))
     places = {
-        place: Step(
+        place: (
             doing.value if doing else PYTHON,
-            module=paths[module] if module else None,
-            ranges=tally.places.ranges[place][-1:],
-            stack=stacks.setdefault(id(stack), (len(stacks), stack))[0] if stack else None,
-            module_class=module.class_name if module else None,
+            paths[module] if module else None,
+            module.class_name if module else None,
+            tally.places.ranges[place][-1:],
+            numbers.get(id(stack)),
         )
         for place, (stack, module, doing) in zip(visited, described, strict=True)
     }
     rows = [*_operator_rows(tally, runs, groups, places, namer), *_python_rows(tally, runs, places, namer)]
-    rows.sort(key=lambda row: row.position)
-    steps = {row.name: row.step for row in rows}
-    told = Steps(steps, [stack for _, stack in stacks.values()], _sources(tally, runs[0]), is_recorded=True)
-    times_ms = (np.array([row.times_us for row in rows]).T / 1000).tolist()
+    rows.sort(key=itemgetter(0))  # a place's Python comes before its operators
+    steps = {name: step for _, name, step, _ in rows}
+    told = Steps(steps, list(stacks.values()), _sources(tally, runs[0]), is_recorded=True)
+    times_ms = (np.array([row[-1] for row in rows]).T / 1000).tolist()
     remarks = [*remarks, *[_ON_DEVICE] * tally.has_kernels]
     return Recorded(
         VERSION, told, times_ms, _device(tally), remarks, [*warnings, *[_UNSEEN_DEVICE] * _is_unseen(tally)]
@@ -65,27 +65,41 @@ def recorded(
 
 
 def _python_rows(
-    tally: Tally, runs: Sequence[Times], places: dict[int, Step], namer: Namer
+    tally: Tally, runs: Sequence[Times], places: dict[int, _Place], namer: Namer
 ) -> Iterator[_Row]:
-    count = len(tally.places.levels)
-    times = np.array([np.pad(run.python, (0, count - len(run.python))) for run in runs]).T.tolist()
-    uncertain = np.pad(runs[0].uncertain, (0, count - len(runs[0].uncertain))).tolist()
-    counts = np.rint(tally.counts / tally.passes).astype(int).tolist()
-    for place, step in places.items():
-        _, lines, functions, modules, ranges = counts[place]
-        usage = Usage(
-            lines, None, *tally.ledger.of(place), True, uncertain[place], True, functions, modules, ranges
-        )
-        yield _Row((place, 0), namer.unique(step.name), Step(*step[:-1], usage), times[place])
+    """Places that look alike are one row, as the entry to a function and its first line are."""
+    count, numbers = len(tally.places.levels), dict[_Place, int]()
+    at = np.array(list(places), np.int64)
+    rows = np.array([numbers.setdefault(each, len(numbers)) for each in places.values()], np.int64)
+
+    def sums(values: Any) -> Any:
+        return np.bincount(rows, values, len(numbers))
+
+    def of_places(values: Any) -> Any:
+        return np.pad(values, (0, count - len(values)))[at]
+
+    times = np.array([sums(of_places(run.python)) for run in runs])
+    uncertain = 2 * sums(of_places(runs[0].python * runs[0].uncertain)) > times[0]
+    counts = np.rint([sums(each) / tally.passes for each in tally.counts[at, 1:].T]).astype(int)
+    made, held = (sums(each) for each in np.array([*map(tally.ledger.of, places)], float).reshape(-1, 2).T)
+    firsts = at[np.unique(rows, return_index=True)[1]]
+    columns = (each.tolist() for each in (firsts, times.T, uncertain, counts.T, made.astype(int), held))
+    for place, first, us, is_uncertain, (lines, *entered), size, peak in zip(numbers, *columns, strict=True):
+        name, module, module_class, ranges, stack = place
+        peak = None if math.isnan(peak) else int(peak)
+        usage = Usage(lines, None, size, peak, True, is_uncertain, True, *entered)
+        step = Step(name, module=module, ranges=ranges, stack=stack, module_class=module_class, usage=usage)
+        yield (first, 0), namer.unique(name), step, us
 
 
 def _operator_rows(
-    tally: Tally, runs: Sequence[Times], groups: list[list[Operator]], places: dict[int, Step], namer: Namer
+    tally: Tally, runs: Sequence[Times], groups: list[list[Operator]], places: dict[int, _Place], namer: Namer
 ) -> Iterator[_Row]:
     names: dict[Operator, str] = {}
     calls: dict[int, int] = {}  # the folds that are calls of a model, numbered
     for group in groups:
-        first, place = group[0], places[group[0].place]
+        first = group[0]
+        _, module, module_class, ranges, stack = places[first.place]
         step = reduce(common_step, (each.step for each in group))
         names |= dict.fromkeys(group, namer.unique(step.name))
         made, held = zip(*map(tally.ledger.of, group), strict=True)
@@ -101,19 +115,19 @@ def _operator_rows(
             is_exact=not is_kernel,
             is_uncertain=is_kernel or is_stray or _is_unseen(tally),
             model_call=0
-            if place.module is None
+            if module is None
             else calls.setdefault((first.forward or first).fold, len(calls) + 1),
         )
         step = step._replace(
-            module=place.module,
-            ranges=place.ranges,
-            stack=place.stack,
+            module=module,
+            ranges=ranges,
+            stack=stack,
             backward=names[first.forward] if first.forward else step.backward,
-            module_class=place.module_class,
+            module_class=module_class,
             usage=usage,
         )
         times = [sum(run.operators.get(each, 0.0) for each in group) for run in runs]
-        yield _Row((first.position, 1), names[first], step, times)
+        yield (first.position, 1), names[first], step, times
 
 
 def _is_unseen(tally: Tally) -> bool:
@@ -133,8 +147,8 @@ def _grouped(tally: Tally, folds: bool) -> list[list[Operator]]:
 def _sources(tally: Tally, run: Times) -> tuple[Function, ...]:
     """The text of the functions that matter, as it is now."""
     by_place = run.python.tolist()
-    for operator, us in run.operators.items():
-        by_place[operator.place] += us
+    for each, us in run.operators.items():
+        by_place[each.place] += us
     spent: dict[followed.Function, float] = defaultdict(float)
     for top, us in zip(tally.places.levels, by_place, strict=False):
         level = top

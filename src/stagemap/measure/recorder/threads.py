@@ -174,9 +174,8 @@ class _Thread:
         with self._recorder.lock:
             if not self._handed_in.is_set():
                 self._handed_in.set()
-                ticks = self.clock.take()
-                ticks.stamps[-1] = ticks.stamps[-2]  # whether it has worked or waited since is unknown
-                self._tally.add(self._strand, ticks, Seen(), slice(None))
+                # Whether it has worked or waited since its last event is unknown.
+                self._tally.add(self._strand, self.clock.take(), Seen(), slice(None))
 
     def _on_due(self, frame: FrameType) -> None:
         profiler, count = self._profiler, len(self.clock)
@@ -207,7 +206,7 @@ class _Thread:
         self.clock.note_wait()
         with _signals_held(), collector_paused(), self._recorder.lock:
             profiler, self._profiler = self._profiler, None
-            ticks = None if self._handed_in.is_set() else self.clock.take()
+            ticks = None if self._handed_in.is_set() else self.clock.take(start)
             for opened in reversed(ranges):
                 opened.__exit__(None, None, None)
             if profiler:

@@ -78,6 +78,7 @@ def computed_by(kernel: str) -> tuple[str, ...]:
     return tuple(op for op in spelt_by(kernel) if is_template or ops.category((op,)) not in PRODUCTS)
 
 
+@lru_cache(maxsize=4096)
 def only_repacks(kernel: str) -> bool:
     """Whether the name lists nothing but views and convolutions, whose operands go into another layout."""
     kinds = {ops.category((op,)) for op in spelt_by(kernel)}
