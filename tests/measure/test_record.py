@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import gc
 import json
 import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -549,7 +551,7 @@ def test_a_wait_for_another_thread_counts_once():
 
     x = slow(torch.ones(2))
     with ThreadPoolExecutor(1) as pool, stagemap.record() as ws:
-        pool.submit(lambda: slow(x)).result()  # waits
+        pool.submit(lambda: torch.ops.ours.slow(x)).result()  # waits
         nap(0.05)
     table = lines(ws)
     assert table.time_ms[line("waits")] >= 199
@@ -612,3 +614,25 @@ def test_it_maps_to_an_engine_without_the_model_between():
     links = ws.mapping("eager", "tensorrt").query("source_op == 'conv2d'")
     assert links.target.str.contains("Conv").tolist() == [True] * 6
     assert links.target.is_unique
+
+
+def test_collecting_the_recorder_s_objects_is_no_line_s_time():
+    class Slow:
+        __del__ = staticmethod(functools.partial(time.sleep, 0.3))  # stands for many objects
+
+        def __init__(self):
+            self.itself = self
+
+    callbacks = gc.callbacks[:]
+    gc.disable()
+    try:
+        with stagemap.record() as ws:
+            Slow()
+            gc.collect(1)  # first
+            Slow()
+            gc.collect(1)  # second
+    finally:
+        gc.enable()
+    times = lines(ws).time_ms
+    assert times[line("first")] < 300 <= times[line("second")] + 1
+    assert gc.callbacks == callbacks

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import inspect
 import sys
+import threading
 import time
 from array import array
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, NamedTuple
 
 from stagemap.measure.recorder.followed import Function, Kind, Modules, is_own, kind_of
@@ -19,6 +20,7 @@ RETURN, SKIP, RANGE_END = object(), object(), object()
 
 _LONG_NS = 200_000  # after an interval this long the CPU clocks are read, which takes a system call
 _PERIOD_NS = 10_000_000  # between two calls of `on_due`
+_DUE, _DONE = -1, -2  # a collection that is under way has its first interval instead
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 Tracer = Callable[[FrameType, str, Any], Any]
@@ -48,6 +50,7 @@ class Clock:
         self._ticks = Ticks([], array("q"), {}, {}, {})
         self._kinds, self._modules, self._on_due = kinds, modules, on_due
         self._traced: list[tuple[FrameType, Any]] = []
+        self._thread, self._collection = threading.get_ident(), _DONE
         self._on_call, self._on_line, self.wake = self._tracers()
 
     def __len__(self) -> int:
@@ -90,6 +93,18 @@ class Clock:
         """An event that changes nothing. Each stretch begins and ends with one."""
         self._ticks.stamps.append(self.wake(False))
         self._ticks.log.append(SKIP)
+        self._collection = _DUE
+
+    def on_collection(self, phase: str, info: dict[str, int]) -> None:
+        """For `gc.callbacks`. The next collection of generation 1 goes through the recorder's objects."""
+        if info["generation"] == 1 and threading.get_ident() == self._thread:
+            stamps = self._ticks.stamps
+            if phase == "start" and self._collection == _DUE:
+                self._collection = len(stamps) - 1
+            elif self._collection >= 0:
+                for interval in range(self._collection, len(stamps) - 1):
+                    self._ticks.own[interval] = stamps[interval + 1] - stamps[interval]
+                self._collection = _DONE
 
     def take(self, end: int = 0) -> Ticks:
         """The events so far, and a last one at `end` or later. The clock goes on after the next `mark`."""
@@ -227,7 +242,7 @@ class Clock:
             return on_muted
 
         self._note_wait = note_wait
-        self.codes: list[CodeType] = [each.__code__ for each in (on_call, on_line, on_muted)]
+        self.codes = [each.__code__ for each in (on_call, on_line, on_muted, Clock.on_collection)]
         return on_call, on_line, wake
 
     def _range(self, kind: Kind, variables: dict[str, Any]) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import os
 import signal
 import sys
@@ -74,6 +75,7 @@ class Recorder:
             return self._submit(pool, functools.partial(self._run_task, task), *args, **kwargs)
 
         ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
+        gc.callbacks.append(self._main.clock.on_collection)
         self._main.start_clock(frame)
 
     def stop(self, *, has_failed: bool = False) -> None:
@@ -82,6 +84,8 @@ class Recorder:
             self._main.stop()
         finally:
             _active = None
+            with contextlib.suppress(ValueError):
+                gc.callbacks.remove(self._main.clock.on_collection)
             if self._main.clock.was_displaced and not has_failed:  # an interrupt takes the clock away too
                 self.warnings[_DISPLACED] = None
             threading.settrace(self._hook)
