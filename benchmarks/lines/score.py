@@ -100,7 +100,8 @@ def score(rounds: list[Any]) -> str:
 
 def show(found: Any) -> None:
     measured, truth = (np.median([each[key] for each in found["rounds"]], 0) for key in ("measured", "truth"))
-    for label, ours, true in zip([*found["labels"], "the rest"], measured, truth / 1e6, strict=True):
+    truth *= statistics.median(each["plain_ms"] for each in found["rounds"])
+    for label, ours, true in zip([*found["labels"], "the rest"], measured, truth, strict=True):
         print(f"  {ours:8.2f} ms, by the stopwatch {true:8.2f}  {label}", file=sys.stderr)
 
 

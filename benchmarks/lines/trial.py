@@ -15,6 +15,7 @@ from typing import Any
 
 Function = Callable[[], object]
 SAMPLED_S = 3  # a sampler gets a loop of this length, since one call has too few samples
+WATCHED_S = 1  # over a few short runs, the stopwatch differs from itself by 2%
 
 
 def seconds(function: Function) -> float:
@@ -27,6 +28,14 @@ def sampled(function: Function) -> None:
     start = time.perf_counter()
     while time.perf_counter() - start < SAMPLED_S:
         function()
+
+
+def watched(function: Function, watch: Any) -> list[tuple[Any, float]]:
+    """Runs with the stopwatch and plain ones, in turns."""
+    start, found = time.perf_counter(), list[tuple[Any, float]]()
+    while len(found) < 4 or time.perf_counter() - start < WATCHED_S:
+        found.append((watch.run(function), seconds(function)))
+    return found
 
 
 def with_profile(function: Function, watch: Any) -> Any:
@@ -91,16 +100,14 @@ def scored(tool: str, workload: str, rounds: int) -> Any:
     function(), function()
     for _ in range(rounds):
         # The truth is taken on both sides of each round, since the machine drifts.
-        before = [(watch.run(function), seconds(function)) for _ in range(4)]
+        before = watched(function, watch)
         buckets = TOOLS[tool](function, watch)
         function()
-        truths, plain = zip(
-            *before, *((watch.run(function), seconds(function)) for _ in range(3)), strict=True
-        )
+        truths, plain = zip(*before, *watched(function, watch), strict=True)
         results.append(
             {
                 "measured": None if buckets is None else buckets.tolist(),
-                "truth": np.median(truths, 0).tolist(),
+                "truth": np.median([each / each.sum() for each in truths], 0).tolist(),
                 "plain_ms": 1e3 * statistics.median(plain),
             }
         )

@@ -17,7 +17,7 @@ from stagemap.measure.recorder.followed import Modules
 from stagemap.measure.recorder.operators import Profiler
 from stagemap.measure.recorder.places import Cost, Cursor, Places
 
-_REPEATS = 7
+_REPEATS = 5
 _MOST_SLOWING = 2.0
 
 

@@ -6,7 +6,6 @@ Passes with the profiler alone, which disturbs far less, time operators and gaps
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -23,10 +22,13 @@ from stagemap.tools.common.job import Job
 from stagemap.tools.torch.eager.recorded import Recorded
 
 _LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a stall may fall into any one
-_SHORT_MS = 15.0
+# Reading the profiler leaves the processor's caches cold, and starting it does so less. A run that is
+# shorter than this would show it, and so gets another before it.
+_AFTER_READING_MS, _AFTER_STARTING_MS = 100.0, 15.0
 _LEAST_LEFT = 0.2  # of an operator or a gap, once the profiler's cost is taken off
 _FARTHEST = 3.0  # the factor by which a gap's length may correct a line that the clock could not resolve
 _OWN_US = 200.0
+_QUIET = 0.15  # the quantile of runs that other programs have not disturbed
 # The machine's own drift may part two kinds of run further than any cost could, so a fit has bounds.
 _EVENT_US = 0.0, 10.0
 _CLOCK_FACTOR = 0.5, 4.0  # on its calibrated cost
@@ -50,9 +52,8 @@ def timed(
     """The latency of each plain run, and the steps. `rewind` comes before each run."""
     recorder = Recorder(keeps_order=True, folds=folds)
 
-    def prepare() -> None:
-        # Starting or reading the profiler leaves the processor's caches cold, which a short run would show.
-        if not latencies or min(latencies) < _SHORT_MS:
+    def prepare(short_ms: float = _AFTER_STARTING_MS) -> None:
+        if not latencies or min(latencies) < short_ms:
             rewind()
             run()
         rewind()
@@ -72,7 +73,7 @@ def timed(
     order, latencies, passes = labels[0].order, list[float](), list[_Pass]()
     obstacle = _obstacle(recorder, labels)
     for _ in job.turns():
-        prepare()
+        prepare(_AFTER_READING_MS)
         start = time.perf_counter()
         run()
         latencies.append((time.perf_counter() - start) * 1e3)
@@ -82,11 +83,11 @@ def timed(
                 continue
             obstacle = _DIFFER
         labels.append(labelled())
-    latency_us = 1000 * statistics.median(latencies)
+    plain_us = 1000 * np.array(latencies)
     if obstacle:
-        runs, remark = [_within(each, latency_us) for each in labels], _CLOCKED.format(obstacle)
+        runs, remark = [_within(each, np.median(plain_us)) for each in labels], _CLOCKED.format(obstacle)
     else:
-        runs, remark = _fitted(labels, passes, latency_us), _FITTED
+        runs, remark = _fitted(labels, passes, plain_us), _FITTED
     return latencies, stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=folds)
 
 
@@ -130,13 +131,15 @@ def _profiled(
     return _Pass(np.diff(edges), events)
 
 
-def _fitted(labels: list[Times], passes: list[_Pass], latency_us: float) -> list[Times]:
-    """Each pass, less the cost for an event that makes a usual pass as long as a usual plain run."""
+def _fitted(labels: list[Times], passes: list[_Pass], plain_us: Floats) -> list[Times]:
+    """Each pass, less the cost for an event that makes a quiet pass as long as a quiet plain run."""
     measured = np.array([each.us for each in passes])
     # The profiler also crowds the program out of the caches, which slows short work that has no event.
     events = passes[0].events + np.minimum(np.median(measured, 0), _CROWDED_US) / _AS_AN_EVENT_US
 
-    corrected = _less(measured, events, lambda left: np.median(left.sum(1)) > latency_us, _EVENT_US)
+    quiet_us = np.quantile(plain_us, _QUIET)
+    corrected = _less(measured, events, lambda left: np.quantile(left.sum(1), _QUIET) > quiet_us, _EVENT_US)
+    corrected *= np.median(plain_us) / np.median(corrected.sum(1))
     first = labels[0]
     gaps, places, shares = _gap_shares(labels, np.median(corrected[:, 0::2], 0))
     operators = list(dict.fromkeys(first.order or ()))

@@ -21,6 +21,7 @@ from stagemap.tools.torch.programs import shown_name
 
 _DEEPEST_RECURSION = 3  # beyond it a function takes the place of its own last call, or stacks have no bound
 _MOST_RANGES = 200  # beyond them, the numbers in a range's name are dropped
+_CALLED = Function, Module, Kind
 _LOOP = re.compile(r"\s*(for|while|async\s+for)\b")
 
 
@@ -123,7 +124,7 @@ class Places:
             counts = Counts.LINE if _begins_line(level, what) else Counts.NOTHING
         elif isinstance(what, Level):
             target = what
-        elif isinstance(what, Function | Module | Kind):
+        elif isinstance(what, _CALLED):
             target, caller = self._level(_below_call(level, what), what, 0), level
             if isinstance(what, Module):
                 counts = Counts.MODULE
@@ -149,18 +150,16 @@ class Places:
         return move
 
     def _level(self, below: Level | None, owner: Function | Module | Kind, line: int) -> Level:
-        if (key := (below, owner, line)) not in self._level_by_key:
-            in_module = isinstance(owner, Module) or bool(below and below.in_module)
-            self._level_by_key[key] = Level(below, owner, line, in_module)
-        return self._level_by_key[key]
+        in_module = isinstance(owner, Module) or bool(below and below.in_module)
+        return self._level_by_key.setdefault((below, owner, line), Level(below, owner, line, in_module))
 
     def _place(self, level: Level, ranges: tuple[str, ...]) -> int:
-        if (level, ranges) not in self._place_by_key:
-            self._place_by_key[level, ranges] = len(self.levels)
+        place = self._place_by_key.setdefault((level, ranges), len(self.levels))
+        if place == len(self.levels):
             self.levels.append(level)
             self.ranges.append(ranges)
             self._moves.append({})
-        return self._place_by_key[level, ranges]
+        return place
 
     # Once the recording has ended
 
