@@ -1,9 +1,12 @@
 """All that a real trace holds: functions, ranges, allocations, autocast, fused modules, a backward pass."""
 
+import gzip
+import json
 import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +149,12 @@ def test_the_limit_on_recompiles_is_a_finding(tmp_path):
     with pytest.warns(stagemap.StagemapWarning, match="does not record which nodes"):
         found = Workspace([tmp_path / "logs"]).findings().set_index("rule")
     assert "1 function reached Dynamo's limit" in found.message["recompile_limit"]
+
+
+def test_a_recording_that_was_unpacked_and_indented_reads_the_same(tmp_path):
+    packed = Path(stagemap.__file__).parent / "examples/data/runtimes/eager/recording.json.gz"
+    indented = tmp_path / "recording.json"
+    indented.write_text(json.dumps(json.loads(gzip.decompress(packed.read_bytes())), indent=2))
+    first, second = (stagemap.Workspace([path]).timings(by="location") for path in (packed, indented))
+    assert len(first) > 5
+    assert first.equals(second)

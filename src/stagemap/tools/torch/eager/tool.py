@@ -25,7 +25,7 @@ _HEADER = re.compile(rb'"(deviceProperties|traceName)"\s*:.*"traceEvents"', re.S
 
 def _read_content(content: Content) -> Readings:
     head = content.head
-    if head.startswith(b'{"stagemap_recording"'):
+    if _JSON.match(head) and b'"stagemap_recording"' in head:
         from stagemap.tools.torch.eager import recorded
 
         yield Reading(recording=recorded.read(content))
