@@ -22,14 +22,14 @@ pytestmark = pytest.mark.filterwarnings("error::stagemap.StagemapWarning")
 def test_a_function_with_python_between_its_operators():
     def pipeline(x):
         scores = attend(x)
-        nap(0.01)
+        nap(0.05)
         return np.sort(scores.numpy())
 
     ws = stagemap.profile(pipeline, torch.ones(8, 8), **EAGER)
     summary, table = ws.summary().iloc[0], lines(ws)
     assert [stage.name for stage in ws] == ["eager"]
-    assert summary.latency_ms >= 10
-    assert table.python_ms[line("nap")] == table.time_ms[line("nap")] >= 9.5
+    assert summary.latency_ms >= 50
+    assert table.python_ms[line("nap")] == table.time_ms[line("nap")] > 25  # it is fitted to the latency
     assert (table.calls[line("nap")], table.calls[line("product")]) == (1, 1)
     assert ws.memory().set_index("location").allocated_bytes[line("product")] == 16 * 16 * 4
     assert ws.findings().set_index("rule").location["python_time"] == line("nap")

@@ -93,7 +93,8 @@ def test_every_runtime_puts_the_planted_line_first(tmp_path):
     assert torch_settings() == settings
 
     for packed in (tmp_path / "run").glob("*/*.gz"):  # the files are for sharing
-        content = gzip.decompress(packed.read_bytes())
+        # The clone, whose source files they name, may itself be in the temporary folder.
+        content = gzip.decompress(packed.read_bytes()).replace(bytes(Path(__file__).parents[2]), b"")
         assert b"host_name" not in content
         assert tempfile.gettempdir().encode() not in content, packed
 
