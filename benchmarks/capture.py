@@ -59,7 +59,7 @@ def measure(name: str, folder: Path) -> tuple[str, list[str]]:
     parts = " | ".join(f"{s:.1f} s ({s / total:.0%})" for s in (theirs, handing, total - theirs - handing))
     latency = ws.summary().set_index("stage")["latency_ms"]
     return f"| {name} | {total:.0f} s | {parts} | {os.getloadavg()[1]:.1f} |", [
-        f"| {name} | {stage} | {latency.loc[stage]:.1f} | {times.sum():.1f} | "
+        f"| {name} | {stage} | {latency.loc[stage.split()[0]]:.1f} | {times.sum():.1f} | "
         f"{times.get('(unattributed)', 0) / times.sum():.1%} |"
         for stage, times in ((str(stage), times.fillna(0)) for stage, times in lines.items())
     ]

@@ -25,8 +25,8 @@ from stagemap.measure.recorder.followed import Modules
 from stagemap.measure.recorder.operators import Profiler, Seen, ThreadProfiler
 from stagemap.measure.recorder.tally import Strand, Tally
 
-# Of the clock, in one stretch. Short ones are quicker to read, but the end of each waits for the device.
-_MOST_EVENTS, _MOST_EVENTS_WITH_DEVICE = 20_000, 400_000
+# Of the clock, in one stretch. Short ones need less memory, but the end of each waits for the device.
+_MOST_EVENTS, _MOST_EVENTS_WITH_DEVICE = 9_000, 400_000
 _GRACE_S = 0.05  # for a thread that is still running when the block ends, to hand in its events
 
 _MOST_EVENTS_WITHIN = 500_000  # where a stretch cannot end. Beyond them the profiler stops until it can.
