@@ -4,9 +4,14 @@ import { distinct, groupBy } from "./collections";
 import { counted, formatTime, formatTotal } from "./format";
 import type { Stage } from "./stage";
 
+/** Python's time is no layer. */
+export function describeSize(stage: Stage): string {
+  return counted(stage.count - stage.python.size, stage.noun);
+}
+
 export function describeStage(stage: Stage): string {
   const time = formatTotal(stage.profile);
-  return [counted(stage.count - stage.python.size, stage.noun), time].filter(Boolean).join(" · ");
+  return [describeSize(stage), time].filter(Boolean).join(" · ");
 }
 
 const CONFIDENCES = ["recorded", "matched", "inferred"];

@@ -5,9 +5,9 @@ import { Board } from "../board/board";
 import { ZOOM_STEP } from "../board/cameras";
 import type { Pane } from "../board/pane";
 import type { Theme } from "../draw/theme";
-import { describeStage } from "../model/describe";
+import { describeSize, describeStage } from "../model/describe";
 import { PLAIN, tail } from "../model/fonts";
-import { counted, formatTotal } from "../model/format";
+import { formatTotal } from "../model/format";
 import type { Stage } from "../model/stage";
 import type { Session } from "../state/session";
 import type { Store } from "../state/store";
@@ -111,7 +111,7 @@ export function Panes({ session, store, theme, board, onDrawn }: Props) {
               <h2 class="cut">{stage.title}</h2>
               <span class="cut time">{formatTotal(stage.profile)}</span>
               <span class="muted cut file">
-                {counted(stage.count - stage.python.size, stage.noun)} · {stage.data.file}
+                {describeSize(stage)} · {stage.data.file}
               </span>
               <span class="cut breadcrumb" />
             </header>
