@@ -13,8 +13,10 @@ from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.errors import StagemapError, StagemapWarning
 
 if TYPE_CHECKING:
+    from stagemap.comparing.comparison import Comparison
     from stagemap.document.stage import Stage
     from stagemap.examples import example
+    from stagemap.measure.paired.compare import compare
     from stagemap.measure.profiling import profile
     from stagemap.measure.recorder.block import record
     from stagemap.widget.widget import StageView
@@ -22,11 +24,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "Comparison",
     "Stage",
     "StageView",
     "StagemapError",
     "StagemapWarning",
     "Workspace",
+    "compare",
     "example",
     "load",
     "open",
@@ -35,9 +39,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Comparison": "comparing.comparison",
     "Stage": "document.stage",
     "StageView": "widget.widget",
     "Workspace": "workspace",
+    "compare": "measure.paired.compare",
     "example": "examples",
     "load": "workspace",
     "open": "workspace",

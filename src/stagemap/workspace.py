@@ -443,10 +443,10 @@ class Workspace:
         Example:
             >>> ws.compare("fp16", "int8").query("verdict == 'slower'")
         """
-        from stagemap.analysis.compare import compare
+        from stagemap.analysis.regression import compare_stages
 
-        return compare(
-            self._lineage, *self._names(a, b), by=by, on=self._optional(on), depth=depth, stat=stat
+        return compare_stages(
+            self._lineage, self._name(a), self._name(b), by, self._optional(on), depth, stat
         )
 
     @collector_paused()

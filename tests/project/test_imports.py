@@ -12,8 +12,8 @@ from stagemap.tools.registry import TOOLS
 PACKAGE = Path(__file__).resolve().parents[2] / "src" / "stagemap"
 # A part uses only those before it. `__init__` is the public API, on which the command line is built.
 ORDER = """
-    errors _helpers ir mapping tools document loading analysis view workspace widget measure examples
-    __init__ cli __main__
+    errors _helpers ir mapping tools document loading analysis view workspace widget comparing measure
+    examples __init__ cli __main__
 """.split()  # noqa: SIM905
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if "data" not in path.relative_to(PACKAGE).parts)
 

@@ -13,7 +13,9 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from stagemap.analysis.builds import Build
+from stagemap.ir.graph import Node
 from stagemap.ir.profile import Stat, Timing
+from stagemap.mapping.links import grouped
 
 Verdict = Literal["slower", "faster", "same"]
 
@@ -97,18 +99,41 @@ def drift_between(a: Build, b: Build) -> float:
 
     Layers that did not change are the control of the experiment: what moves them all is the machine.
     """
+    return statistics.median(_control_ratios(a, b) or [1.0])
+
+
+def drift_bounds(a: Build, b: Build) -> tuple[float, float]:
+    """The least and the most by which the machine itself may have been slower for `b`."""
+    if ratios := _control_ratios(a, b):
+        drift = min(max(statistics.median(ratios), 1 / (1 + _MOST_DRIFT)), 1 + _MOST_DRIFT)
+        return min(drift, 1.0), max(drift, 1.0)
+    return 1.0, 1.0
+
+
+def _control_ratios(a: Build, b: Build) -> list[float]:
     before, after = _controls(a), _controls(b)
-    ratios = [after[key] / before[key] for key in before.keys() & after.keys()]
-    enough = len(ratios) >= max(_FEWEST_CONTROLS, max(len(before), len(after)) / 2)
-    return statistics.median(ratios) if enough else 1.0
+    ratios = [
+        theirs / ours
+        for key, times in before.items()
+        for ours, theirs in zip(times, after.get(key, ()), strict=False)
+    ]
+    most = max(sum(map(len, side.values())) for side in (before, after))
+    return ratios if len(ratios) >= max(_FEWEST_CONTROLS, most / 2) else []
 
 
-def _controls(build: Build) -> dict[tuple[object, ...], float]:
-    return {
-        (row.name, build.nodes[i].op, build.nodes[i].precision, row.provider): row.ms("median")
-        for i, row in build.timings.items()
+def _controls(build: Build) -> dict[tuple[object, ...], list[float]]:
+    def key(node: Node, row: Timing) -> tuple[object, ...]:
+        if not node.usage:
+            return row.name, node.op, node.precision, row.provider
+        # The steps of a recording are numbered, so one more would rename all that follow.
+        shapes = (build.graph.tensors[name].shape for name in node.inputs if name in build.graph.tensors)
+        return node.op, node.precision, *(frame.code for frame in node.stack[-1:]), *shapes
+
+    return grouped(
+        (key(build.nodes[i], row), row.ms("median"))
+        for i, row in sorted(build.timings.items())
         if row.spread_ms and row.ms("median") > _TICK_MS
-    }
+    )
 
 
 def of_one(time: Sum, stat: Stat) -> float | None:

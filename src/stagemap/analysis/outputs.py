@@ -28,11 +28,16 @@ def error(graph: Graph) -> float | None:
 
 def wrong(lineage: Lineage, stage: str) -> str | None:
     """A sentence, if the stage's outputs are further from the model's than its precision explains."""
-    found = error(lineage.graphs[stage])
-    if found is None or found <= TOLERANCE or found <= (allowed := _tolerance(lineage, stage)):
+    found, given = error(lineage.graphs[stage]), lineage.graphs[stage].about.output_tolerance
+    if found is None or found <= (TOLERANCE if given is None else given):
         return None
-    how = f"by {found:.1%}, and its precision explains {allowed:.0%}"
-    how = how if math.isfinite(found) else "in their shapes or in values that are not finite"
+    unlike = "" if math.isfinite(found) else "in their shapes or in values that are not finite"
+    if given is not None:
+        how = unlike or f"by {found:.1%}, and the tolerance is {100 * given:g}%"
+        return f"The outputs of {stage!r} differ from those before the change {how}."
+    if found <= (allowed := _tolerance(lineage, stage)):
+        return None
+    how = unlike or f"by {found:.1%}, and its precision explains {allowed:.0%}"
     return f"The outputs of {stage!r} are wrong: they differ from the model's {how}."
 
 

@@ -1,29 +1,33 @@
-"""What changed between two versions of a build, whose source models may differ a little.
+"""What changed between two versions of a build, whose source models may differ.
 
-Each is seen from its own source. Modules are joined by path, and lines by their text, because an edit
-shifts the numbers of all the lines below it.
+Each is seen from its own source. Lines and modules are paired as a diff pairs them, because an edit shifts
+the numbers of all the lines below it, and a new layer those of the layers after it.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from stagemap.analysis import attribution, builds, compare, findings, gate, noise, totals
+from stagemap.analysis import attribution, builds, compare, findings, lines, noise, outputs, totals
 from stagemap.analysis.builds import Build
+from stagemap.analysis.compare import Change
+from stagemap.analysis.ratios import Verdict
+from stagemap.analysis.timings import warn_of_doubts
+from stagemap.analysis.whole import Whole, whole
 from stagemap.document.lineage import Lineage
-from stagemap.ir import stacks
-from stagemap.ir.graph import UNATTRIBUTED
+from stagemap.errors import warn
+from stagemap.ir.graph import ROOT, Function
+from stagemap.ir.paths import Stack
 from stagemap.ir.profile import Stat
+from stagemap.mapping.versions.lines import Pair, Section, bodies, diff
+from stagemap.mapping.versions.modules import paired_modules
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _NOTABLE_DRIFT = 0.05
-
-Line = tuple[str, str, int]  # a file's name, the function and code, and which of the equal lines it is
 
 
 class Version(NamedTuple):
@@ -31,49 +35,78 @@ class Version(NamedTuple):
     source: str  # the stage whose modules and lines these are
 
 
+class _Renaming(NamedTuple):
+    """From the rows of the old version to those of the new."""
+
+    now: dict[str, str]
+    gone: set[str]  # these two are by the names in the joined table
+    added: set[str]
+
+
 class Regression:
     def __init__(self, lineage: Lineage, old: Version, new: Version, stat: Stat | None = None) -> None:
         self.old, self.new, self.stat = old, new, stat
-        self._builds = builds.pair(lineage, old.stage, new.stage)
-        if old.source != new.source:
-            self._builds = _apart(lineage, old, new), _apart(lineage, new, old)
-        self._sides = list(zip(self._builds, (old.source, new.source), strict=True))
-        self.totals = totals.totals(*self._builds, stat)
-        self.doubts = totals.doubts(*self._builds)
-        if abs((drift := noise.drift_between(*self._builds)) - 1) > _NOTABLE_DRIFT:
-            self.doubts.append(
-                f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the inputs or "
-                "a setting of the runtime, and not to one part of the model."
-            )
+        self.has_one_source = old.source == new.source
+        self.builds = builds.pair(lineage, old.stage, new.stage)
+        if not self.has_one_source:
+            self.builds = _apart(lineage, old, new), _apart(lineage, new, old)
+        self._sides = list(zip(self.builds, (old.source, new.source), strict=True))
+        self.wrong_outputs = outputs.wrong(self.builds[1].lineage, new.stage)
+        self.whole: Whole | None = whole(*self.builds)
+        self.totals = totals.totals(*self.builds, stat)
+        self.doubts: list[str] = []
+        if not (self.whole and self.whole.is_paired):
+            self.doubts = totals.doubts(*self.builds)
+            if abs((drift := noise.drift_between(*self.builds)) - 1) > _NOTABLE_DRIFT:
+                self.doubts.append(
+                    f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the "
+                    "inputs or a setting of the runtime, and not to one part of the model."
+                )
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.whole.estimate.verdict if self.whole else "unknown"
 
     @cached_property
-    def median_totals(self) -> totals.Totals:
-        """Those that a gate goes by."""
-        return totals.totals(*self._builds, "median")
+    def sections(self) -> list[Section]:
+        """The diff of the two versions' code."""
+        (ours, our_text), (theirs, their_text) = (_code(build, on) for build, on in self._sides)
+        if self.has_one_source:  # a line that one build lacks is still in its model
+            ours = theirs = list(dict.fromkeys(ours + theirs))
+            our_text = their_text = our_text + their_text
+        return diff(bodies(ours, our_text), bodies(theirs, their_text))
 
-    def judged(self, limit: float) -> gate.Judgement:
-        return gate.judge(*self._builds, self.median_totals, limit)
-
-    def changes(self, by: str, depth: int | None = None) -> list[compare.Change]:
+    def changes(self, by: str, depth: int | None = None) -> list[Change]:
+        """A row that only one version has lacks the other's time, and so a difference and a verdict."""
         attribution.check_grouping(by, depth)
         old, new = (attribution.labeller(build.lineage, on, by, depth) for build, on in self._sides)
-        if by == "location" and self.old.source != self.new.source:
-            old = self._renumbered(old)
-        a, b = self._builds
-        return compare.by_labels([(a, self.old.source, old), (b, self.new.source, new)], self.stat)
+        now, gone, added = self._renaming(by)
+        (a, on_a), (b, on_b) = self._sides
+        sides = (a, on_a, lambda *node: now.get(key := old(*node), key)), (b, on_b, new)
+        # Other programs stall some layers and spare others, so by more than they stretch the whole.
+        stalls = max(a.graph.run.stretch or 1, b.graph.run.stretch or 1) ** 2
+        rows = [_beyond(stalls, row) for row in compare.by_labels(sides, self.stat)]
+        unjudged: dict[str, Any] = dict.fromkeys(("delta_ms", "noise_ms", "verdict"))
+        rows = [row._replace(time_ms_b=None, **unjudged) if row.key in gone else row for row in rows]
+        return [row._replace(time_ms_a=None, **unjudged) if row.key in added else row for row in rows]
 
     def table(self, by: str, depth: int | None = None) -> pd.DataFrame:
         """`changes`, with the columns of `Workspace.compare`."""
-        return compare.as_table(self.changes(by, depth), *self._builds, by)
+        changes = self.changes(by, depth)
+        for build in self.builds:
+            warn_of_doubts(build.lineage, build.stages)
+        for doubt in self.doubts:
+            warn(doubt)
+        return compare.as_table(changes, *self.builds, by)
 
-    def code(self) -> dict[str, str]:
-        """The text of each line in `changes("location")`."""
-        old, new = (_lines(build.lineage, on) for build, on in self._sides)
-        return {_gone(place): code for place, code in old.values()} | dict(new.values())
+    def total_ms(self, side: int) -> dict[str, float]:
+        """Each line's time with that of the code that it calls."""
+        (build, on), stat = self._sides[side], builds.stat_for(self.stat, *self.builds)
+        return dict(lines.columns(build, "location", on, None, stat)["total_ms"])
 
     def new_and_gone(self) -> tuple[list[findings.Finding], list[findings.Finding]]:
         """Those of rules that fire only on the new build, and those of rules that fire only on the old."""
-        old, new = map(self._findings, self._builds)
+        old, new = map(self._findings, self.builds)
         before, after = ({finding.rule for finding in found} for found in (old, new))
         return [f for f in new if f.rule not in before], [f for f in old if f.rule not in after]
 
@@ -81,11 +114,47 @@ class Regression:
         checked = [stage for stage in build.stages if stage in findings.default_stages(build.lineage)]
         return [finding for stage in checked for finding in findings.diagnose(build.lineage, stage)]
 
-    def _renumbered(self, label: compare.Labeller) -> compare.Labeller:
-        """Call each of the old source's lines what it is called in the new."""
-        old, new = (_lines(build.lineage, on) for build, on in self._sides)
-        now = {place: new[line][0] if line in new else _gone(place) for line, (place, _) in old.items()}
-        return lambda source, layer: now.get(label(source, layer), UNATTRIBUTED)
+    def _renaming(self, by: str) -> _Renaming:
+        both: list[tuple[str | None, str | None]] = []
+        if by == "location" and not self.has_one_source:
+            pairs = (pair for section in self.sections for pair in section.pairs)
+            both = [(pair.a and pair.a.location, pair.b and pair.b.location) for pair in pairs]
+        elif by == "function" and not self.has_one_source:
+            both = [section[:2] for section in self.sections]
+        elif by == "module" and not self.has_one_source:
+            both = list(self._modules())
+        taken = {b for _, b in both}
+        now = {a: b or (_gone(a) if by == "location" or a in taken else a) for a, b in both if a}
+        return _Renaming(now, {now[a] for a, b in both if a and not b}, {b for a, b in both if b and not a})
+
+    def _modules(self) -> Iterator[tuple[str | None, str | None]]:
+        old, new = ((build.lineage.graphs[on], build.lineage.origins(on)) for build, on in self._sides)
+        for a, b in paired_modules(old, new):
+            yield (ROOT if a == "" else a), (ROOT if b == "" else b)
+
+
+def compare_stages(
+    lineage: Lineage, a: str, b: str, by: str, on: str | None, depth: int | None, stat: Stat | None
+) -> pd.DataFrame:
+    """`Workspace.compare`. Builds of two versions of the code are each seen from their own."""
+    old, new = (Version(stage, on or lineage.root(stage)) for stage in (a, b))
+    if by == "region" or old.source == new.source:
+        return compare.compare(lineage, a, b, by=by, on=on, depth=depth, stat=stat)
+    return Regression(lineage, old, new, stat).table(by, depth)
+
+
+def _beyond(factor: float, row: Change) -> Change:
+    least, most = sorted((row.time_ms_a or 0.0, row.time_ms_b or 0.0))
+    return row._replace(verdict=None) if row.verdict != "same" and most < factor * least else row
+
+
+def key_of(pair: Pair) -> str:
+    """Its row in `changes("location")`."""
+    return pair.b.location if pair.b else _gone(pair.a.location if pair.a else "")
+
+
+def _gone(name: str) -> str:
+    return f"{name} (old)"
 
 
 def _apart(lineage: Lineage, own: Version, other: Version) -> Build:
@@ -100,23 +169,19 @@ def _apart(lineage: Lineage, own: Version, other: Version) -> Build:
     graphs = {name: lineage.graphs[name] for name in lineage.names if name in names}
     parents = {name: None if name == own.source else lineage.parents[name] for name in graphs}
     steps = {name: lineage.step(name) for name, parent in parents.items() if parent}
-    return builds.whole(Lineage(graphs, parents, steps), own.stage)
+    apart = Lineage(graphs, parents, steps)
+    apart.source_names = lineage.source_names
+    return builds.whole(apart, own.stage)
 
 
-def _lines(lineage: Lineage, stage: str) -> dict[Line, tuple[str, str]]:
-    """Each line's `file:line` and code."""
-    found = {}
-    for origin in lineage.origins(stage):
-        if (frame := stacks.best_frame(origin.stack)) and (place := stacks.location(origin.stack)):
-            found[place] = frame, stacks.signature(origin.stack)
-    lines: dict[Line, tuple[str, str]] = {}
-    seen: Counter[tuple[str, str]] = Counter()
-    for place, (frame, signature) in sorted(found.items(), key=lambda item: item[1][0][:2]):
-        key = PurePosixPath(frame.file.replace("\\", "/")).name, signature
-        lines[(*key, seen[key])] = place, frame.code
-        seen[key] += 1
-    return lines
-
-
-def _gone(place: str) -> str:
-    return f"{place} (old)"
+def _code(build: Build, on: str) -> tuple[list[Stack], list[Function]]:
+    """The stacks of a build and of its source, and the functions whose whole text is known."""
+    lineage = build.lineage
+    found = {id(origin.stack): origin.stack for origin in lineage.origins(on)}
+    own = lines.by_stack(build, on, dict.fromkeys(build.layers, 0.0))
+    graphs = (lineage.graphs[name] for name in lineage.ancestors(build.stages[0]))
+    return list(dict.fromkeys([*found.values(), *own])), [
+        Function(lineage.source_names.get(each.file, each.file), each.line, each.text)
+        for graph in graphs
+        for each in graph.about.sources
+    ]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from stagemap import __version__
-from stagemap.cli.terminal import printable
+from stagemap._helpers.printing import printable
 
 _FILES = """\
 Each FILE is known by its content: a model, a compiler's layers or log, a profile,
@@ -30,10 +30,10 @@ class Parser(argparse.ArgumentParser):
     def stage(self, flag: str, *, help: str) -> None:
         self.add_argument(flag, metavar="STAGE", help=help)
 
-    def grouping(self, *choices: str) -> None:
-        self.add_argument(
-            "--by", choices=choices, default=choices[0], help="what a row is (default: %(default)s)"
-        )
+    def grouping(self, *choices: str, default: str | None = None) -> None:
+        """`default` describes one that is not the first choice."""
+        about = f"what a row is (default: {default or choices[0]})"
+        self.add_argument("--by", choices=choices, default=None if default else choices[0], help=about)
         self.stage("--on", help="the stage whose modules, operators or nodes these are (default: the source)")
         self.add_argument("--depth", type=int, metavar="N", help="cut module paths to their first N parts")
         self.stat()
@@ -125,7 +125,7 @@ examples:
   stagemap view model.pt2 model.onnx layers.json profile.json
   stagemap timings model.pt2 model.onnx layers.json profile.json --by location
   stagemap compare model.onnx fp16=fp16.log int8=int8.log
-  stagemap compare main.stagemap pr.stagemap --fail-above 5% --format markdown
+  stagemap compare --run main/bench.py pr/bench.py --fail-above 5% --format markdown
 
 A TensorRT engine's files come from:
   trtexec --onnx=model.onnx --profilingVerbosity=detailed --separateProfileRun \\
@@ -134,6 +134,12 @@ A TensorRT engine's files come from:
 exit status: 0 done, 1 diff found a difference or compare a slowdown, 2 bad input
 or compare cannot judge, 3 a bug in stagemap
 Run "stagemap COMMAND --help" for a command's options."""
+
+
+def seconds(word: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", word) or not float(word):
+        raise argparse.ArgumentTypeError(f"{word!r} is no number of seconds, such as 120")
+    return float(word)
 
 
 def percentage(text: str) -> float:
@@ -186,10 +192,27 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     findings.stage("--stage", help="whose problems (default: every compiled or timed stage)")
 
     builds = "model.onnx fp16=a.json a.profile.json int8=b.json b.profile.json"
-    compare = command("compare", "set the times of two builds side by side", builds)
+    compare = command("compare", "say whether one build or version is slower than another, and where", builds)
     compare.stage("-a", help="the build to compare with (default: the last build but one)")
     compare.stage("-b", help="the build to judge (default: the last build)")
-    compare.grouping("region", *GROUPINGS)
+    compare.grouping(
+        "region", *GROUPINGS, default="lines and modules that moved; region for builds of one model"
+    )
+    compare.add_argument(
+        "--run",
+        action="store_true",
+        help="the two files are Python scripts whose build() returns a callable: execute them, in turns",
+    )
+    compare.add_argument(
+        "--budget", type=seconds, metavar="SECONDS", help="with --run: when to give up (default: 600)"
+    )
+    compare.add_argument(
+        "--tolerance",
+        type=percentage,
+        metavar="PERCENT",
+        help="with --run: how far the outputs may differ (default: 1%%, or 10%% in 16 bits)",
+    )
+    compare.output("RUN.stagemap", "also write both sides as a bundle")
     compare.add_argument(
         "--all", action="store_true", help="give every timed stage a column, by module unless --by"
     )

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stagemap import StagemapError
-from stagemap.cli import markdown
+from stagemap._helpers import markdown
 from stagemap.cli.compare import compare
 from stagemap.cli.formats import Record, cell, print_rows, show, show_timings, with_total
 from stagemap.cli.inputs import Inputs

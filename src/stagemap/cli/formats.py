@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
-from stagemap.cli import markdown
-from stagemap.cli.terminal import printable
+from stagemap._helpers import markdown
+from stagemap._helpers.printing import elided, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,7 +140,7 @@ def print_table(rows: Sequence[Record], columns: Sequence[str], header: Sequence
         while cap > _NARROWEST and sum(min(width, cap) for width in widths) > room:
             cap -= 1
         cap = max(cap, _NARROWEST)
-        lines = [[_elide(text, cap) for text in line] for line in lines]
+        lines = [[elided(text, cap) for text in line] for line in lines]
     else:
         cap = _WIDEST
     for line in lines:
@@ -164,11 +164,3 @@ def cell(value: Any, column: str = "") -> str:
 
 def _width(text: str) -> int:
     return len(text) if text.isascii() else sum(1 + (east_asian_width(char) in "WF") for char in text)
-
-
-def _elide(text: str, width: int) -> str:
-    """Both ends of a name tell: the start has its scope, and the end its number or its line."""
-    if len(text) <= width:
-        return text
-    head = (width - 2) // 3
-    return f"{text[:head]}..{text[head + 2 - width :]}"

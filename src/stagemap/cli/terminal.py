@@ -1,15 +1,10 @@
-"""Keeping text from a file as text on a terminal."""
+"""Messages on stderr."""
 
 from __future__ import annotations
 
 import sys
 
-
-def printable(text: str) -> str:
-    """The text with escapes spelt out for whatever could move the cursor, reorder a line or hide in it."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+from stagemap._helpers.printing import printable
 
 
 def tell(message: str) -> None:

@@ -87,7 +87,20 @@ class Lineage:
         return chain
 
     def root(self, name: str) -> str:
-        return self.ancestors(name)[-1]
+        """The stage whose code it was made from: the tree's root, unless it is of another version."""
+        return next(above for above in self.ancestors(name) if above in self._versions)
+
+    @cached_property
+    def _versions(self) -> set[str]:
+        """The root, and each stage that has code of its own below a stage of its own format."""
+        coded = {name for name, graph in self.graphs.items() if any(node.stack for node in graph.nodes)}
+
+        def is_version(name: str) -> bool:
+            graph, above = self.graphs[name], self.ancestors(name)[1:]
+            alike = (other for other in above if other in coded and self.graphs[other].format == graph.format)
+            return not above or (name in coded and (graph.level == 0 or graph.is_recording) and any(alike))
+
+        return set(filter(is_version, self.graphs))
 
     def ends(self) -> tuple[str, str]:
         """The first and the last stage, unless the first was made from the last: then its root and itself."""
@@ -178,7 +191,7 @@ class Lineage:
     def _carry_origins(self, name: str) -> list[Origin]:
         origins = own_origins(self.graphs[name], self.source_names)
         parent = self.parents[name]
-        if parent is None:
+        if parent is None or name in self._versions:
             return origins
         inherited, relation = self.origins(parent), self.relation(parent, name)
         for target, rows in relation.by_target.items():

@@ -149,6 +149,7 @@ class About:
     from_profile: bool = False  # its nodes are the rows of a profile
     sorted_by: str | None = None  # what those rows were sorted by, if they do not stand as they ran
     output_error: float | None = None  # how far a capture found its outputs from the model's, as a share
+    output_tolerance: float | None = None  # what a comparison allows of that; else its precision decides
     failed_builds: tuple[str, ...] = ()  # those that a capture was asked for, and has no stage of
     other_precision: str | None = None  # what a capture ran it in, where it could not keep the model's own
     warnings: tuple[str, ...] = ()  # kept, so that a saved page can show them
@@ -228,6 +229,11 @@ class Graph:
     def is_schedule(self) -> bool:
         """Whether the file gives the nodes as they ran, but not what each reads: layer names, or a trace."""
         return not self.edges and not any(name in self.readers for name in self.inputs)
+
+    @cached_property
+    def is_recording(self) -> bool:
+        """Whether it is a program as the recorder saw it run, with its Python."""
+        return any(node.is_python for node in self.nodes) and self.is_schedule
 
     @property
     def is_unordered(self) -> bool:

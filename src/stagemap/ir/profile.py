@@ -113,8 +113,9 @@ class Profile:
     runs: int | None = None
     run: Run = field(default_factory=Run)
     stat: Stat = "mean"  # what tables show unless they are told: the median where stalls moved the means
-    # How far slow runs lift a typical run above the median one, as a factor. A stall or two do not count.
-    lean: float = 1.0
+    runs_ms: tuple[
+        float, ...
+    ] = ()  # the sum of the rows in each run, as in `Latency`, if the file lists them
     in_ms: bool = True  # otherwise only the rows' shares are known, and they are percentages
     assumes_ms: bool = False  # as in `Recording`
     has_warm_up: bool = False  # the times include a run that was still warming up

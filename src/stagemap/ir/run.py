@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 
 @dataclass(slots=True)
@@ -18,6 +19,7 @@ class File:
 
 _SIGMA_PER_MAD = 1.4826  # in a normal distribution
 _FEWEST_FOR_SPREAD = 3
+_MOST_KEPT = 256  # of a latency's runs
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,17 @@ class Latency:
     trimmed_ms: float | None = None  # the mean without the slowest tenth of the runs
     runs: int | None = None
     profiled: bool = False  # the layer profiler was on, so its overhead is included
+    runs_ms: tuple[float, ...] = ()  # in order. Of very many, each stands for some neighbours.
+    # Two latencies with the same mark were measured in turns, and their runs are pairs.
+    turns: str | None = None
 
     @classmethod
-    def of(cls, times_ms: Sequence[float], *, profiled: bool = False) -> Latency:
+    def of(cls, times_ms: Sequence[float], *, profiled: bool = False, turns: str | None = None) -> Latency:
         """From one time for each run after the warm-up."""
         kept = sorted(times_ms)[: -math.ceil(len(times_ms) / 10)]
         median, trimmed = (statistics.median(times_ms), statistics.fmean(kept)) if kept else (None, None)
-        return cls(statistics.fmean(times_ms), median, spread_of(times_ms), trimmed, len(times_ms), profiled)
+        mean, runs_ms = statistics.fmean(times_ms), tuple(batches(times_ms, _MOST_KEPT))
+        return cls(mean, median, spread_of(times_ms), trimmed, len(times_ms), profiled, runs_ms, turns)
 
     @property
     def ms(self) -> float:
@@ -61,6 +67,7 @@ class Run:
     enqueue_ms: float | None = None  # what the host took to launch an inference
     idle_ms: float | None = None  # what the device waited for launches, between the first and the last layer
     throughput_qps: float | None = None
+    stretch: float | None = None  # how many times as long other programs made the wall time
     failed: bool = False  # the tool said at its end that it had failed
 
     @property
@@ -82,6 +89,13 @@ class Run:
     def of_build(self) -> Run:
         """Only what holds for every run of the build."""
         return Run(version=self.version, flags=self.flags, allowed_precisions=self.allowed_precisions)
+
+
+def batches(times_ms: Sequence[float], most: int) -> list[float]:
+    """The times themselves, or the means of so many stretches of them."""
+    count = min(len(times_ms), most)
+    ends = [len(times_ms) * i // count for i in range(count + 1)] if count else []
+    return [statistics.fmean(times_ms[start:end]) for start, end in pairwise(ends)]
 
 
 def spread_of(times_ms: Sequence[float]) -> float | None:

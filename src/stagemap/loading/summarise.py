@@ -205,8 +205,7 @@ def _profile(
         lift = excess / (profile.total - excess)
         remarks.append(f"Stalls lift the means by {lift:.0%}, so the times are medians.")
         profile.stat = "median"
-    if totals and (whole := Latency.of(totals)).ms:
-        profile.lean = (whole.trimmed_ms or whole.ms) / whole.ms
+    profile.runs_ms = Latency.of(totals).runs_ms if totals else ()
     if recording.scale != "run":
         why = f"does not say how many runs it adds up. {_GIVE_RUNS}"
         why = (

@@ -23,7 +23,7 @@ def checked(expected: Expected, outputs: list[NDArray[Any]]) -> tuple[float, str
     starts = range(len(outputs) - len(wanted) + 1)
     if not starts:
         return np.inf, f"It has {len(outputs)} outputs, and {expected.whose} are {len(wanted)}."
-    errors = min(([*map(_error, wanted, outputs[start:])] for start in starts), key=sum)
+    errors = min(([*map(error_of, wanted, outputs[start:])] for start in starts), key=sum)
     wrong = {name: e for name, e in zip(expected.outputs, errors, strict=True) if e > expected.tolerance}
     if not wrong:
         return max(errors, default=0.0), None
@@ -33,7 +33,7 @@ def checked(expected: Expected, outputs: list[NDArray[Any]]) -> tuple[float, str
     return error, f"Its output {worst!r} differs from {expected.whose} {how}{others}."
 
 
-def _error(wanted: NDArray[Any], got: NDArray[Any]) -> float:
+def error_of(wanted: NDArray[Any], got: NDArray[Any]) -> float:
     """The relative L2 error, or for whole numbers the share that differ."""
     if wanted.squeeze().shape != got.squeeze().shape:
         return np.inf

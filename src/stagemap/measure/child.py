@@ -31,7 +31,7 @@ sys.path[:] = sys.argv[3:]
 from stagemap.measure.child import serve
 serve(*sys.argv[1:3])
 """
-_ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
+ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "PYTHONFAULTHANDLER": "1", "PYTHONUNBUFFERED": "1"}
 _POLL_S = 0.25
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _LONGEST_CAUSE = 600
@@ -53,13 +53,13 @@ def run(target: str, job: Job, timeout: float | None) -> Result:
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=subprocess.STDOUT,
-            env=os.environ | _ENVIRONMENT | threads,
+            env=os.environ | ENVIRONMENT | threads,
             start_new_session=True,
         )
     try:
         status = _wait(process, timeout, lambda: job.on_step(_steps(job)[-1][1]))
     finally:
-        _kill(process)
+        kill(process)
     doing = _steps(job)[-1][1]
     job.step("done")
     if status is None:
@@ -101,7 +101,12 @@ def _wait(process: subprocess.Popen[bytes], timeout: float | None, tick: Callabl
     return None
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def kill(process: subprocess.Popen[bytes]) -> None:
+    kill_group(process)
+    process.communicate()
+
+
+def kill_group(process: subprocess.Popen[bytes]) -> None:
     """End the child and all that it started: compilers, trtexec."""
     if sys.platform == "win32":
         if process.poll() is None:
@@ -109,7 +114,6 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
 
 
 def _steps(job: Job) -> list[tuple[float, str]]:

@@ -10,8 +10,8 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
+from stagemap.errors import StagemapError
 from stagemap.measure import structures
 from stagemap.measure.module_state import is_the_users
 
@@ -26,14 +26,15 @@ class Held(NamedTuple):
 
 def held_by(function: Any) -> Held:
     held, seen, waiting = Held([], [], []), dict[int, Any](), [(function, True)]
+    module, optimiser = structures.of_torch("nn.Module"), structures.of_torch("optim.Optimizer")
     while waiting:
         item, is_called = waiting.pop()
         if id(item) in seen or inspect.ismodule(item) or inspect.isclass(item):
             continue
         seen[id(item)] = item
-        if isinstance(item, torch.nn.Module):
+        if isinstance(item, module):
             held.models.append(item)
-        elif isinstance(item, torch.optim.Optimizer):
+        elif isinstance(item, optimiser):
             held.owners.append((item.state, item.param_groups))
         elif isinstance(item, functools.partial):
             waiting += [
@@ -49,14 +50,27 @@ def held_by(function: Any) -> Held:
             held.data.append(item)
         else:
             parts = list(getattr(item, "__dict__", {}).values())
-            if any(isinstance(part, torch.nn.Module) or _has_tensors(part) for part in parts):
+            if any(isinstance(part, module) or _has_tensors(part) for part in parts):
                 held.owners.append(item)
-                waiting += (
-                    (part, False)
-                    for part in parts
-                    if isinstance(part, torch.nn.Module | torch.optim.Optimizer)
-                )
+                waiting += ((part, False) for part in parts if isinstance(part, (module, optimiser)))
     return held
+
+
+def checked_tensors(held: Held, call: tuple[tuple[Any, ...], dict[str, Any]]) -> list[Any]:
+    """The weights and the inputs, if a callable can run on them again and again."""
+    if used_up := next((each for each in (*call[0], *call[1].values()) if isinstance(each, Iterator)), None):
+        raise StagemapError(
+            f"An input is a {type(used_up).__name__}, which the first run would use up. Pass a list, or "
+            "make it within the function."
+        )
+    weights = [weight for model in held.models for weight in (*model.parameters(), *model.buffers())]
+    lazy = structures.of_torch("nn.parameter.UninitializedTensorMixin")
+    if any(isinstance(weight, lazy) or weight.is_meta for weight in weights):
+        raise StagemapError(
+            f"{type(held.models[0]).__name__} has weights without values, lazy or on the meta device. "
+            "Load them, or run the model once, before you time it."
+        )
+    return [*weights, *structures.tensors_in((call, held.data)).values()]
 
 
 def _named_by(function: Any) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from stagemap.errors import StagemapError
 from stagemap.measure import agreement, structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.export import Call
-from stagemap.measure.held import held_by
+from stagemap.measure.held import checked_tensors, held_by
 from stagemap.measure.module_state import borrowed, rewinder, state_kept
 from stagemap.measure.recorder import passes
 from stagemap.measure.torch_source import first_outputs, named_outputs
@@ -38,22 +38,8 @@ class Subject:
         )  # what torch.compile wraps
         self.call = call
         self.expected: agreement.Expected | None = None  # once it has run, unless its outputs are random
-        if used_up := next(
-            (each for each in (*call[0], *call[1].values()) if isinstance(each, Iterator)), None
-        ):
-            raise StagemapError(
-                f"An input is a {type(used_up).__name__}, which the first run would use up. Pass a list, or "
-                "make it within the function."
-            )
-        held = held_by(self.function)
-        self._models, self._owners, self._data = held
-        weights = [weight for model in self._models for weight in (*model.parameters(), *model.buffers())]
-        if any(torch.nn.parameter.is_lazy(weight) or weight.is_meta for weight in weights):
-            raise StagemapError(
-                f"{type(self._models[0]).__name__} has weights without values, lazy or on the meta device. "
-                "Load them, or run the model once, before you profile it."
-            )
-        tensors = [*weights, *structures.tensors_in((call, self._data)).values()]
+        self._models, self._owners, self._data = held = held_by(self.function)
+        tensors = checked_tensors(held, call)
         self.device = next((str(each.device) for each in tensors if each.device.type != "cpu"), "cpu")
         self._is_narrow = bool(autocasts()) or any(
             each.dtype in (torch.bfloat16, torch.float16) for each in tensors
@@ -93,7 +79,7 @@ class Subject:
                     job.warm_up(once, rewind)
                     job.step("profiling")
                     # A compilation's calls are known by their order, so its loops stay unrolled.
-                    latencies, steps = passes.timed(once, rewind, job, folds=timed is function)
+                    latencies, steps = passes.timed(once, rewind, job.turns(), folds=timed is function)
             except Exception as error:  # each runtime raises types of its own
                 raise StagemapError(cause_of(error)) from error
         steps.write(job.folder / recorded.FILE)

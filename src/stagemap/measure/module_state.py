@@ -20,9 +20,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
-import torch
 
-Undo = Callable[[], object]
+from stagemap.measure.structures import of_torch
+
+Undo = Callable[[], object]  # it returns a true value if there was a change to undo
 
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes)
 _ABSENT = object()
@@ -31,6 +32,8 @@ _ABSENT = object()
 @contextmanager
 def borrowed(model: Any, inputs: Any, *, with_globals: bool = False) -> Iterator[list[Undo]]:
     """Inside, the model is in eval mode without gradients. Afterwards it and its inputs are as before."""
+    import torch
+
     # Weights that were made in inference mode can be traced only there.
     in_inference_mode = any(weight.is_inference() for weight in model.parameters())
     in_inference_mode |= torch.is_inference_mode_enabled() and not with_globals
@@ -47,7 +50,7 @@ def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[list[Undo]]:
     `with_globals` adds the global lists and dicts that their code names. That is for tracing, after a real
     run: a table that such a run fills once must stay, since a flag elsewhere may say that it is filled.
     """
-    undos = [*_random_state(), *_noted(roots, with_globals)]
+    undos = [*random_state(), *_noted(roots, with_globals)]
     with ExitStack() as undoing:
         for undo in undos:
             undoing.callback(undo)
@@ -55,15 +58,8 @@ def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[list[Undo]]:
 
 
 def rewinder(models: Any, inputs: Any, kept: list[Undo], first_run: Callable[[], None]) -> Undo:
-    """Make the first run. Return a function after which each further run starts as that one did.
-
-    `kept` is what `state_kept` gave for the two. What a model sets up in its first run stays, or every run
-    would pay for it. So its attributes go back to after that run, and its tensors' values to before it.
-    """
-    undos = [*_random_state(), *_noted([inputs], with_memory=False)]
-    first_run()
-    memory = (undo for undo in kept if getattr(undo, "func", None) is _restore_memory)
-    undos = [*(undo for undo in memory if undo()), *_noted([models], with_memory=False), *undos]
+    """Make the first run. Return a function after which each further run starts as that one did."""
+    undos = [*random_state(), *undos_of_a_run(models, inputs, kept, first_run)]
 
     def rewind() -> None:
         for undo in undos:
@@ -72,10 +68,23 @@ def rewinder(models: Any, inputs: Any, kept: list[Undo], first_run: Callable[[],
     return rewind
 
 
-def _random_state() -> Iterator[Undo]:
-    yield functools.partial(torch.set_rng_state, torch.get_rng_state())
-    if torch.cuda.is_initialized():  # naming a GPU that is not in use would start it
-        yield functools.partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+def undos_of_a_run(models: Any, inputs: Any, kept: list[Undo], first_run: Callable[[], None]) -> list[Undo]:
+    """Make the first run. `kept` is what `state_kept` gave for the models and the inputs.
+
+    What a model sets up in its first run stays, or every run would pay for it. So its attributes go back to
+    after that run, and its tensors' values to before it.
+    """
+    undos = list(_noted([inputs], with_memory=False))
+    first_run()
+    memory = (undo for undo in kept if getattr(undo, "func", None) is _restore_memory)
+    return [*(undo for undo in memory if undo()), *_noted([models], with_memory=False), *undos]
+
+
+def random_state() -> Iterator[Undo]:
+    if torch := sys.modules.get("torch"):
+        yield functools.partial(torch.set_rng_state, torch.get_rng_state())
+        if torch.cuda.is_initialized():  # naming a GPU that is not in use would start it
+            yield functools.partial(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
     yield functools.partial(random.setstate, random.getstate())
     yield functools.partial(np.random.set_state, np.random.get_state())
 
@@ -83,19 +92,19 @@ def _random_state() -> Iterator[Undo]:
 def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: bool = True) -> Iterator[Undo]:
     seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
     storages: set[tuple[Any, int]] = set()
-    waiting = list(roots)
+    waiting, tensor, generator = list(roots), of_torch("Tensor"), of_torch("Generator")
     while waiting:
         item = waiting.pop()
         if type(item) in weakref.ProxyTypes or isinstance(item, _PLAIN) or id(item) in seen:
             continue
         seen[id(item)] = item
-        if isinstance(item, torch.Tensor):
+        if isinstance(item, tensor):
             yield from _tensor(item, storages if with_memory else None)
             if item.is_leaf and item.requires_grad:
                 waiting.append(item.grad)
                 yield functools.partial(_restore_attribute, item, "grad", item.grad)
-        elif isinstance(item, torch.Generator):
-            yield functools.partial(item.set_state, item.get_state())
+        elif isinstance(item, generator):
+            yield functools.partial(item.set_state, item.get_state())  # it returns the generator
         elif type(item) is np.ndarray and item.flags.writeable:
             yield functools.partial(_restore_array, item, item.copy())
         elif isinstance(item, dict):
@@ -133,7 +142,7 @@ def _holds_state(item: Any) -> bool:
     """Not loggers, queues and files, which other threads use too, nor what a trainer keeps for training."""
     if isinstance(item, types.SimpleNamespace | argparse.Namespace):
         return True
-    training = torch.optim.Optimizer, torch.utils.data.Dataset, torch.utils.data.DataLoader
+    training = of_torch("optim.Optimizer", "utils.data.Dataset", "utils.data.DataLoader")
     package = str(type(item).__module__).partition(".")[0]
     return package not in sys.stdlib_module_names and not isinstance(
         item, (type, types.ModuleType, *training)
@@ -155,6 +164,7 @@ def _slots(kind: type) -> list[str]:
 
 def _tensor(tensor: Any, storages: set[tuple[Any, int]] | None) -> Iterator[Undo]:
     """Its memory is copied to the host. That adds nothing to the peak: each runtime loads a copy too."""
+    torch = sys.modules["torch"]
     is_special = torch.nn.parameter.is_lazy(tensor) or tensor.is_nested or tensor.is_meta
     if is_special or tensor.layout != torch.strided or hasattr(tensor, "__tensor_flatten__"):
         return  # the last kind keeps its values in plain tensors among its attributes
@@ -167,12 +177,12 @@ def _tensor(tensor: Any, storages: set[tuple[Any, int]] | None) -> Iterator[Undo
 
 
 def _bytes(storage: Any) -> Any:
+    torch = sys.modules["torch"]
     dtype = torch.uint8 if storage.nbytes() % 8 else torch.int64  # whole words compare several times faster
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
 
 
 def _restore_memory(storage: Any, saved: Any) -> bool:
-    """True if it had changed."""
     if storage.nbytes() != saved.untyped_storage().nbytes():
         storage.resize_(saved.untyped_storage().nbytes())
     if has_changed := not _bytes(storage).cpu().equal(saved):
@@ -180,21 +190,23 @@ def _restore_memory(storage: Any, saved: Any) -> bool:
     return bool(has_changed)
 
 
-def _restore_view(tensor: Any, data: Any, requires_grad: bool) -> None:
+def _restore_view(tensor: Any, data: Any, requires_grad: bool) -> bool:
     """After `weight.data = ...`, or a change of shape in place."""
 
     def view(each: Any) -> tuple[Any, ...]:
         return each.data_ptr(), each.dtype, each.shape, each.stride()
 
-    if view(tensor) != view(data):
+    if has_moved := view(tensor) != view(data):
         tensor.data = data
-    if tensor.requires_grad != requires_grad:
+    if has_turned := tensor.requires_grad != requires_grad:
         tensor.requires_grad_(requires_grad)
+    return bool(has_moved or has_turned)
 
 
-def _restore_array(array: Any, saved: Any) -> None:
-    if array.shape == saved.shape and array.tobytes() != saved.tobytes():
+def _restore_array(array: Any, saved: Any) -> bool:
+    if has_changed := array.shape == saved.shape and array.tobytes() != saved.tobytes():
         array[...] = saved
+    return bool(has_changed)
 
 
 def _kind(mapping: dict[Any, Any]) -> Any:
@@ -202,10 +214,11 @@ def _kind(mapping: dict[Any, Any]) -> Any:
     return OrderedDict if isinstance(mapping, OrderedDict) else dict
 
 
-def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
+def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> bool:
     if not (saved or dict.__len__(mapping)):  # most of a module's tables of hooks
-        return
+        return False
     kind = _kind(mapping)
+    has_changed = dict.__len__(mapping) != len(saved)
     for added in [key for key in dict.keys(mapping) if key not in saved]:
         kind.__delitem__(mapping, added)
     is_reordered = _differ(list(kind.keys(mapping)), list(saved))
@@ -214,22 +227,27 @@ def _restore_dict(mapping: dict[Any, Any], saved: dict[Any, Any]) -> None:
             kind.__delitem__(mapping, key)
         if dict.get(mapping, key, _ABSENT) is not value:
             kind.__setitem__(mapping, key, value)
+            has_changed = True
+    return has_changed
 
 
-def _restore_items(container: Any, saved: list[Any]) -> None:
-    if _differ(list(container), saved):
+def _restore_items(container: Any, saved: list[Any]) -> bool:
+    if has_changed := _differ(list(container), saved):
         container.clear()
         container.update(saved) if isinstance(container, set) else container.extend(saved)
+    return has_changed
 
 
 def _class_attributes(kind: type) -> dict[str, Any]:
     return {name: value for name, value in vars(kind).items() if not name.startswith("__")}
 
 
-def _restore_class(kind: type, saved: dict[str, Any]) -> None:
-    for name, value in (dict.fromkeys(_class_attributes(kind), _ABSENT) | saved).items():
-        if vars(kind).get(name, _ABSENT) is not value:
-            delattr(kind, name) if value is _ABSENT else setattr(kind, name, value)
+def _restore_class(kind: type, saved: dict[str, Any]) -> bool:
+    wanted = dict.fromkeys(_class_attributes(kind), _ABSENT) | saved
+    changed = {name: value for name, value in wanted.items() if vars(kind).get(name, _ABSENT) is not value}
+    for name, value in changed.items():
+        delattr(kind, name) if value is _ABSENT else setattr(kind, name, value)
+    return bool(changed)
 
 
 def _differ(now: list[Any], saved: list[Any]) -> bool:
@@ -243,6 +261,7 @@ def _attribute(item: Any, name: str) -> Any:
         return _ABSENT
 
 
-def _restore_attribute(item: Any, name: str, saved: Any) -> None:
-    if _attribute(item, name) is not saved:
+def _restore_attribute(item: Any, name: str, saved: Any) -> bool:
+    if has_changed := _attribute(item, name) is not saved:
         object.__delattr__(item, name) if saved is _ABSENT else object.__setattr__(item, name, saved)
+    return has_changed

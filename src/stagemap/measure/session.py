@@ -24,7 +24,7 @@ from stagemap.errors import StagemapError, held_warnings
 from stagemap.ir.build import counted
 from stagemap.loading import captured
 from stagemap.loading.captured import Entry, Manifest
-from stagemap.measure import agreement, builds, child, onnx_export, onnx_source
+from stagemap.measure import agreement, builds, child, onnx_export, onnx_source, structures
 from stagemap.measure.builds import RUNTIMES, Build
 from stagemap.measure.child import ModelError
 from stagemap.tools.common import arrays
@@ -94,9 +94,9 @@ class Session:
     # The model
 
     def take_torch_model(self, model: Any, inputs: Any, kwargs: Any, dynamic_shapes: Any) -> None:
-        from stagemap.measure import export, live, torch_source  # an ONNX file needs no torch
+        from stagemap.measure import export, live  # an ONNX file needs no torch
 
-        call, self._dynamic_shapes = torch_source.call_of(inputs, kwargs), dynamic_shapes
+        call, self._dynamic_shapes = structures.call_of(inputs, kwargs), dynamic_shapes
         if not callable(model) or "ExportedProgram" in class_names(model):
             self._exports.add("pytorch")
             with self._progress.task("pytorch"):

@@ -9,12 +9,29 @@ from __future__ import annotations
 import copy
 import enum
 import inspect
+import operator
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
+from stagemap.errors import StagemapError
 
 Path = tuple[Any, ...]  # the keys, positions and attribute names that lead to a tensor
+
+
+def of_torch(*names: str) -> Any:
+    """These classes, for `isinstance`. A program that has not imported torch holds none of its objects."""
+    torch = sys.modules.get("torch")
+    return operator.attrgetter(*names)(torch) if torch else ()
+
+
+def call_of(inputs: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if not isinstance(kwargs, Mapping | None):
+        raise StagemapError(f"kwargs is a {type(kwargs).__name__}. Give a dict of keyword inputs.")
+    if isinstance(inputs, Mapping):
+        return (), {**inputs, **(kwargs or {})}
+    args = () if inputs is None else tuple(inputs) if type(inputs) in (tuple, list) else (inputs,)
+    return args, dict(kwargs or {})
 
 
 def tensors_in(value: Any) -> dict[Path, Any]:
@@ -26,9 +43,9 @@ def tensors_in(value: Any) -> dict[Path, Any]:
         if id(item) in seen:
             return
         seen[id(item)] = item
-        if torch.is_tensor(item):
+        if isinstance(item, of_torch("Tensor")):
             found[path] = item
-        for key, part in _parts(item) or ():
+        for key, part in parts_of(item) or ():
             visit(part, (*path, key))
 
     visit(value, ())
@@ -42,8 +59,8 @@ def rebuilt(value: Any, replacement: Callable[[Any], Any]) -> Any:
     def rebuild(item: Any) -> Any:
         if id(item) in copies:
             return copies[id(item)]
-        parts = _parts(item)
-        if torch.is_tensor(item):
+        parts = parts_of(item)
+        if isinstance(item, of_torch("Tensor")):
             copies[id(item)] = replacement(item)
         elif parts is None:
             return item
@@ -61,13 +78,13 @@ def rebuilt(value: Any, replacement: Callable[[Any], Any]) -> Any:
     return rebuild(value)
 
 
-def _parts(value: Any) -> list[tuple[Any, Any]] | None:
+def parts_of(value: Any) -> list[tuple[Any, Any]] | None:
     """What a container holds, or None for anything else."""
     if isinstance(value, Mapping):
         return list(value.items()) if hasattr(value, "__setitem__") else None
     if isinstance(value, list | tuple):
         return list(enumerate(value))
     is_code = callable(value) or inspect.ismodule(value) or isinstance(value, enum.Enum)
-    if is_code or isinstance(value, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool):
+    if is_code or isinstance(value, of_torch("Tensor", "SymInt", "SymFloat", "SymBool")):
         return None
     return list(vars(value).items()) if hasattr(value, "__dict__") else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,15 +76,6 @@ def prepare(
         sources=[Function(**function) for function in programs.functions(traces)],
         imports=programs.operator_modules(program),
     )
-
-
-def call_of(inputs: Any, kwargs: Any) -> Call:
-    if not isinstance(kwargs, Mapping | None):
-        raise StagemapError(f"kwargs is a {type(kwargs).__name__}. Give a dict of keyword inputs.")
-    if isinstance(inputs, Mapping):
-        return (), {**inputs, **(kwargs or {})}
-    args = () if inputs is None else tuple(inputs) if type(inputs) in (tuple, list) else (inputs,)
-    return args, dict(kwargs or {})
 
 
 def _expected(model: Any, call: Call) -> agreement.Expected | None:

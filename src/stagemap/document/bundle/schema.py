@@ -34,7 +34,7 @@ LONGEST_MS = 1e100  # sums and squares of times stay finite
 _LATENCY = {each.name: f"latency_{each.name}" for each in fields(Latency)} | {"mean_ms": "latency_ms"}
 _OF_PROFILE = (
     "stat",
-    "lean",
+    "runs_ms",
     "in_ms",
     "assumes_ms",
     "has_warm_up",
@@ -80,7 +80,7 @@ def for_graph(saved: Object, dialect: str) -> Object:
 def for_profile(saved: Object, place: str) -> Object:
     """The fields of `Profile` that the facts hold."""
     facts = read_values(saved, place)
-    own = {key: facts[key] for key in _OF_PROFILE if key in facts}
+    own = {key: value for key, value in _sound(facts).items() if key in _OF_PROFILE}
     checked = typed(own | {"rows": [], "file": {"name": ""}}, Profile, place)
     run = _run(facts, place)
     kind: Any = measured_by(run).profile_details
@@ -88,13 +88,19 @@ def for_profile(saved: Object, place: str) -> Object:
     return {key: getattr(checked, key) for key in own} | {"run": run, "details": details}
 
 
+def _sound(facts: Object) -> Object:
+    """A damaged log gives figures that are no times, and earlier releases saved them."""
+
+    def is_no_time(value: object) -> bool:
+        if isinstance(value, list):
+            return any(map(is_no_time, value))
+        return isinstance(value, int | float) and not 0 <= value < LONGEST_MS
+
+    return {key: value for key, value in facts.items() if not (key.endswith("_ms") and is_no_time(value))}
+
+
 def _run(facts: Object, place: str) -> Run:
-    # A damaged log gives figures that are no times, and earlier releases saved them.
-    known = {
-        key: value
-        for key, value in facts.items()
-        if not (key.endswith("_ms") and isinstance(value, int | float) and not 0 <= value < LONGEST_MS)
-    }
+    known = _sound(facts)
     latency = {field: known[key] for field, key in _LATENCY.items() if key in known}
     return typed(known | {"latency": latency if "mean_ms" in latency else None}, Run, place)
 

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import sys
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from types import TracebackType
 
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.document.document import Document
 from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, warn
-from stagemap.ir.run import File
-from stagemap.loading.join import join, schedule_of
-from stagemap.loading.summarise import summarise
 from stagemap.measure.recorder import stage
 from stagemap.measure.recorder.threads import Recorder
 from stagemap.workspace import Workspace
@@ -60,10 +56,7 @@ class _Block(AbstractContextManager[Workspace]):
     def _fill(self, recorder: Recorder) -> None:
         with collector_paused():
             recorded = stage.recorded(recorder.tally, [recorder.tally.take()], [_REMARK], recorder.warnings)
-            profile = summarise(recorded.recording(File("<recording>")))
-            graph = schedule_of(profile)
-            assert graph is not None
-            graph = join(graph, replace(profile, details=None)).timed_graph()
+            graph = stage.graph_of(recorded)
             self._workspace._adopt(Document(Lineage({"eager": graph}, {"eager": None})))
         for message in recorded.warnings:
             warn(message)

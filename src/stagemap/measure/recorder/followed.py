@@ -9,6 +9,7 @@ import re
 import sysconfig
 import weakref
 from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
 from typing import Any
 
@@ -56,6 +57,7 @@ class Function:
     name: str
     is_inner: bool  # a comprehension, which a reader takes for a part of the function around it
     is_resumed: bool  # the rest of a function after a graph break
+    is_of_file: bool = False  # Python compiled it from a file of the user's as that stood, with no rewriting
 
 
 @dataclass(eq=False, slots=True)
@@ -74,8 +76,12 @@ def kind_of(frame: FrameType) -> Function | Kind:
         return special
     if is_hidden(code.co_filename, module):
         return Kind.HIDDEN
-    name = name_of(code)
-    return Function(code, name, bool(_INNER.search(code.co_name)), bool(_RESUMED.search(code.co_name)))
+    file, loader = map(frame.f_globals.get, ("__file__", "__loader__"))
+    is_of_file = (
+        type(loader) is SourceFileLoader and file == code.co_filename and "-packages" not in code.co_filename
+    )
+    is_inner, is_resumed = (bool(pattern.search(code.co_name)) for pattern in (_INNER, _RESUMED))
+    return Function(code, name_of(code), is_inner, is_resumed, is_of_file)
 
 
 def is_hidden(file: str, module: str) -> bool:

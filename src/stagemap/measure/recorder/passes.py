@@ -7,18 +7,17 @@ Passes with the profiler alone, which disturbs far less, time operators and gaps
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.measure.recorder import stage
-from stagemap.measure.recorder.operators import Profiler
+from stagemap.measure.recorder.operators import Profiler, has_torch
 from stagemap.measure.recorder.tally import Integers, Operator, Times, edges_of
 from stagemap.measure.recorder.threads import Recorder
 from stagemap.measure.recorder.waits import Floats
-from stagemap.tools.common.job import Job
 from stagemap.tools.torch.eager.recorded import Recorded
 
 _LABELLED, _LABELLING_S = 3, 1.0  # passes with the clock, if they are quick: a stall may fall into any one
@@ -47,52 +46,69 @@ class _Pass(NamedTuple):
 
 
 def timed(
-    run: Callable[[], object], rewind: Callable[[], object], job: Job, *, folds: bool
+    run: Callable[[], object], rewind: Callable[[], object], turns: Iterable[int], *, folds: bool
 ) -> tuple[list[float], Recorded]:
-    """The latency of each plain run, and the steps. `rewind` comes before each run."""
-    recorder = Recorder(keeps_order=True, folds=folds)
+    """The latency of each plain run, and the steps."""
+    passes = Passes(run, rewind, folds=folds)
+    for _ in turns:
+        passes.turn()
+    return passes.latencies, passes.recorded()
 
-    def prepare(short_ms: float = _AFTER_STARTING_MS) -> None:
-        if not latencies or min(latencies) < short_ms:
-            rewind()
-            run()
-        rewind()
 
-    def labelled() -> Times:
-        rewind()
-        recorder.start()
-        try:
-            run()
-        finally:
-            recorder.stop()
-        return recorder.tally.take()
+class Passes:
+    def __init__(self, run: Callable[[], object], rewind: Callable[[], object], *, folds: bool) -> None:
+        """It makes the first passes with the clock. `rewind` comes before each run."""
+        self._run, self._rewind, self._folds = run, rewind, folds
+        self._recorder = Recorder(keeps_order=True, folds=folds)
+        self.latencies: list[float] = []
+        self._passes: list[_Pass] = []
+        start, self._labels = time.monotonic(), [self._labelled()]
+        while len(self._labels) < _LABELLED and time.monotonic() - start < _LABELLING_S:
+            self._labels.append(self._labelled())
+        self._obstacle = _obstacle(self._recorder, self._labels)
 
-    start, labels = time.monotonic(), [labelled()]
-    while len(labels) < _LABELLED and time.monotonic() - start < _LABELLING_S:
-        labels.append(labelled())
-    order, latencies, passes = labels[0].order, list[float](), list[_Pass]()
-    obstacle = _obstacle(recorder, labels)
-    for _ in job.turns():
-        prepare(_AFTER_READING_MS)
+    def turn(self) -> None:
+        """A plain run, and a pass that times the steps."""
+        self._prepare(_AFTER_READING_MS)
         start = time.perf_counter()
-        run()
-        latencies.append((time.perf_counter() - start) * 1e3)
-        if obstacle is None and order is not None:
-            if found := _profiled(prepare, run, order):
-                passes.append(found)
-                continue
-            obstacle = _DIFFER
-        labels.append(labelled())
-    plain_us = 1000 * np.array(latencies)
-    if obstacle:
-        runs, remark = [_within(each, np.median(plain_us)) for each in labels], _CLOCKED.format(obstacle)
-    else:
-        runs, remark = _fitted(labels, passes, plain_us), _FITTED
-    return latencies, stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=folds)
+        self._run()
+        self.latencies.append((time.perf_counter() - start) * 1e3)
+        if self._obstacle is None and (order := self._labels[0].order) is not None:
+            if found := _profiled(self._prepare, self._run, order):
+                self._passes.append(found)
+                return
+            self._obstacle = _DIFFER
+        self._labels.append(self._labelled())
+
+    def recorded(self) -> Recorded:
+        plain_us, recorder = 1000 * np.array(self.latencies), self._recorder
+        if self._obstacle:
+            runs = [_within(each, np.median(plain_us)) for each in self._labels]
+        else:
+            runs = _fitted(self._labels, self._passes, plain_us)
+        remark = _CLOCKED.format(self._obstacle) if self._obstacle else _FITTED
+        return stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=self._folds)
+
+    def _prepare(self, short_ms: float = _AFTER_STARTING_MS) -> None:
+        if not self.latencies or min(self.latencies) < short_ms:
+            self._rewind()
+            self._run()
+        self._rewind()
+
+    def _labelled(self) -> Times:
+        self._rewind()
+        self._recorder.start()
+        try:
+            self._run()
+        finally:
+            self._recorder.stop()
+        return self._recorder.tally.take()
 
 
 def _obstacle(recorder: Recorder, labels: list[Times]) -> str | None:
     """Why a pass without the clock cannot be laid over these."""
+    if not has_torch():
+        return "the program does not use torch"
     if recorder.tally.has_kernels:
         return "the work is on a device"
     if recorder.tally.has_threads:

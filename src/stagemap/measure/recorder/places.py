@@ -17,6 +17,7 @@ from stagemap.ir.graph import Frame
 from stagemap.ir.stacks import is_framework
 from stagemap.measure.recorder.clock import RANGE_END, RETURN, SKIP
 from stagemap.measure.recorder.followed import Function, Kind, Module, name_of
+from stagemap.measure.recorder.texts import Texts
 from stagemap.tools.torch.programs import shown_name
 
 _DEEPEST_RECURSION = 3  # beyond it a function takes the place of its own last call, or stacks have no bound
@@ -84,6 +85,7 @@ class Places:
         self._place_by_key: dict[tuple[Level, tuple[str, ...]], int] = {}
         self._range_names: set[str] = set()
         self._outside: list[Level] = []
+        self.texts = Texts()
         self._described: dict[Level | None, Described] = {None: Described((), None, None)}
         self._place(self._bottom, ())
 
@@ -177,8 +179,6 @@ class Places:
             if isinstance(lv.owner, Module) and not (lv.below and lv.below.in_module)
         ]
         roots = list(dict.fromkeys(module.root or module for module in called))
-        for file in {level.owner.code.co_filename for level in ran if isinstance(level.owner, Function)}:
-            linecache.checkcache(file)
         self._frames: dict[tuple[Function, int], Frame] = {}
         self._stacks: dict[tuple[int, int], tuple[Frame, ...]] = {}
         known = set(roots)
@@ -188,7 +188,10 @@ class Places:
                 # Calling a model is no line of it. A layer of torch's has one line, as in an export.
                 is_torchs = is_framework(Frame(code.co_filename, 0, "", ""))
                 frame = _frame(
-                    Function(code, name_of(code), False, False), 0 if is_torchs else code.co_firstlineno, ()
+                    Function(code, name_of(code), False, False),
+                    0 if is_torchs else code.co_firstlineno,
+                    (),
+                    self.texts,
                 )
                 described[n] = Described(self._stacks.setdefault((0, id(code)), (frame,)), module, doing)
         # One model's paths are as in its export. Each of several begins with its model's class.
@@ -211,7 +214,7 @@ class Places:
             if isinstance(owner := level.owner, Function):
                 frame = self._frames.get((owner, level.line))
                 if frame is None:
-                    frame = _frame(owner, level.line, stack)
+                    frame = _frame(owner, level.line, stack, self.texts)
                     frame = self._frames[owner, level.line] = self._frames.setdefault(
                         (owner, frame.line), frame
                     )
@@ -243,11 +246,11 @@ def _below_call(caller: Level, called: object) -> Level | None:
     return calls[0].below if len(calls) >= _DEEPEST_RECURSION else caller
 
 
-def _frame(function: Function, line: int, callers: tuple[Frame, ...]) -> Frame:
+def _frame(function: Function, line: int, callers: tuple[Frame, ...], texts: Texts) -> Frame:
     file, first = function.code.co_filename, function.code.co_firstlineno
     # The moment between a call and the first line counts for that line.
     line = line or next(
         (n for *_, n in function.code.co_lines() if n and n > first and not function.is_inner), first
     )
     name = function.name or (callers[-1].function if callers else "<module>")
-    return Frame(shown_name(file), line, name, linecache.getline(file, line).strip())
+    return Frame(shown_name(file), line, name, texts.line(function, line).strip())

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import linecache
 import math
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from stagemap.ir.graph import PYTHON, Function, Usage
+from stagemap.ir.graph import PYTHON, Function, Graph, Usage
+from stagemap.ir.run import File
+from stagemap.loading.join import join, schedule_of
+from stagemap.loading.summarise import summarise
 from stagemap.measure.recorder import followed
 from stagemap.measure.recorder.tally import Operator, Tally, Times, common_step
 from stagemap.tools.common.scopes import Namer
@@ -28,6 +32,11 @@ _ON_DEVICE = "An operator's time is its kernels'. The host's counts only while t
 _UNSEEN_DEVICE = (
     "The program uses a device whose kernels torch's profiler did not record. So its operators have only the "
     "time to launch their work, and all of that is in uncertain_ms. For CUDA, check that CUPTI is installed."
+)
+EDITED = (
+    "{} has been edited since this code was loaded from it, so the times are those of the old code, and a "
+    "line that was replaced may lack its text. To time the new code, reload the module and make its "
+    "objects anew."
 )
 
 # Plain tuples, since a language model has tens of thousands of each.
@@ -59,9 +68,16 @@ def recorded(
     told = Steps(steps, list(stacks.values()), _sources(tally, runs[0]), is_recorded=True)
     times_ms = (np.array([row[-1] for row in rows]).T / 1000).tolist()
     remarks = [*remarks, *[_ON_DEVICE] * tally.has_kernels]
-    return Recorded(
-        VERSION, told, times_ms, _device(tally), remarks, [*warnings, *[_UNSEEN_DEVICE] * _is_unseen(tally)]
-    )
+    edited = (EDITED.format(os.path.basename(file)) for file in tally.places.texts.edited)
+    warnings = [*warnings, *[_UNSEEN_DEVICE] * _is_unseen(tally), *edited]
+    return Recorded(VERSION, told, times_ms, _device(tally), remarks, warnings)
+
+
+def graph_of(found: Recorded) -> Graph:
+    profile = summarise(found.recording(File("<recording>")))
+    graph = schedule_of(profile)
+    assert graph is not None
+    return join(graph, replace(profile, details=None)).timed_graph()
 
 
 def _python_rows(
@@ -145,7 +161,7 @@ def _grouped(tally: Tally, folds: bool) -> list[list[Operator]]:
 
 
 def _sources(tally: Tally, run: Times) -> tuple[Function, ...]:
-    """The text of the functions that matter, as it is now."""
+    """The text of the functions that matter."""
     by_place = run.python.tolist()
     for each, us in run.operators.items():
         by_place[each.place] += us
@@ -161,11 +177,8 @@ def _sources(tally: Tally, run: Times) -> tuple[Function, ...]:
         code = function.code
         # Of a script, only the lines that ran are kept.
         if us > least and not (code.co_name.startswith("<") or function.is_resumed):
-            last = max((line for *_, line in code.co_lines() if line), default=0)
-            lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
-            if lines:
-                found[shown_name(code.co_filename), code.co_firstlineno] = "".join(lines)
-    return tuple(Function(*place, text) for place, text in sorted(found.items()))
+            found[shown_name(code.co_filename), code.co_firstlineno] = tally.places.texts.whole(function)
+    return tuple(Function(*place, text) for place, text in sorted(found.items()) if text)
 
 
 def _device(tally: Tally) -> str | None:

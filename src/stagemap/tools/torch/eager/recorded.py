@@ -49,6 +49,10 @@ class Recorded(msgspec.Struct, omit_defaults=True):
 
 
 def read(content: Content) -> Recording:
+    return parsed(content).recording(content.file)
+
+
+def parsed(content: Content) -> Recorded:
     text, name = content.text(), content.file.name
     limits.check_parsed_size(limits.parsed_size(text), name)
     document = json.loads(text)
@@ -58,4 +62,4 @@ def read(content: Content) -> Recording:
     limits.check_nodes(len(found.steps.steps), name)
     if not found.runs or not found.steps.steps:
         raise StagemapError(f"{name} holds no run. Record it again.")
-    return found.recording(content.file)
+    return found

@@ -10,16 +10,13 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from stagemap.cli.terminal import printable
+from stagemap._helpers.printing import printable
 
 _PLAIN = re.compile(r"[A-Za-z0-9]+(?:[ _][A-Za-z0-9]+)*")
 
 
-def code(text: str, longest: int | None = None) -> str:
-    """A code span. One that is too long loses its middle."""
+def code(text: str) -> str:
     text = printable(text)
-    if longest and len(text) > longest:
-        text = f"{text[: longest // 3]}..{text[longest // 3 + 2 - longest :]}"
     if not text.strip():
         return ""
     fence = _fence(text, 1)
@@ -33,8 +30,12 @@ def word(text: str) -> str:
 
 def block(text: str) -> str:
     """A paragraph that holds names."""
-    fence = _fence(text, 3)
-    return "\n".join([f"{fence}text", *textwrap.wrap(printable(text), 100, break_on_hyphens=False), fence])
+    return fenced(textwrap.wrap(printable(text), 100, break_on_hyphens=False), "text")
+
+
+def fenced(lines: Sequence[str], language: str) -> str:
+    fence = _fence("\n".join(lines), 3)
+    return "\n".join([f"{fence}{language}", *map(printable, lines), fence])
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> str:

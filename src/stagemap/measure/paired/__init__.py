@@ -1,0 +1,1 @@
+"""`stagemap.compare`: two versions of a program, timed in turns until the verdict is known."""

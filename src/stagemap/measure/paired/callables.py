@@ -1,0 +1,43 @@
+"""Two callables in turns, in the user's process and under its settings."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+from stagemap._helpers.progress import Progress
+from stagemap.measure.paired.outputs import agreement
+from stagemap.measure.paired.side import Side
+from stagemap.measure.paired.turns import Measured, in_turns
+
+_BUDGET_S, _PAIRS_AT_ANY_COST = 30.0, 8
+_PATIENCE_S = 3.0  # after which it says what it is doing
+
+
+def measure(
+    before: Any,
+    after: Any,
+    call: tuple[tuple[Any, ...], dict[str, Any]],
+    budget: float | None,
+    tolerance: float | None,
+) -> Measured:
+    def is_late(pairs: int, seconds: float) -> bool:
+        if seconds > _PATIENCE_S:
+            progress.count(f"{pairs} turns each")
+            shown.append(True)
+        return seconds >= _BUDGET_S and pairs >= _PAIRS_AT_ANY_COST if budget is None else seconds >= budget
+
+    progress, shown = Progress(), list[bool]()
+    with ExitStack() as cleanup:
+        a, b = Side("before", before, call, cleanup), Side("after", after, call, cleanup)
+        a.warm_up()
+        b.warm_up()
+        with progress.task("comparing"):
+            times = in_turns(a, b, lambda found: found.verdict != "unknown", is_late)
+        if shown:
+            progress.end(f"{len(times.before)} turns each")
+        tolerance = max(a.tolerance, b.tolerance) if tolerance is None else tolerance
+        method = f"Each side had {len(times.before):,} turns."
+        found = Measured(times, agreement(a.outputs, b.outputs[0], tolerance), tolerance, method)
+        found.add_lines(a, b)
+        return found

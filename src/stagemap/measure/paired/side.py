@@ -1,0 +1,129 @@
+"""One version of a program, in this process: warmed up, timed a turn at a time, and then recorded."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+import sys
+import time
+from contextlib import ExitStack
+from itertools import repeat
+from typing import Any
+
+from stagemap.analysis.outputs import TOLERANCE, TOLERANCE_16_BITS
+from stagemap.errors import StagemapError
+from stagemap.measure import module_state, structures
+from stagemap.measure.child import cause_of
+from stagemap.measure.held import checked_tensors, held_by
+from stagemap.measure.paired.clocks import Turn, now, wait_for_own_threads
+from stagemap.measure.paired.outputs import Outputs, values_in
+from stagemap.measure.recorder.passes import Passes
+from stagemap.tools.torch.eager.recorded import Recorded
+
+_TURN_MS = 5.0  # short, so that both sides meet the same machine, and long beside the clocks' own cost
+_COLD_MS = 15.0  # a shorter call shows that the other side has taken the processor's caches
+
+
+class Side:
+    def __init__(
+        self, name: str, function: Any, call: tuple[tuple[Any, ...], dict[str, Any]], cleanup: ExitStack
+    ) -> None:
+        """It makes the first run. `cleanup` puts back all that any run changes."""
+        self._name, self._function, self._call = name, function, call
+        held = held_by(function)
+        tensors = checked_tensors(held, call)
+        self._devices = {tensor.device for tensor in tensors if tensor.device.type != "cpu"}
+        self._is_narrow = any(str(tensor.dtype).endswith("float16") for tensor in tensors)
+        self._waits_in_vain = False
+        self._passes: Passes | None = None
+        self._ms = math.inf  # of the latest call
+        models, data = [*held.models, *held.owners], (*call, held.data)
+        is_module = isinstance(function, structures.of_torch("nn.Module"))
+        keeping = (
+            module_state.borrowed(function, data) if is_module else module_state.state_kept(models, data)
+        )
+        kept, random = cleanup.enter_context(keeping), list(module_state.random_state())
+        self.outputs: list[Outputs] = []  # of the first two runs
+        self._undos = module_state.undos_of_a_run(models, data, kept, self._keep_outputs)
+        self._needed = dict.fromkeys(undo for undo in self._undos if undo())
+        for undo in random:  # the other side draws the same numbers for its first outputs
+            undo()
+
+    def warm_up(self) -> None:
+        """The second run, which also shows what has to be put back between runs. Most need nothing."""
+        self._needed |= dict.fromkeys(undo for undo in self._undos if undo())
+        self._keep_outputs()
+        self._needed |= dict.fromkeys(undo for undo in self._undos if undo())
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCE_16_BITS if self._is_narrow else TOLERANCE
+
+    def turn(self) -> Turn:
+        self._rewind()
+        if self._ms < _COLD_MS:
+            self._timed(1)
+        count = math.ceil(_TURN_MS / self._ms)
+        spent = [self._timed(1) for _ in range(count)] if self._needed else [self._timed(count)]
+        wall, cpu, everyone, waits = map(sum, zip(*spent, strict=True))
+        # Its pool's threads spin for a while after the work, and would slow the other side.
+        if everyone > 1.1 * cpu and not self._waits_in_vain:
+            self._waits_in_vain = not wait_for_own_threads()
+        self._ms = max(wall / count, 1e-5)
+        return Turn(self._ms, cpu / count, everyone / count, bool(waits or self._devices))
+
+    def record(self) -> None:
+        """One more pass that times the lines."""
+        try:
+            self._passes = self._passes or Passes(self._run, self._rewind, folds=True)
+            self._passes.turn()
+        finally:
+            self._rewind()
+
+    def recorded(self) -> Recorded:
+        assert self._passes is not None
+        return self._passes.recorded()
+
+    def _timed(self, count: int) -> list[float]:
+        run, start = self._run, now()
+        for _ in repeat(None, count):
+            run()
+        spent = list(map(operator.sub, now(), start))
+        self._rewind()
+        return spent
+
+    def _rewind(self) -> None:
+        for undo in self._needed:
+            undo()
+
+    def _run(self) -> Any:
+        args, kwargs = self._call
+        try:
+            result = self._function(*args, **kwargs)
+        except Exception as error:  # the user's code may raise anything
+            raise StagemapError(f"{self._name} fails: {cause_of(error)}") from error
+        for device in self._devices:
+            sys.modules["torch"].get_device_module(device).synchronize(*[device] * (device.type != "mps"))
+        return result
+
+    def _keep_outputs(self) -> None:
+        start = time.perf_counter()
+        result = self._run()
+        self._ms = max(1000 * (time.perf_counter() - start), 1e-5)
+        if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            if inspect.iscoroutine(result):
+                result.close()  # or Python would warn that it was never awaited
+            raise StagemapError(
+                f"{self._name} returns a {type(result).__name__}, so the call does none of the work. Pass a "
+                "function that runs it to its end."
+            )
+        tensors = structures.tensors_in(result).values()
+        self._is_narrow |= any(str(tensor.dtype).endswith("float16") for tensor in tensors)
+        self._devices |= {tensor.device for tensor in tensors if tensor.device.type not in ("cpu", "meta")}
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            # A function may find its GPU by itself.
+            every = (torch.device("cuda", i) for i in range(torch.cuda.device_count()))
+            self._devices |= {device for device in every if torch.cuda.memory_reserved(device)}
+        # One that returns nothing works on its inputs.
+        self.outputs.append(values_in(self._call[0] if result is None else result))
