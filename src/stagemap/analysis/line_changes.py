@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # A line is the same if its change, noise included, is below one of these: of its own time, or of the whole.
 _SAME_OF_LINE, _SAME_OF_WHOLE = 0.25, 0.02
-_NEGLIGIBLE = 1e-5
+_OF_LARGEST, _NEGLIGIBLE = 0.1, 1e-5
 
 
 class Row(NamedTuple):
@@ -61,6 +61,7 @@ def line_changes(regression: Regression) -> LineChanges:
     whole_ms = max(
         sum(getattr(row, side) or 0 for row in changes.values()) for side in ("time_ms_a", "time_ms_b")
     )
+    largest_ms = max((abs((c.time_ms_b or 0) - (c.time_ms_a or 0)) for c in changes.values()), default=0)
     before, after = regression.total_ms(0), regression.total_ms(1)
 
     def with_calls(pair: Pair) -> float:
@@ -75,7 +76,11 @@ def line_changes(regression: Regression) -> LineChanges:
     def row(a: Line | None, b: Line | None, change: Change | None, around_ms: float | None) -> Row:
         if change is None:
             return Row(a, b)
-        return Row(a, b, change.time_ms_a, change.time_ms_b, _verdict(change, around_ms, whole_ms), change)
+        found = Row(a, b, change.time_ms_a, change.time_ms_b, _verdict(change, around_ms, whole_ms), change)
+        # A small line that nobody edited moves with the caches, unless it is part of why the whole did.
+        is_a_cause = found.verdict == regression.verdict and abs(found.weight) > _OF_LARGEST * largest_ms
+        is_small = abs(found.weight) < _SAME_OF_WHOLE * whole_ms and found.verdict in ("slower", "faster")
+        return found._replace(verdict="same") if is_small and not (found.is_edited or is_a_cause) else found
 
     listings = [
         Listing(

@@ -7,9 +7,11 @@ much single runs vary, and not from the standard error, which would call nearly 
 
 from __future__ import annotations
 
+import bisect
 import math
 import statistics
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from stagemap.analysis.builds import Build
@@ -24,7 +26,9 @@ _FLOOR = 0.02  # the least share by which two recordings are taken to differ
 # A layer that is timed run by run, as on a CPU, also gains or loses by where its memory lies in each process.
 _LAYER_FLOOR = 0.1
 _MOST_DRIFT = 0.5  # a machine that is shared, or whose clock changes, may run this much slower
+_UNSEEN_DRIFT = 0.25  # what is allowed for where too few layers are unchanged to show it
 _FEWEST_CONTROLS = 5
+_LARGE = 0.8  # the share of the time that the large layers have
 _TICK_MS = 0.001  # profilers count in microseconds
 # Without a spread, the gap between mean and median stands in for it. A wider one comes from a few stalls.
 _WIDEST_GAP = 0.1
@@ -99,35 +103,35 @@ def drift_between(a: Build, b: Build) -> float:
 
     Layers that did not change are the control of the experiment: what moves them all is the machine.
     """
-    return statistics.median(_control_ratios(a, b) or [1.0])
+    return statistics.median([after / before for before, after in _control_times(a, b)] or [1.0])
 
 
 def drift_bounds(a: Build, b: Build) -> tuple[float, float]:
     """The least and the most by which the machine itself may have been slower for `b`."""
-    if ratios := _control_ratios(a, b):
-        drift = min(max(statistics.median(ratios), 1 / (1 + _MOST_DRIFT)), 1 + _MOST_DRIFT)
-        return min(drift, 1.0), max(drift, 1.0)
-    return 1.0, 1.0
+    times = sorted(_control_times(a, b), reverse=True)
+    if not times:  # a CPU's runs, which are timed one by one, can all be quiet and all be slow
+        is_unchecked = any(row.spread_ms for build in (a, b) for row in build.rows)
+        return (1 / (1 + _UNSEEN_DRIFT), 1 + _UNSEEN_DRIFT) if is_unchecked else (1.0, 1.0)
+    # A neighbour that fills the caches or the vector units slows the large layers, and spares the small.
+    sums = list(accumulate(before for before, _ in times))
+    large = times[: max(bisect.bisect(sums, _LARGE * sums[-1]) + 1, _FEWEST_CONTROLS)]
+    drifts = [1.0, *(statistics.median(after / before for before, after in some) for some in (times, large))]
+    return max(min(drifts), 1 / (1 + _MOST_DRIFT)), min(max(drifts), 1 + _MOST_DRIFT)
 
 
-def _control_ratios(a: Build, b: Build) -> list[float]:
+def _control_times(a: Build, b: Build) -> list[tuple[float, float]]:
     before, after = _controls(a), _controls(b)
-    ratios = [
-        theirs / ours
-        for key, times in before.items()
-        for ours, theirs in zip(times, after.get(key, ()), strict=False)
-    ]
+    both = [pair for key, times in before.items() for pair in zip(times, after.get(key, ()), strict=False)]
     most = max(sum(map(len, side.values())) for side in (before, after))
-    return ratios if len(ratios) >= max(_FEWEST_CONTROLS, most / 2) else []
+    return both if len(both) >= max(_FEWEST_CONTROLS, most / 2) else []
 
 
 def _controls(build: Build) -> dict[tuple[object, ...], list[float]]:
     def key(node: Node, row: Timing) -> tuple[object, ...]:
-        if not node.usage:
-            return row.name, node.op, node.precision, row.provider
+        shapes = [build.graph.tensors[name].shape for name in node.inputs if name in build.graph.tensors]
         # The steps of a recording are numbered, so one more would rename all that follow.
-        shapes = (build.graph.tensors[name].shape for name in node.inputs if name in build.graph.tensors)
-        return node.op, node.precision, *(frame.code for frame in node.stack[-1:]), *shapes
+        name = [frame.code for frame in node.stack[-1:]] if node.usage else [row.name]
+        return *name, node.op, node.precision, row.provider, *shapes
 
     return grouped(
         (key(build.nodes[i], row), row.ms("median"))

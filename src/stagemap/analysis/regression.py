@@ -84,7 +84,7 @@ class Regression:
         (a, on_a), (b, on_b) = self._sides
         sides = (a, on_a, lambda *node: now.get(key := old(*node), key)), (b, on_b, new)
         # Other programs stall some layers and spare others, so by more than they stretch the whole.
-        stalls = max(a.graph.run.stretch or 1, b.graph.run.stretch or 1) ** 2
+        stalls = min(max(a.graph.run.stretch or 1, b.graph.run.stretch or 1), 1e6) ** 2
         rows = [_beyond(stalls, row) for row in compare.by_labels(sides, self.stat)]
         unjudged: dict[str, Any] = dict.fromkeys(("delta_ms", "noise_ms", "verdict"))
         rows = [row._replace(time_ms_b=None, **unjudged) if row.key in gone else row for row in rows]

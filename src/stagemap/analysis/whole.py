@@ -22,7 +22,7 @@ _SIGMAS = statistics.NormalDist().inv_cdf((1 + ratios.CONFIDENCE) / 2)
 _WITHOUT_SPREAD = 0.02  # the share by which a time may be off when its file gives one number and no more
 # A machine drifts between two recordings by some times as much as its runs vary, up to the second share.
 # One whose runs vary by more than that drifts by as much as they do.
-_DRIFT_PER_SPREAD, _QUIET_DRIFT = 5.0, 0.025
+_DRIFT_PER_SPREAD, _QUIET_DRIFT = 5.0, 0.02
 
 
 class Whole(NamedTuple):
@@ -89,7 +89,7 @@ def whole(old: Build, new: Build) -> Whole | None:
         up = max(up, _lean(new) / max(_lean(old), 1))
     # What moved all the unchanged layers may have been the machine, or may have been the change.
     least, most = noise.drift_bounds(old, new)
-    down, up = down * most, up / least
+    down, up = down * most * _stretch(new), up / least * _stretch(old)
     missing = [] if latency else _missing_rows(old, new)
     high = ratio * up + sum(row.ms("median") for row in missing) / a.ms
     estimate = Estimate(ratio, ratio / down, high)
@@ -144,6 +144,10 @@ def _time(ms: float, spread_ms: float | None, runs: int | None, latency: Latency
     # If many runs are slow and not just a stall or two, the median alone does not tell the time.
     ends += [ms, (latency and latency.trimmed_ms) or ms]
     return _Time(ms, ms / max(min(ends), 1e-12) - 1, max(ends) / ms - 1, spread_ms / ms, runs)
+
+
+def _stretch(build: Build) -> float:
+    return max(build.graph.run.stretch or 1.0, 1.0)
 
 
 def _lean(build: Build) -> float:

@@ -23,12 +23,8 @@ _FINDINGS = 5
 _NAME_CHARACTERS, _CODE_CHARACTERS, _PARAGRAPH_CHARACTERS = 100, 120, 1000
 _MOST_REASONS = 20
 # Shares of the whole time, from which a row is shown: if its change is beyond the noise, and if not.
-_SHOWN, _SHOWN_UNJUDGED = 0.01, 0.05
+_SHOWN, _SHOWN_UNJUDGED = 0.002, 0.05
 _WORST_FIRST = ("slower", "faster", "unknown", "same")
-_SAME_CODE = (
-    "Both sides ran the same lines. After a reload, or a cell that ran again, an old function calls the new "
-    "helpers: keep the old ones under other names."
-)
 OUTCOMES = {"within": "Passed", "beyond": "Failed", "unknown": "Not judged"}
 
 
@@ -117,10 +113,7 @@ def _why_unknown(regression: Regression) -> str | None:
 def _remarks(regression: Regression) -> list[str]:
     if not (regression.whole and regression.whole.is_paired):
         return regression.doubts
-    remarks = regression.builds[1].graph.about.remarks
-    rows = line_changes(regression).rows
-    is_unchanged = regression.verdict == "same" and rows and not any(row.is_edited for row in rows)
-    return [" ".join([*remarks, *[_SAME_CODE] * bool(is_unchanged)])]
+    return [" ".join(regression.builds[1].graph.about.remarks)]
 
 
 def _totals(regressions: Sequence[Regression], gate: Gate | None) -> Table:

@@ -8,10 +8,14 @@ from typing import Any
 from stagemap._helpers.progress import Progress
 from stagemap.measure.paired.outputs import agreement
 from stagemap.measure.paired.side import Side
-from stagemap.measure.paired.turns import Measured, in_turns
+from stagemap.measure.paired.turns import Measured, estimate_of, in_turns
 
 _BUDGET_S, _PAIRS_AT_ANY_COST = 30.0, 8
 _PATIENCE_S = 3.0  # after which it says what it is doing
+_SAME_CODE = (
+    "Both sides ran the same lines. After a reload, or a cell that ran again, an old function calls the new "
+    "helpers: keep the old ones under other names."
+)
 
 
 def measure(
@@ -36,8 +40,11 @@ def measure(
             times = in_turns(a, b, lambda found: found.verdict != "unknown", is_late)
         if shown:
             progress.end(f"{len(times.before)} turns each")
-        tolerance = max(a.tolerance, b.tolerance) if tolerance is None else tolerance
+        agreed = agreement(a.outputs, b.outputs[0], tolerance, a.is_narrow or b.is_narrow)
         method = f"Each side had {len(times.before):,} turns."
-        found = Measured(times, agreement(a.outputs, b.outputs[0], tolerance), tolerance, method)
+        found = Measured(times, agreed, method)
         found.add_lines(a, b)
-        return found
+    code = [{frame for stack in each.steps.stacks for frame in stack} for each in found.recorded]
+    if code and code[0] == code[1] and before is not after and estimate_of(times).verdict == "same":
+        found.remarks.append(_SAME_CODE)
+    return found

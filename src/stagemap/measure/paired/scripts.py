@@ -20,15 +20,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import stagemap
+from stagemap._helpers.clocks import Times, Turn
 from stagemap._helpers.progress import Progress
 from stagemap.analysis import ratios
 from stagemap.errors import StagemapError
 from stagemap.measure import child
 from stagemap.measure.paired import worker
-from stagemap.measure.paired.clocks import Times, Turn
-from stagemap.measure.paired.outputs import Outputs, agreement
+from stagemap.measure.paired.outputs import agreement
 from stagemap.measure.paired.turns import Measured, estimate_of, in_turns
+from stagemap.measure.paired.values import Outputs
 from stagemap.tools.common import arrays
 from stagemap.tools.common.files import open_file
 from stagemap.tools.common.job import how_it_ended
@@ -69,9 +69,9 @@ def measure(
                 progress.count(f"round {len(rounds)}")
                 if not (is_shown(estimate_of(times)) or time.monotonic() > end):
                     continue
-                tolerance = max(a.tolerance, b.tolerance) if tolerance is None else tolerance
+                agreed = agreement(outputs, b.outputs()[0], tolerance, a.is_narrow or b.is_narrow)
                 method = f"Each side took turns in {len(rounds)} processes."
-                found = Measured(times, agreement(outputs, b.outputs()[0], tolerance), tolerance, method)
+                found = Measured(times, agreed, method)
                 found.add_lines(a, b)
                 progress.end(f"{len(rounds)} rounds")
                 return found
@@ -105,7 +105,7 @@ class _Process:
     def __init__(self, script: str, cleanup: contextlib.ExitStack) -> None:
         self._name, self._script = script, Path(os.path.abspath(script))
         self._scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stagemap-")))
-        home = Path(stagemap.__file__).parents[1]
+        home = Path(__file__).parents[3]
         self._process = subprocess.Popen(
             [sys.executable, "-c", _START, self._script, script, self._scratch, home],
             cwd=self._script.parent,
@@ -119,12 +119,12 @@ class _Process:
         self._deadline, self._has_ended = math.inf, threading.Event()
         cleanup.callback(self._has_ended.set)
         threading.Thread(target=self._watch, daemon=True).start()
-        self.tolerance = 0.0
+        self.is_narrow = False
 
     def check_imports(self, other: _Process) -> None:
         """Wait until it is ready. Two sides that import one copy of the code would always be the same."""
         ready = self._ask(None)
-        self.tolerance = ready["tolerance"]
+        self.is_narrow = ready["is_narrow"]
         mine, theirs = _checkouts(self._script.resolve(), other._script.resolve())
         packages = {name: Path(file) for name, file in ready["files"].items() if "." not in name}
         for name, file in packages.items() if mine and theirs else ():

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import inspect
 import math
-import operator
+import statistics
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stagemap.analysis.outputs import TOLERANCE, TOLERANCE_16_BITS
+from stagemap._helpers.clocks import Turn, timed, wait_for_own_threads
 from stagemap.errors import StagemapError
 from stagemap.measure import module_state, structures
 from stagemap.measure.child import cause_of
 from stagemap.measure.held import checked_tensors, held_by
-from stagemap.measure.paired.clocks import Turn, now, wait_for_own_threads
-from stagemap.measure.paired.outputs import Outputs, values_in
-from stagemap.measure.recorder.passes import Passes
-from stagemap.tools.torch.eager.recorded import Recorded
+from stagemap.measure.paired.values import Outputs, values_in
+
+if TYPE_CHECKING:
+    from stagemap.measure.recorder.passes import Passes
+    from stagemap.tools.torch.eager.recorded import Recorded
 
 _TURN_MS = 5.0  # short, so that both sides meet the same machine, and long beside the clocks' own cost
 _COLD_MS = 15.0  # a shorter call shows that the other side has taken the processor's caches
@@ -34,7 +35,7 @@ class Side:
         held = held_by(function)
         tensors = checked_tensors(held, call)
         self._devices = {tensor.device for tensor in tensors if tensor.device.type != "cpu"}
-        self._is_narrow = any(str(tensor.dtype).endswith("float16") for tensor in tensors)
+        self.is_narrow = _has_16_bits(tensors)
         self._waits_in_vain = False
         self._passes: Passes | None = None
         self._ms = math.inf  # of the latest call
@@ -56,25 +57,23 @@ class Side:
         self._keep_outputs()
         self._needed |= dict.fromkeys(undo for undo in self._undos if undo())
 
-    @property
-    def tolerance(self) -> float:
-        return TOLERANCE_16_BITS if self._is_narrow else TOLERANCE
-
     def turn(self) -> Turn:
         self._rewind()
         if self._ms < _COLD_MS:
             self._timed(1)
         count = math.ceil(_TURN_MS / self._ms)
         spent = [self._timed(1) for _ in range(count)] if self._needed else [self._timed(count)]
-        wall, cpu, everyone, waits = map(sum, zip(*spent, strict=True))
+        wall, cpu, everyone, waited = map(statistics.fmean, zip(*spent, strict=True))
         # Its pool's threads spin for a while after the work, and would slow the other side.
         if everyone > 1.1 * cpu and not self._waits_in_vain:
             self._waits_in_vain = not wait_for_own_threads()
-        self._ms = max(wall / count, 1e-5)
-        return Turn(self._ms, cpu / count, everyone / count, bool(waits or self._devices))
+        self._ms = max(wall, 1e-5)
+        return Turn(self._ms, cpu, everyone, bool(waited or self._devices))
 
     def record(self) -> None:
         """One more pass that times the lines."""
+        from stagemap.measure.recorder.passes import Passes  # most processes of a script never need it
+
         try:
             self._passes = self._passes or Passes(self._run, self._rewind, folds=True)
             self._passes.turn()
@@ -85,13 +84,10 @@ class Side:
         assert self._passes is not None
         return self._passes.recorded()
 
-    def _timed(self, count: int) -> list[float]:
-        run, start = self._run, now()
-        for _ in repeat(None, count):
-            run()
-        spent = list(map(operator.sub, now(), start))
+    def _timed(self, count: int) -> Turn:
+        turn = timed(self._run, count)
         self._rewind()
-        return spent
+        return turn
 
     def _rewind(self) -> None:
         for undo in self._needed:
@@ -119,7 +115,7 @@ class Side:
                 "function that runs it to its end."
             )
         tensors = structures.tensors_in(result).values()
-        self._is_narrow |= any(str(tensor.dtype).endswith("float16") for tensor in tensors)
+        self.is_narrow |= _has_16_bits(tensors)
         self._devices |= {tensor.device for tensor in tensors if tensor.device.type not in ("cpu", "meta")}
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
             # A function may find its GPU by itself.
@@ -127,3 +123,7 @@ class Side:
             self._devices |= {device for device in every if torch.cuda.memory_reserved(device)}
         # One that returns nothing works on its inputs.
         self.outputs.append(values_in(self._call[0] if result is None else result))
+
+
+def _has_16_bits(tensors: Iterable[Any]) -> bool:
+    return any(str(tensor.dtype).endswith("float16") for tensor in tensors)

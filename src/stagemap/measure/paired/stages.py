@@ -33,7 +33,9 @@ def workspace_of(found: Measured) -> Workspace:
         for times_ms, recorded in zip(found.times[:2], recordings, strict=True)
     )
     after = after.told(
-        output_error=found.agreement.error, output_tolerance=found.tolerance, remarks=_remarks(found)
+        output_error=found.agreement.error,
+        output_tolerance=found.agreement.tolerance,
+        remarks=_remarks(found),
     )
     lineage = Lineage({"before": before, "after": after}, {"before": None, "after": "before"})
     return Workspace._from_document(Document(lineage))
@@ -48,7 +50,9 @@ def _stage(logged: Run, recorded: Recorded | None) -> Graph:
     runs = [[scale * ms for ms in run] for run in recorded.runs]
     # That the old side is no longer in its file is as it should be.
     warnings = [text for text in recorded.warnings if not text.endswith(EDITED.format(""))]
-    return replace(graph_of(msgspec.structs.replace(recorded, runs=runs, warnings=warnings)), logged=logged)
+    return replace(
+        graph_of(msgspec.structs.replace(recorded, runs=runs, warnings=warnings, stretch=None)), logged=logged
+    )
 
 
 def _remarks(found: Measured) -> tuple[str, ...]:
@@ -57,7 +61,7 @@ def _remarks(found: Measured) -> tuple[str, ...]:
     if stretch > 1:
         so = ", so the times are CPU times." if is_cpu_time else _THREADS
         remarks.append(f"Other programs stretched the wall time by {stretch - 1:.0%}{so}")
-    if error is not None and error <= found.tolerance:
+    if error is not None and error <= found.agreement.tolerance:
         remarks.append(
             f"The outputs agree to {error:.1g} of their size." if error else "The outputs are equal."
         )

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from stagemap._helpers.clocks import Times, Turn, times_of
 from stagemap.analysis import ratios
 from stagemap.errors import StagemapError
 from stagemap.ir.run import Latency
-from stagemap.measure.paired.clocks import Times, Turn, times_of
 from stagemap.measure.paired.outputs import Agreement
 from stagemap.tools.torch.eager.recorded import Recorded
 
@@ -33,7 +33,6 @@ class Player(Protocol):
 class Measured:
     times: Times
     agreement: Agreement
-    tolerance: float
     method: str  # a sentence
     recorded: list[Recorded] = field(default_factory=list)  # of both sides, or of neither
     remarks: list[str] = field(default_factory=list)

@@ -40,7 +40,7 @@ def serve(script: str, name: str, scratch: str) -> NoReturn:
             key: getattr(module, "__dict__", {}).get("__file__") for key, module in list(sys.modules.items())
         }
         answer(
-            tolerance=side.tolerance,
+            is_narrow=side.is_narrow,
             files={key: file for key, file in files.items() if isinstance(file, str)},
         )
         for order in orders:  # it ends if the parent does

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stagemap._helpers import clocks
 from stagemap._helpers.garbage_collection import collector_paused
 from stagemap.measure.recorder import stage
 from stagemap.measure.recorder.operators import Profiler, has_torch
@@ -60,19 +61,21 @@ class Passes:
         """It makes the first passes with the clock. `rewind` comes before each run."""
         self._run, self._rewind, self._folds = run, rewind, folds
         self._recorder = Recorder(keeps_order=True, folds=folds)
-        self.latencies: list[float] = []
+        self._plain: list[clocks.Turn] = []
         self._passes: list[_Pass] = []
         start, self._labels = time.monotonic(), [self._labelled()]
         while len(self._labels) < _LABELLED and time.monotonic() - start < _LABELLING_S:
             self._labels.append(self._labelled())
         self._obstacle = _obstacle(self._recorder, self._labels)
 
+    @property
+    def latencies(self) -> list[float]:
+        return [each.wall_ms for each in self._plain]
+
     def turn(self) -> None:
         """A plain run, and a pass that times the steps."""
         self._prepare(_AFTER_READING_MS)
-        start = time.perf_counter()
-        self._run()
-        self.latencies.append((time.perf_counter() - start) * 1e3)
+        self._plain.append(clocks.timed(self._run))
         if self._obstacle is None and (order := self._labels[0].order) is not None:
             if found := _profiled(self._prepare, self._run, order):
                 self._passes.append(found)
@@ -87,7 +90,9 @@ class Passes:
         else:
             runs = _fitted(self._labels, self._passes, plain_us)
         remark = _CLOCKED.format(self._obstacle) if self._obstacle else _FITTED
-        return stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=self._folds)
+        found = stage.recorded(recorder.tally, runs, [remark], recorder.warnings, folds=self._folds)
+        found.stretch = clocks.stretch_of(self._plain)
+        return found
 
     def _prepare(self, short_ms: float = _AFTER_STARTING_MS) -> None:
         if not self.latencies or min(self.latencies) < short_ms:

@@ -27,11 +27,12 @@ class Recorded(msgspec.Struct, omit_defaults=True):
     device: str | None = None
     remarks: list[str] = []
     warnings: list[str] = []
+    stretch: Annotated[float, msgspec.Meta(ge=1, lt=1e15)] | None = None  # as in `Run`
 
     def recording(self, file: File) -> Recording:
         kind, rows = Kind(details=self.steps), self.steps.steps
         inferences = [Inference(dict(zip(rows, times, strict=True)), None, kind) for times in self.runs]
-        run = Run(TOOL, device=self.device)
+        run = Run(TOOL, device=self.device, stretch=self.stretch)
         return Recording(
             file,
             run,

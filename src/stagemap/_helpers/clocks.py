@@ -1,4 +1,4 @@
-"""The clocks of a turn, and which of them tells the program's own time."""
+"""The clocks of a timed call, and which of them tells the program's own time on a busy machine."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 _STRETCHED, _FULL = 1.03, 0.95
@@ -41,9 +42,12 @@ else:
         return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
-def now() -> tuple[float, float, float, float]:
-    """The fields of a `Turn`, as running counts."""
-    return 1000 * time.perf_counter(), 1000 * time.thread_time(), 1000 * time.process_time(), _waits()
+def timed(run: Callable[[], object], count: int = 1) -> Turn:
+    waits, everyone, cpu, wall = _waits(), time.process_time(), time.thread_time(), time.perf_counter()
+    for _ in repeat(None, count):
+        run()
+    wall, cpu, everyone = time.perf_counter() - wall, time.thread_time() - cpu, time.process_time() - everyone
+    return Turn(1000 * wall / count, 1000 * cpu / count, 1000 * everyone / count, _waits() != waits)
 
 
 def times_of(before: Sequence[Turn], after: Sequence[Turn]) -> Times:
@@ -52,17 +56,23 @@ def times_of(before: Sequence[Turn], after: Sequence[Turn]) -> Times:
     It can for one thread that never waits, since that is on the processor whenever it is let. For a program
     that sleeps, reads or spreads its work, CPU time would hide the very change that is asked about.
     """
-    working = [turn for turn in (*before, *after) if not turn.has_waited]
-    cpu_ms = sum(turn.cpu_ms for turn in working)
-    stretch = sum(turn.wall_ms for turn in working) / cpu_ms if cpu_ms else 1.0
-    if sum(turn.all_cpu_ms for turn in working) > _FULL * _processors() * stretch * cpu_ms:
-        stretch = 1.0  # its own threads are more than the processors
-    is_cpu_time = stretch > _STRETCHED and all(map(_only_computes, (before, after)))
+    stretch = stretch_of([*before, *after])
+    is_cpu_time = stretch > 1 and all(map(_only_computes, (before, after)))
     a, b = (
         [turn.cpu_ms if is_cpu_time and not turn.has_waited else turn.wall_ms for turn in side]
         for side in (before, after)
     )
-    return Times(a, b, stretch if stretch > _STRETCHED else 1.0, is_cpu_time)
+    return Times(a, b, stretch, is_cpu_time)
+
+
+def stretch_of(turns: Sequence[Turn]) -> float:
+    """How many times as long other programs made the wall time. A turn that waited cannot tell."""
+    working = [turn for turn in turns if not turn.has_waited]
+    wall_ms, cpu_ms = sum(turn.wall_ms for turn in working), sum(turn.cpu_ms for turn in working)
+    is_own_doing = (
+        sum(turn.all_cpu_ms for turn in working) > _FULL * _processors() * wall_ms
+    )  # too many threads
+    return wall_ms / cpu_ms if wall_ms > _STRETCHED * cpu_ms > 0 and not is_own_doing else 1.0
 
 
 def _processors() -> int:
