@@ -24,6 +24,8 @@ export interface Payload {
   listing: SourceFile[];
   /** What one of the profiles tells of each line besides its time. */
   usage: { profile: number; columns: UsageColumn[] } | null;
+  /** Where the builds are of several versions of the code, Source shows these in place of `listing`. */
+  changes: CodeChange[];
   findings: Finding[];
   comparisons: Comparison[];
   annotations: Annotation[];
@@ -164,6 +166,35 @@ export interface SourceLine {
   usage: number[];
 }
 
+export type Outcome = "slower" | "faster" | "same" | "unknown";
+
+export interface LineSide {
+  line: [number: number, code: string] | null;
+  ms: number | null;
+  nodes: number[];
+}
+
+export interface LinePair {
+  a: LineSide;
+  b: LineSide;
+  edited: boolean;
+  /** Null unless both sides have a time. */
+  verdict: Outcome | null;
+}
+
+export interface CodeChange {
+  a: number;
+  b: number;
+  verdict: Outcome;
+  /** The whole time of b over that of a. */
+  ratio: number | null;
+  interval: [low: number, high: number] | null;
+  /** A sentence, if b computes something else. */
+  differs: string | null;
+  functions: { a: string | null; b: string | null; rows: LinePair[] }[];
+  unplaced: LinePair | null;
+}
+
 /** Milliseconds outside operators, bytes allocated, and bytes held when the total was largest. */
 export type UsageColumn = "python" | "allocated" | "peak";
 
@@ -185,7 +216,7 @@ export interface Side {
 }
 
 /** b minus a. */
-export type Change = [deltaMs: number, noiseMs: number | null, verdict: "slower" | "faster" | "same" | null];
+export type Change = [deltaMs: number, noiseMs: number | null, verdict: Outcome | null];
 
 export interface Total {
   ms: [a: number | null, b: number | null];

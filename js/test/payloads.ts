@@ -70,6 +70,7 @@ export function payloadOf(
     frames: [],
     stacks: [],
     listing: [],
+    changes: [],
     findings: [],
     comparisons: [],
     annotations: [],

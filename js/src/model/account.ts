@@ -26,12 +26,10 @@ export function overheadOf(profile: ProfileData, stage: Stage, nodes: number[]):
   return nodes.flatMap((node) => profile.shares[stage.index]?.overhead[node] ?? []);
 }
 
-/** Some nodes of the root with their overhead, which is what a row of a table stands for. */
+/** Some nodes of a build's root with their overhead, which is what a row of a table stands for. */
 export function withOverhead(model: Model, profile: ProfileData, nodes: number[]): NodeRef[] {
-  return [
-    ...refs(model.root, nodes),
-    ...refs(model.stages[profile.stage], overheadOf(profile, model.root, nodes)),
-  ];
+  const root = model.stages[profile.root];
+  return [...refs(root, nodes), ...refs(model.stages[profile.stage], overheadOf(profile, root, nodes))];
 }
 
 /**

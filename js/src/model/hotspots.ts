@@ -91,7 +91,7 @@ export function spotOf(model: Model, profile: ProfileData, by: Grouping, row: Ho
   }
   if (by === "precision") return { ...spot, nodes: () => refs(stage, layers) };
   const nodes = () => withOverhead(model, profile, sources);
-  const stack = by === "location" ? model.root.stackOf(sources[0]) : undefined;
+  const stack = by === "location" ? model.stages[profile.root].stackOf(sources[0]) : undefined;
   if (stack)
     return { ...spot, title: key.replace(/.*\//, ""), note: model.payload.frames[stack[1]][3], nodes };
   return { ...spot, note: model.classOf(key) ?? "", nodes };
@@ -110,7 +110,7 @@ export function spotsOf(model: Model, profile: ProfileData, by: Grouping): Spot[
     const keys = NAMELESS.includes(leaf.key) ? [] : prefixesOf(leaf.key);
     for (const key of keys) {
       const spot = cached(modules, key, () => {
-        const nodes = () => withOverhead(model, profile, model.root.nodesIn(key));
+        const nodes = () => withOverhead(model, profile, model.stages[profile.root].nodesIn(key));
         const empty = { ms: 0, overheadMs: 0, uncertainMs: 0, noiseMs: null, layers: [], children: [] };
         return siblings[siblings.push({ ...leaf, ...empty, key, note: model.classOf(key) ?? "", nodes }) - 1];
       });

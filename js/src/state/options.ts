@@ -12,7 +12,7 @@ const CRAMPED_PANE = 230;
 
 /** `room` is the width that each pane would have if all were drawn. */
 export function optionsOf(model: Model, given: ViewState, room: number): Options {
-  const { profiles, findings } = model.payload;
+  const { profiles, findings, changes } = model.payload;
   const builds = profiles.map(({ stage }) => model.stages[stage].name);
   const many = builds.length >= MANY_BUILDS;
   // Where room is short, the source and what runs matter more than the formats between them.
@@ -31,6 +31,7 @@ export function optionsOf(model: Model, given: ViewState, room: number): Options
     peaks: given.peaks ?? {},
     tab:
       given.tab ??
+      (changes.length ? "Source" : undefined) ??
       (many ? "Charts" : builds.length ? "Hotspots" : findings.length ? "Findings" : "Unmatched"),
     timed: builds.find((name) => name === given.timed) ?? builds.at(-1),
   };

@@ -54,14 +54,13 @@ class Regression:
         self.wrong_outputs = outputs.wrong(self.builds[1].lineage, new.stage)
         self.whole: Whole | None = whole(*self.builds)
         self.totals = totals.totals(*self.builds, stat)
-        self.doubts: list[str] = []
-        if not (self.whole and self.whole.is_paired):
-            self.doubts = totals.doubts(*self.builds)
-            if abs((drift := noise.drift_between(*self.builds)) - 1) > _NOTABLE_DRIFT:
-                self.doubts.append(
-                    f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the "
-                    "inputs or a setting of the runtime, and not to one part of the model."
-                )
+        self.doubts = totals.doubts(*self.builds)
+        drift = 1.0 if totals.in_turns(*self.builds) else noise.drift_between(*self.builds)
+        if abs(drift - 1) > _NOTABLE_DRIFT:
+            self.doubts.append(
+                f"Most layers moved together, by {drift - 1:+.0%}. That points to the machine, the inputs or "
+                "a setting of the runtime, and not to one part of the model."
+            )
 
     @property
     def verdict(self) -> Verdict:
@@ -78,6 +77,8 @@ class Regression:
 
     def changes(self, by: str, depth: int | None = None) -> list[Change]:
         """A row that only one version has lacks the other's time, and so a difference and a verdict."""
+        if by == "region":  # see `has_own_rows`
+            by, depth = "location", None
         attribution.check_grouping(by, depth)
         old, new = (attribution.labeller(build.lineage, on, by, depth) for build, on in self._sides)
         now, gone, added = self._renaming(by)
@@ -138,9 +139,15 @@ def compare_stages(
 ) -> pd.DataFrame:
     """`Workspace.compare`. Builds of two versions of the code are each seen from their own."""
     old, new = (Version(stage, on or lineage.root(stage)) for stage in (a, b))
-    if by == "region" or old.source == new.source:
+    if not has_own_rows(lineage, old, new, by):
         return compare.compare(lineage, a, b, by=by, on=on, depth=depth, stat=stat)
     return Regression(lineage, old, new, stat).table(by, depth)
+
+
+def has_own_rows(lineage: Lineage, old: Version, new: Version, by: str) -> bool:
+    """Whether `Regression` pairs the rows, and not the links. The regions of two recordings are lines."""
+    are_recordings = all(lineage.graphs[each.stage].is_recording for each in (old, new))
+    return old.source != new.source and (by != "region" or are_recordings)
 
 
 def _beyond(factor: float, row: Change) -> Change:

@@ -7,6 +7,7 @@ keeps streams from overlapping, so the layers may sum to several times what an i
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stagemap.analysis import builds, noise
@@ -27,11 +28,6 @@ class Totals(NamedTuple):
     layers: noise.Difference | None
     latency: noise.Difference | None
 
-    @property
-    def best(self) -> noise.Difference | None:
-        """The one to judge a build by."""
-        return self.latency or self.layers
-
 
 def totals(a: Build, b: Build, stat: Stat | None = None) -> Totals:
     """`stat` is that of the layers. Latencies are medians, so that one stall decides nothing."""
@@ -48,6 +44,8 @@ def totals(a: Build, b: Build, stat: Stat | None = None) -> Totals:
 
 def doubts(a: Build, b: Build) -> list[str]:
     """What a reader of the per-layer comparison should know, in sentences."""
+    if in_turns(a, b):
+        return []
     run_a, run_b = a.graph.run, b.graph.run
     name_a, name_b = a.stages[0], b.stages[0]
     # Two tools may have two names for one device.
@@ -60,7 +58,20 @@ def doubts(a: Build, b: Build) -> list[str]:
                 f"From {name_a!r} to {name_b!r} the layers' sum goes {_in_words(layers)}, but the latency "
                 f"goes {_in_words(whole)}. Profiling adds overhead, so judge the whole by the latency."
             )
+    for name, run in ((name_a, run_a), (name_b, run_b)):
+        if run.stretch and run.stretch > 1 + _OTHER_STORY:
+            found.append(
+                f"Other programs stretched the times of {name!r} by {run.stretch - 1:.0%}. Time it again."
+            )
     return found
+
+
+def in_turns(a: Build, b: Build) -> tuple[Sequence[float], Sequence[float]] | None:
+    """Their runs, if the two were measured in turns."""
+    ours, theirs = latency(a), latency(b)
+    if ours and theirs and ours.turns and ours.turns == theirs.turns:
+        return (ours.runs_ms, theirs.runs_ms) if len(ours.runs_ms) == len(theirs.runs_ms) > 0 else None
+    return None
 
 
 def _in_words(change: noise.Difference) -> str:

@@ -58,15 +58,8 @@ def whole(old: Build, new: Build) -> Whole | None:
     layers, latency = totals.totals(old, new, "median")
     if not (latency or layers):
         return None
-    ours, theirs = totals.latency(old), totals.latency(new)
-    if (
-        ours
-        and theirs
-        and ours.turns
-        and ours.turns == theirs.turns
-        and len(ours.runs_ms) == len(theirs.runs_ms) > 0
-    ):
-        before, after = ours.runs_ms, theirs.runs_ms
+    if turns := totals.in_turns(old, new):
+        before, after = turns
         return Whole(
             ratios.typical(before),
             ratios.typical(after),

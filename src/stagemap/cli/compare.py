@@ -10,7 +10,7 @@ from stagemap import StagemapError
 from stagemap._helpers.printing import printable
 from stagemap.analysis import gate
 from stagemap.analysis.ratios import Estimate
-from stagemap.analysis.regression import Regression, Version
+from stagemap.analysis.regression import Regression, Version, has_own_rows
 from stagemap.analysis.timings import timed_stages, warn_of_doubts
 from stagemap.cli.formats import print_table, records, show, with_total
 from stagemap.cli.inputs import Inputs
@@ -103,10 +103,8 @@ def _print(workspace: Workspace, subject: report.Subject, options: Namespace) ->
 
 def _table(workspace: Workspace, regression: Regression, options: Namespace) -> pd.DataFrame:
     old, new = regression.old, regression.new
-    by = options.by or (
-        "location" if regression.builds[1].graph.is_recording and not regression.has_one_source else "region"
-    )
-    if by == "region" or regression.has_one_source:
+    by = options.by or "region"
+    if not has_own_rows(workspace._lineage, old, new, by):
         on = options.on and old.source
         return workspace.compare(old.stage, new.stage, by=by, on=on, depth=options.depth, stat=options.stat)
     return regression.table(by, options.depth)

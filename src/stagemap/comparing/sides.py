@@ -78,15 +78,12 @@ class Sides:
         """The model that a build was made from: that of its own bundle or folder, or else the root."""
         lineage = self.lineage
         above, graph = lineage.ancestors(stage), lineage.graphs[stage]
+        above = above[: above.index(lineage.root(stage)) + 1]
         own = [name for name in above[1:] if self.given_by[name] == self.given_by[stage]]
         if own:
             return own[-1]
         # A model that was timed as it is, beside another version of itself.
-        return (
-            stage
-            if graph.level < 2 and graph.format == lineage.graphs[above[-1]].format
-            else lineage.root(stage)
-        )
+        return stage if graph.level < 2 and graph.format == lineage.graphs[above[-1]].format else above[-1]
 
     def need_two_stages(self) -> None:
         if len(self.workspace) < 2:

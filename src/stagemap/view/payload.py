@@ -13,6 +13,7 @@ from stagemap.document.lineage import Lineage
 from stagemap.mapping.links import Row
 from stagemap.mapping.relation.differences import differences
 from stagemap.view import times
+from stagemap.view.changes import changes_data
 from stagemap.view.graphs import Numbering, Sources, stage_data
 from stagemap.view.state import coloring_name
 
@@ -31,6 +32,7 @@ def build_payload(document: Document) -> Json:
         "relations": [relation_data(lineage, *step) for step in steps],
         "profiles": times.profiles_data(lineage),
         **times.listing_data(lineage, sources.stacks),
+        "changes": changes_data(lineage),
         "findings": [finding for name in builds for finding in _findings(lineage, name)],
         "comparisons": [
             times.comparison_data(lineage, *pair) for pair in times.compared_pairs(lineage, builds)

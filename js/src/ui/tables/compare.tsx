@@ -9,7 +9,7 @@ import { percentWidth, Sheet } from "./sheet";
 
 type Region = Comparison["rows"][number];
 
-const OPPOSITE = { slower: "faster", faster: "slower", same: "same" } as const;
+const OPPOSITE = { slower: "faster", faster: "slower", same: "same", unknown: "unknown" } as const;
 
 function reversed(change: Change | null): Change | null {
   return change && [-change[0], change[1], change[2] && OPPOSITE[change[2]]];

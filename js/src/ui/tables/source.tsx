@@ -11,6 +11,7 @@ import { shadeOf } from "../../model/palette";
 import type { SourceLine, UsageColumn } from "../../payload";
 import type { Store } from "../../state/store";
 import { Python } from "./python";
+import { onRowKey, reveal } from "./rows";
 
 const EMPTY =
   "No source lines are here. A .pt2 file and an ONNX file exported with dynamo=True record them, and source_lines=False leaves them out.";
@@ -74,26 +75,13 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
   );
 
   useLayoutEffect(() => {
-    const sheet = panel.current as HTMLElement;
-    const opening = !sheet.scrollTop && !selection.refs.length && profiles.length;
-    const row = sheet.querySelector<HTMLElement>(opening ? ".hottest" : "[aria-current=true]");
-    const top = row ? row.offsetTop - sheet.scrollTop : 0;
-    if (row && !picked.current && (top < 48 || top > sheet.clientHeight - 24))
-      sheet.scrollTop += top - sheet.clientHeight / 2;
+    if (!picked.current) reveal(panel.current as HTMLElement, !selection.refs.length && profiles.length > 0);
     picked.current = false;
   }, [selection]);
 
   const pick = (line: SourceLine, event: { shiftKey: boolean }) => {
     picked.current = true;
     store.pick(nodesOf(store, line), event);
-  };
-  const onKeyDown = (line: SourceLine, event: KeyboardEvent) => {
-    const rows = [...(panel.current as HTMLElement).querySelectorAll<HTMLElement>("tr[tabindex]")];
-    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-    if (step) rows[rows.indexOf(event.currentTarget as HTMLElement) + step]?.focus();
-    else if (event.key === "Enter" || event.key === " ") pick(line, event);
-    else return;
-    event.preventDefault();
   };
   const time = (line: SourceLine, i: number) => {
     const [own, called] = [line.ownMs[i], line.calledMs[i]];
@@ -134,7 +122,7 @@ export function Source({ store, theme }: { store: Store; theme: Theme }) {
         tabIndex={live ? (line === firstLive ? 0 : -1) : undefined}
         aria-current={locations.has(`${file}:${line.number}`)}
         onClick={live ? (event) => pick(line, event) : undefined}
-        onKeyDown={(event) => onKeyDown(line, event)}
+        onKeyDown={(event) => onRowKey(event, () => pick(line, event))}
       >
         {withExtras(
           profiles.map((_, i) => time(line, i)),

@@ -11,11 +11,13 @@ import { Findings } from "./findings";
 import { Hotspots } from "./hotspots";
 import { Source } from "./source";
 import { Unmatched } from "./unmatched";
+import { Versions } from "./versions";
 
 export function Tables({ store, theme }: { store: Store; theme: Theme }) {
   const { model } = store;
   const { tab } = store.options;
   const unmatched = useMemo(() => unmatchedRows(model), [model]);
+  const Listing = model.payload.changes.length ? Versions : Source;
   // stagemap/view/state.py lists the same names.
   const counts = {
     Hotspots: 0,
@@ -42,7 +44,7 @@ export function Tables({ store, theme }: { store: Store; theme: Theme }) {
         ))}
       </div>
       {tab === "Hotspots" && <Hotspots store={store} />}
-      {tab === "Source" && <Source store={store} theme={theme} />}
+      {tab === "Source" && <Listing store={store} theme={theme} />}
       {tab === "Charts" && <Charts store={store} />}
       {tab === "Findings" && <Findings store={store} />}
       {tab === "Compare" && <Compare store={store} />}

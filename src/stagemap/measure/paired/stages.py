@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import statistics
 from dataclasses import replace
 
 import msgspec
@@ -13,6 +12,7 @@ from stagemap.analysis import ratios
 from stagemap.document.document import Document
 from stagemap.document.lineage import Lineage
 from stagemap.ir.graph import Graph
+from stagemap.ir.profile import Stat
 from stagemap.ir.run import File, Latency, Run
 from stagemap.measure.paired.turns import Measured
 from stagemap.measure.recorder.stage import EDITED, graph_of
@@ -27,32 +27,40 @@ _THREADS = (
 
 @collector_paused()
 def workspace_of(found: Measured) -> Workspace:
-    mark, recordings = secrets.token_hex(8), found.recorded or (None, None)
+    graphs = list(map(_graph, found.recorded or (None, None)))
+    # A stall in either side's passes puts both on medians.
+    stat: Stat = (
+        "median" if any(each.profile and each.profile.stat == "median" for each in graphs) else "mean"
+    )
+    mark, stretch = secrets.token_hex(8), found.times.stretch
     before, after = (
-        _stage(Run(latency=Latency.of(times_ms, turns=mark), stretch=found.times.stretch), recorded)
-        for times_ms, recorded in zip(found.times[:2], recordings, strict=True)
+        _timed(graph, Run(latency=Latency.of(times_ms, turns=mark), stretch=stretch), stat)
+        for graph, times_ms in zip(graphs, found.times[:2], strict=True)
     )
-    after = after.told(
-        output_error=found.agreement.error,
-        output_tolerance=found.agreement.tolerance,
-        remarks=_remarks(found),
-    )
+    error, tolerance, _ = found.agreement
+    after = after.told(output_error=error, output_tolerance=tolerance, remarks=_remarks(found))
     lineage = Lineage({"before": before, "after": after}, {"before": None, "after": "before"})
     return Workspace._from_document(Document(lineage))
 
 
-def _stage(logged: Run, recorded: Recorded | None) -> Graph:
-    assert logged.latency is not None
+def _graph(recorded: Recorded | None) -> Graph:
     if recorded is None:
-        return Graph("eager", File("<turns>"), [], {}, level=3, logged=logged)
-    # The lines were timed in far fewer runs than the whole, so only their shares are kept.
-    scale = ratios.typical(logged.latency.runs_ms) / (statistics.median(map(sum, recorded.runs)) or 1)
-    runs = [[scale * ms for ms in run] for run in recorded.runs]
+        return Graph("eager", File("<turns>"), [], {}, level=3)
     # That the old side is no longer in its file is as it should be.
     warnings = [text for text in recorded.warnings if not text.endswith(EDITED.format(""))]
-    return replace(
-        graph_of(msgspec.structs.replace(recorded, runs=runs, warnings=warnings, stretch=None)), logged=logged
-    )
+    return graph_of(msgspec.structs.replace(recorded, warnings=warnings, stretch=None))
+
+
+def _timed(graph: Graph, logged: Run, stat: Stat) -> Graph:
+    """The lines were timed in far fewer runs than the whole, so only their shares are kept."""
+    if (profile := graph.profile) and logged.latency:
+        scale = ratios.typical(logged.latency.runs_ms) / (replace(profile, stat=stat).total or 1)
+        rows, runs_ms = (
+            [row.times(scale) for row in profile.rows],
+            tuple(scale * ms for ms in profile.runs_ms),
+        )
+        profile = replace(profile, rows=rows, runs_ms=runs_ms, stat=stat)
+    return replace(graph, profile=profile, logged=logged)
 
 
 def _remarks(found: Measured) -> tuple[str, ...]:
