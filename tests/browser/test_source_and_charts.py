@@ -1,6 +1,7 @@
 """The Source and Charts tabs."""
 
 import re
+import runpy
 
 import pytest
 from driving import words
@@ -128,3 +129,33 @@ def test_python_time_is_neither_counted_as_layers_nor_as_unmatched(show):
     app.tab("Unmatched")
     expect(app.rows.first).to_be_visible()
     expect(app.rows.filter(has_text="Python")).to_have_count(0)
+
+
+def test_two_versions_stand_side_by_side_in_source(show, tmp_path):
+    def version(name, *lines):
+        (file := tmp_path / name / "net.py").parent.mkdir()
+        file.write_text("from time import sleep\ndef f():\n" + "".join(f"    {line}\n" for line in lines))
+        return runpy.run_path(str(file))["f"]
+
+    old = version("old", "sleep(0.1)", "y = 2", "return 1")
+    change = stagemap.compare(old, version("new", "# quicker", "sleep(0.01)", "return 1"))
+    app = show(change.workspace)
+    source = app.root.get_by_label("Source")  # the view opens on it
+    expect(app.root.locator(".outcome .badge")).to_have_text("faster")
+    cells = source.locator("tbody tr:not(.file)").evaluate_all(
+        "rows => rows.map(row => [...row.querySelectorAll('.line, .code')].map(td => td.textContent.trim()))"
+    )
+    assert cells[:5] == [
+        ["2", "def f():", "2", "def f():"],
+        ["", "", "3", "# quicker"],
+        ["3", "sleep(0.1)", "4", "sleep(0.01)"],
+        ["4", "y = 2", "", ""],
+        ["5", "return 1", "5", "return 1"],
+    ]
+    edited = source.locator("tr", has_text="sleep(0.01)")
+    expect(edited.locator(".badge")).to_have_text("faster")
+    edited.click()
+    expect(source.locator("[aria-current=true]")).to_have_count(1)
+    for stage, line in (("before", "net.py:3"), ("after", "net.py:4")):
+        locations = change.workspace[stage].nodes.set_index("node").location
+        assert {locations[node].rpartition("/")[2] for node in app.selected(stage)} == {line}

@@ -117,7 +117,8 @@ def test_bundles_mix_with_files_and_with_each_other(run):
         for row in json.loads(run("summary a.stagemap a.stagemap --format json").out)
     }
     assert (len(stages), stages["int8_2"]) == (10, "qdq_2")
-    pairs = [line for line in run("compare a.stagemap a.stagemap").out.splitlines() if line.startswith("a: ")]
+    printed = run("compare a.stagemap a.stagemap --by region").out.splitlines()
+    pairs = [line for line in printed if line.startswith("a: ")]
     assert pairs == ["a: tensorrt   b: tensorrt_2", "a: int8   b: int8_2"]
 
 

@@ -83,9 +83,12 @@ def test_the_report_names_a_new_line_and_not_those_that_it_shifted(gate):
     changed = {"a": 1.0, "extra": 0.5, "b": 1.0}, {"first_line": 20}
     status, out, _ = gate((MAIN, {"reformat": True}), changed, *GATE)
     assert status == 1 and out.startswith("### Failed: `tensorrt_2` is 13.6% slower")
-    assert "| `extra` | 0.0000 | 0.5000 | +0.5000 |" in out
-    assert "| `model.py:21` `x = x.erf()` | 0.0000 | 0.5000 |" in out
-    assert "| `model.py:20` `x = self.a(x)` | 1.2000 | 1.0000 |" in out
+    assert "| `extra` |  | 0.5000 | new |  |" in out
+    assert [" ".join(line.split()) for line in out.split("```diff\n")[1].splitlines()[1:4]] == [
+        "@@ model.py:forward @@",
+        "1.2000 1.0000 -0.2000 faster 20 x = self.a(x)",
+        "+ 0.5000 21 x = x.erf()",
+    ]
     assert "self.b(x)" not in out
     new, gone = out.split("**New findings**")[1].split("**Findings that are gone**")
     assert "[unfused_activation]" in new and "[io_reformat]" in gone
@@ -95,8 +98,8 @@ def test_a_new_module_has_a_row_in_the_other_formats_too(gate):
     _, out, _ = gate(
         (MAIN, {}), ({"a": 1.0, "extra": 0.5, "b": 1.0}, {}), "--by", "module", "--format", "csv"
     )
-    rows = {row["module"]: row["verdict"] for row in csv.DictReader(out.splitlines())}
-    assert rows == {"extra": "slower", "a": "same", "b": "same"}
+    rows = {row["module"]: (row["time_ms_a"], row["verdict"]) for row in csv.DictReader(out.splitlines())}
+    assert rows == {"extra": ("", ""), "a": ("1.0", "same"), "b": ("1.0", "same")}
 
 
 def test_each_build_is_judged_against_its_namesake(gate):
@@ -123,7 +126,7 @@ def test_an_unclear_threshold_is_refused(gate, limit):
 def test_a_large_report_fits_a_comment(gate):
     modules = [f"m{i}{'x' * 500}" for i in range(60)]
     _, out, _ = gate((dict.fromkeys(modules, 1.0), {}), (dict.fromkeys(modules, 2.0), {}), *GATE)
-    assert "(8 of 60)" in out and len(out) < 10_000
+    assert "(16 of 60)" in out and len(out) < 10_000
 
 
 HOSTILE = [

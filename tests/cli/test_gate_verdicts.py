@@ -139,7 +139,7 @@ def test_every_pair_is_printed_in_every_format(capsys):
         out[form] = capsys.readouterr().out
     for rows in (json.loads(out["json"]), csv.DictReader(out["csv"].splitlines())):
         assert [(row["stage_a"], row["stage_b"]) for row in rows] == [("a", "a_2"), ("b", "b_2")]
-    assert "a: a   b: a_2" in out["table"] and "a: b   b: b_2" in out["table"]
+    assert "a to a_2" in out["table"] and "b to b_2" in out["table"]
     assert "`a` to `a_2`" in out["markdown"] and "`b` to `b_2`" in out["markdown"]
 
 
@@ -321,3 +321,50 @@ def test_one_layer_that_is_often_slow_is_no_stall(gate, slow_runs, status):
     next(iter(runs.values()))[-slow_runs:] = [5.0] * slow_runs
     Path("b.json").write_text(json.dumps(runs))
     assert gate.run(layers, "a.json", "b.json")[0] == status
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (runs(10, 0.005, 50, 0), runs(10, 0.005, 50, 1), "same"),
+        (runs(10, 0.005, 50, 0), runs(10.25, 0.005, 50, 1), "same"),
+        (runs(10, 0.005, 50, 0), runs(11, 0.005, 50, 1), "slower"),
+        (runs(10, 0.005, 50, 0), runs(9, 0.005, 50, 1), "faster"),
+        (runs(10, 0.1, 5000, 0), runs(10.8, 0.1, 5000, 1), "unknown"),
+        (runs(10, 0.1, 50, 0), runs(10, 0.1, 50, 1), "unknown"),
+        ([10], [20], "unknown"),
+    ],
+    ids=["equal", "drift", "slower", "faster", "many runs do not undo drift", "noisy is not same", "one run"],
+)
+def test_python_judges_saved_results_from_their_runs(old, new, verdict):
+    folders = capture("main", {"a": old}), capture("pr", {"a": new})
+    change = stagemap.compare(*folders)
+    assert (change.verdict, change.ratio) == (verdict, pytest.approx(np.median(new) / np.median(old)))
+    assert change.interval[0] < change.ratio < change.interval[1] and change.output_error is None
+    for folder in folders:
+        stagemap.Workspace(folder).save(f"{folder}.stagemap")
+    assert stagemap.compare("main.stagemap", stagemap.Workspace("pr")).interval == change.interval
+
+
+def test_of_several_builds_a_slower_one_is_the_verdict():
+    change = stagemap.compare(
+        capture("main", {"a": {}, "b": {}}), capture("pr", {"a": [5] * 9, "b": [20] * 9})
+    )
+    assert (change.verdict, change.ratio) == ("slower", 2)
+    assert "| `before_a` to `after_a` | latency | 10.0000 | 5.0000 | -50.0% |" in change.to_markdown()
+
+
+@pytest.mark.parametrize(("slowed", "verdict"), [(range(6), "unknown"), ([0], "slower")])
+def test_unchanged_layers_that_all_moved_may_be_the_machine(slowed, verdict):
+    sides = []
+    for side, factor in enumerate((1, 1.3 if len(slowed) > 1 else 2.8)):
+        times = {f"c{i}": runs(factor if i in slowed else 1, 0.005, 30, 10 * side + i) for i in range(6)}
+        Path(f"{side}.json").write_text(json.dumps({"time_ms": times}))
+        sides.append(f"{side}.json")
+    change = stagemap.compare(*sides)
+    assert (change.verdict, change.ratio) == (verdict, pytest.approx(1.3, rel=0.01))
+
+
+def test_a_side_without_times_is_refused():
+    with pytest.raises(stagemap.StagemapError, match="times"):
+        stagemap.compare(capture("main", {"a": {}, "b": {}}), "main/model.onnx")

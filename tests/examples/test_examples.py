@@ -69,8 +69,14 @@ def test_a_notebook_runs_as_shipped(path, tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = {kind for output in outputs for kind in output.get("data", {})}
     assert "application/vnd.jupyter.widget-view+json" in kinds
-    assert ("image/png" in kinds) == (path.stem not in ("quickstart", "map-a-tensorrt-engine"))
+    assert ("image/png" in kinds) == (
+        path.stem not in ("quickstart", "map-a-tensorrt-engine", "speed-up-a-model")
+    )
     assert not [output.text for output in outputs if "StagemapWarning" in output.get("text", "")]
-    if path.stem == "speed-up-a-model":  # its class lives in a cell, and so does the line that it finds
+    if path.stem == "speed-up-a-model":  # its helper lives in a cell, and so does the line that it finds
         tables = [output["data"].get("text/html", "") for output in outputs if "data" in output]
-        assert any("In[2]:10" in table and "cosine_similarity" in table for table in tables)
+        assert any("In[2]:8" in table and "cosine_similarity" in table for table in tables)
+        report = next(table for table in tables if "<h3>" in table)
+        assert "<h3>Faster: " in report and re.search(
+            "- scores = functional.cos.*[+] scores = functional.lin", report
+        )

@@ -11,7 +11,7 @@ import anywidget
 import pytest
 
 import stagemap
-from stagemap import Stage, StageView, Workspace
+from stagemap import Comparison, Stage, StageView, Workspace
 from stagemap.cli.arguments import parsers
 
 ROOT = Path(__file__).parents[2]
@@ -33,14 +33,14 @@ def python_names():
         if inspect.isclass(item) and issubclass(item, Exception):
             yield f"stagemap.{name} extends {item.__base__.__name__}"
         else:
-            # A Stage comes from `load` or a workspace, so its constructor is no promise.
+            # These two are results, so their constructors are no promise.
             yield (
-                "stagemap.Stage"
-                if item is Stage
+                f"stagemap.{name}"
+                if item in (Stage, Comparison)
                 else call(f"stagemap.{name}", item.__init__ if inspect.isclass(item) else item)
             )
     traits = StageView.class_traits()
-    for kind in (Stage, Workspace, StageView):
+    for kind in (Comparison, Stage, Workspace, StageView):
         inherited = dir(anywidget.AnyWidget) if kind is StageView else ()
         for name in dir(kind):
             if name.startswith("_") or name in inherited:
@@ -64,6 +64,7 @@ def table_columns():
         {name: getattr(stage, name) for name in ("nodes", "tensors", "edges", "profile")}
         | {name: getattr(ws, name)() for name in ("summary", "mapping", "timings", "findings", "work")}
         | {"timings(by=location)": ws.timings(by="location"), "memory": stagemap.example("runtimes").memory()}
+        | {"lines": stagemap.compare(ws, ws).lines}
         | {"compare_all": ws.compare_all()}
         | {name: getattr(ws, name)("fp32", "int8") for name in ("compare", "diff")}
         | {"trace": ws.trace("fp32", stage.nodes.node[0])}

@@ -49,9 +49,9 @@ def paired(before: Sequence[float], after: Sequence[float]) -> Estimate:
     Neighbouring pairs are added up into batches, which are nearly independent, and in which a call that is
     slow every so often counts in full. The extreme batches are trimmed, so that a stall decides nothing.
     """
-    both = zip(batches(before, _BATCHES), batches(after, _BATCHES), strict=True)
-    logs = sorted(math.log(max(b, 1e-12) / max(a, 1e-12)) for a, b in both)
-    count, kept = len(logs), _trimmed(logs)
+    ours, theirs = ([max(ms, 1e-12) for ms in batches(side, _BATCHES)] for side in (before, after))
+    ranked = sorted((math.log(b / a), a, b) for a, b in zip(ours, theirs, strict=True))
+    count, kept = len(ranked), _trimmed([log for log, *_ in ranked])
     middle, cut = statistics.fmean(kept), (count - len(kept)) // 2
     if count < FEWEST_PAIRS:
         return Estimate(math.exp(middle))
@@ -59,6 +59,10 @@ def paired(before: Sequence[float], after: Sequence[float]) -> Estimate:
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     error = math.sqrt(statistics.variance(winsorised) * (count - 1) / (len(kept) * (len(kept) - 1)))
     reach = student(len(kept) - 1) * error + _LUCK
+    # What was trimmed may be no stall, but a rare slow call. Only more pairs can tell.
+    _, a_ms, b_ms = map(sum, zip(*ranked[1:-1], strict=True))
+    if cut > 1 and (gap := abs((overall := math.log(b_ms / a_ms)) - middle)) > reach:
+        middle, reach = overall, gap + reach
     return Estimate(*(math.exp(middle + step) for step in (0, -reach, reach)))
 
 

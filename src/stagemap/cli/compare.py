@@ -39,7 +39,7 @@ def compare(options: Namespace) -> int:
     else:
         if options.budget is not None or options.tolerance is not None:
             raise StagemapError("--budget and --tolerance go with --run, which does the measuring.")
-        inputs = Inputs(options)
+        inputs = _inputs(options)
         if options.all:
             return _compare_all(inputs, options)
         workspace, chosen = (
@@ -62,6 +62,15 @@ def compare(options: Namespace) -> int:
     for verdict, reason in judged.judgements:
         tell(f"{report.OUTCOMES[verdict].lower()}: {reason}")
     return _STATUS[judged.verdict]
+
+
+def _inputs(options: Namespace) -> Inputs:
+    try:
+        return Inputs(options)
+    except StagemapError as error:
+        if all(word.endswith(".py") for word in options.files):
+            raise StagemapError(f"{error} To execute two scripts in turns, add --run.") from None
+        raise
 
 
 def _run(options: Namespace) -> Workspace:

@@ -41,16 +41,17 @@ RUN = {
     "allowed_precisions": "FP32+FP16", "first_read": "n: 8", "compute_ms": 1.5, "enqueue_ms": 0.5,
     "throughput_qps": 500.0, "failed": True, "idle_ms": 0.25, "latency_ms": 2.0, "latency_median_ms": 1.9,
     "latency_spread_ms": 0.1, "latency_trimmed_ms": 1.8, "latency_runs": 9, "latency_profiled": True,
+    "latency_runs_ms": [1.9, 2.1], "latency_turns": "ab", "stretch": 1.5,
 }  # fmt: skip
 OF_GRAPH = RUN | {
     "producer": "p", "opset": 18, "example_sizes": {"n": 3}, "from_log": True, "from_compilation": True,
     "sources": [{"file": "m.py", "line": 2, "text": "def forward"}], "from_profile": True, "unordered": True,
     "sorted_by": "time", "output_error": {"$number": "Infinity"}, "failed_builds": ["gpu"], "warnings": ["w"],
-    "other_precision": "bfloat16", "remarks": ["r"],
+    "other_precision": "bfloat16", "remarks": ["r"], "output_tolerance": 0.5,
 }  # fmt: skip
 OF_PROFILE = RUN | {
-    "stat": "median", "lean": 1.5, "in_ms": False, "assumes_ms": True, "has_warm_up": True, "is_whole": True,
-    "node_shapes": {"n": [[[1, 8]], [[8]]]}, "warnings": ["v"], "remarks": ["r"],
+    "stat": "median", "runs_ms": [1.5], "in_ms": False, "assumes_ms": True, "has_warm_up": True,
+    "is_whole": True, "node_shapes": {"n": [[[1, 8]], [[8]]]}, "warnings": ["v"], "remarks": ["r"],
 }  # fmt: skip
 BREAK = {"location": "m.py:3", "inside": "t.py:1", "cause": "c", "hint": "h"}
 RAN = {"name": "n", "op": "Op", "position": "0", "owner": "o", "inputs": [["int8", [1]]], "outputs": []}

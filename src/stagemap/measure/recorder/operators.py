@@ -124,10 +124,10 @@ class Profiler:
         # Kineto copies each event, to join it to a device's. Without one that is a third of the reading.
         if not self._device and hasattr(self._profiler, "activity_filters"):
             self._profiler.activity_filters = {torch._C._profiler.ProfilerActivity.CPU: {"USER_ANNOTATION"}}
-        with _quiet():
-            self._profiler.__enter__()
         # torch would print a warning when a tensor from before the recording is freed.
         self._log_level, _log_level().value = _log_level().value, max(_log_level().value, 2)
+        with _quiet():
+            self._profiler.__enter__()
         self._anchor()
 
     def stop(self) -> None:
