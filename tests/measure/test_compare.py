@@ -19,14 +19,15 @@ class Machine:
     """Clocks that move only when a program says so. `speed` and `rival` are factors by the time so far."""
 
     def __init__(self):
-        self.wall = self.cpu = self.others = 0.0
+        self.wall = self.cpu = self.others = self.queued = 0.0
         self.waits = 0
         self.speed = self.rival = lambda seconds: 1.0
 
     def work(self, ms, threads=1):
         seconds = ms / 1000 * self.speed(self.wall)
         self.cpu, self.others = self.cpu + seconds, self.others + seconds * (threads - 1)
-        self.wall += seconds * self.rival(self.wall)
+        queued = seconds * (self.rival(self.wall) - 1)
+        self.wall, self.queued = self.wall + seconds + queued, self.queued + queued
 
     def sleep(self, seconds):
         self.wall, self.waits = self.wall + seconds, self.waits + 1
@@ -49,6 +50,7 @@ def machine(monkeypatch):
     for module in ("_helpers.clocks", "measure.paired.turns", "measure.paired.side"):
         monkeypatch.setattr(f"stagemap.{module}.time", clocks)
     monkeypatch.setattr("stagemap._helpers.clocks._waits", lambda: found.waits)
+    monkeypatch.setattr("stagemap._helpers.clocks._queued_s", lambda: found.queued)
     monkeypatch.setattr("stagemap._helpers.clocks._processors", lambda: 8)
     return found
 
@@ -97,24 +99,25 @@ def test_a_slow_model_gets_a_verdict_from_four_turns(machine):
     assert change.verdict == "faster" and "Each side had 4 turns" in repr(change)
 
 
-def test_cpu_time_stands_in_beside_a_rival(machine):
+@pytest.mark.parametrize("sleep_ms", [0, 5])
+def test_what_a_rival_takes_is_taken_off(machine, sleep_ms):
     draw = random.Random(0)
     machine.rival = lambda _: draw.choice([1, 3])
-    change = stagemap.compare(machine.program(10), machine.program(11))
+
+    def after():
+        machine.work(11 - sleep_ms)
+        if sleep_ms:
+            machine.sleep(sleep_ms / 1000)
+
+    change = stagemap.compare(machine.program(10), after)
     assert (change.verdict, change.ratio) == ("slower", pytest.approx(1.1))
-    assert "so the times are CPU times" in " ".join(repr(change).split())
+    assert "which is taken off" in " ".join(repr(change).split())
 
 
-@pytest.mark.parametrize("how", ["sleeps", "has threads"])
-def test_but_not_for_a_program_that_waits_or_spreads_its_work(machine, how):
+def test_spreading_the_work_is_a_gain_though_it_costs_cpu_time(machine):
     machine.rival = lambda _: 2.0
-    programs = {
-        "sleeps": lambda: (machine.work(10), machine.sleep(0.02)),
-        "has threads": lambda: machine.work(5, 4),
-    }
-    change = stagemap.compare(machine.program(10), programs[how])
-    assert change.ratio == pytest.approx(2 if how == "sleeps" else 0.5)
-    assert "CPU time cannot stand in" in " ".join(repr(change).split())
+    change = stagemap.compare(machine.program(10), lambda: machine.work(5, threads=4))
+    assert change.ratio == pytest.approx(0.5) and "cannot be taken off" in " ".join(repr(change).split())
 
 
 def test_real_sleeps_take_turns():

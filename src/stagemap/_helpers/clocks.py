@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
-_STRETCHED, _FULL = 1.03, 0.95
+_STRETCHED, _FULL, _FEW = 1.03, 0.95, 0.1
 _POLL_S, _MOST_POLLS = 0.004, 75  # the system adds up other threads' time only once in a tick
 
 
@@ -20,14 +20,15 @@ class Turn(NamedTuple):
     wall_ms: float
     cpu_ms: float  # of the calling thread
     all_cpu_ms: float  # of all threads
-    has_waited: bool  # by its own doing: for a file, a lock, a device or a sleep
+    # What the calling thread would have taken with a processor always free for it. None is unknown.
+    own_ms: float | None
 
 
 class Times(NamedTuple):
     before: list[float]
     after: list[float]
     stretch: float  # how many times as long other programs made the wall time
-    is_cpu_time: bool
+    is_taken_off: bool  # the times are without that
 
 
 if sys.platform == "win32":
@@ -42,46 +43,56 @@ else:
         return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
+def _queued_s() -> float | None:
+    """How long this thread has been ready to run, with no processor free. Only Linux tells."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as counts:
+            return int(counts.read().split()[1]) / 1e9
+    except OSError:
+        return None
+
+
 def timed(run: Callable[[], object], count: int = 1) -> Turn:
-    waits, everyone, cpu, wall = _waits(), time.process_time(), time.thread_time(), time.perf_counter()
+    waits, everyone, cpu = _waits(), time.process_time(), time.thread_time()
+    queued, wall = _queued_s(), time.perf_counter()
     for _ in repeat(None, count):
         run()
-    wall, cpu, everyone = time.perf_counter() - wall, time.thread_time() - cpu, time.process_time() - everyone
-    return Turn(1000 * wall / count, 1000 * cpu / count, 1000 * everyone / count, _waits() != waits)
+    wall, now_queued = time.perf_counter() - wall, _queued_s()
+    cpu, everyone = min(time.thread_time() - cpu, wall), time.process_time() - everyone
+    own: float | None = cpu  # if it never waited by its own doing: for a file, a lock or a sleep
+    if _waits() != waits:
+        own = None if queued is None or now_queued is None else max(wall - (now_queued - queued), cpu)
+    ms = 1000 / count
+    return Turn(ms * wall, ms * cpu, ms * everyone, None if own is None else ms * own)
 
 
 def times_of(before: Sequence[Turn], after: Sequence[Turn]) -> Times:
-    """Wall times, unless other programs have stretched those and CPU time can stand in.
+    """Wall times, less what other programs took of them where that is known.
 
-    It can for one thread that never waits, since that is on the processor whenever it is let. For a program
-    that sleeps, reads or spreads its work, CPU time would hide the very change that is asked about.
+    It is known of a program with one thread. Several wait for each other as well, and CPU time is no way out
+    there: it would hide the gain from spreading the work.
     """
     stretch = stretch_of([*before, *after])
-    is_cpu_time = stretch > 1 and all(map(_only_computes, (before, after)))
-    a, b = (
-        [turn.cpu_ms if is_cpu_time and not turn.has_waited else turn.wall_ms for turn in side]
-        for side in (before, after)
-    )
-    return Times(a, b, stretch, is_cpu_time)
+    is_taken_off = stretch > 1 and all(map(_is_known, (before, after)))
+    a, b = ([(is_taken_off and turn.own_ms) or turn.wall_ms for turn in side] for side in (before, after))
+    return Times(a, b, stretch, is_taken_off)
 
 
 def stretch_of(turns: Sequence[Turn]) -> float:
-    """How many times as long other programs made the wall time. A turn that waited cannot tell."""
-    working = [turn for turn in turns if not turn.has_waited]
-    wall_ms, cpu_ms = sum(turn.wall_ms for turn in working), sum(turn.cpu_ms for turn in working)
-    is_own_doing = (
-        sum(turn.all_cpu_ms for turn in working) > _FULL * _processors() * wall_ms
-    )  # too many threads
-    return wall_ms / cpu_ms if wall_ms > _STRETCHED * cpu_ms > 0 and not is_own_doing else 1.0
+    """How many times as long other programs made the wall time."""
+    wall_ms, own_ms = sum(turn.wall_ms for turn in turns), sum(turn.own_ms or turn.wall_ms for turn in turns)
+    has_too_many_threads = sum(turn.all_cpu_ms for turn in turns) > _FULL * _processors() * wall_ms
+    return wall_ms / own_ms if wall_ms > _STRETCHED * own_ms > 0 and not has_too_many_threads else 1.0
 
 
 def _processors() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _only_computes(turns: Sequence[Turn]) -> bool:
-    is_alone = sum(turn.all_cpu_ms for turn in turns) < 1.1 * sum(turn.cpu_ms for turn in turns)
-    return is_alone and statistics.fmean(turn.has_waited for turn in turns) <= 0.1
+def _is_known(turns: Sequence[Turn]) -> bool:
+    others_ms = sum(turn.all_cpu_ms - turn.cpu_ms for turn in turns)
+    is_alone = others_ms < _FEW * sum(turn.own_ms or 0 for turn in turns)
+    return is_alone and statistics.fmean(turn.own_ms is None for turn in turns) <= _FEW
 
 
 def wait_for_own_threads() -> bool:

@@ -86,7 +86,7 @@ def _joined(rounds: list[Times]) -> Times:
     before = [ratios.typical(each.before) for each in rounds]
     after = [ms * estimate_of(each).ratio for ms, each in zip(before, rounds, strict=True)]
     stretch = statistics.fmean(each.stretch for each in rounds)
-    return Times(before, after, stretch, any(each.is_cpu_time for each in rounds))
+    return Times(before, after, stretch, any(each.is_taken_off for each in rounds))
 
 
 @contextlib.contextmanager

@@ -38,7 +38,8 @@ class Side:
         self.is_narrow = _has_16_bits(tensors)
         self._waits_in_vain = False
         self._passes: Passes | None = None
-        self._ms = math.inf  # of the latest call
+        self._ms = math.inf  # of a call, lately
+        self._count = 1  # of the calls in a turn
         models, data = [*held.models, *held.owners], (*call, held.data)
         is_module = isinstance(function, structures.of_torch("nn.Module"))
         keeping = (
@@ -61,14 +62,18 @@ class Side:
         self._rewind()
         if self._ms < _COLD_MS:
             self._timed(1)
-        count = math.ceil(_TURN_MS / self._ms)
+        # It grows by steps, since one quick call may be an exception.
+        count = self._count = min(math.ceil(_TURN_MS / self._ms), 8 * self._count)
         spent = [self._timed(1) for _ in range(count)] if self._needed else [self._timed(count)]
-        wall, cpu, everyone, waited = map(statistics.fmean, zip(*spent, strict=True))
+        wall, cpu, everyone = (statistics.fmean(each[clock] or 0 for each in spent) for clock in range(3))
+        # A device works on while its thread is kept waiting.
+        is_known = not self._devices and all(each.own_ms is not None for each in spent)
+        own = statistics.fmean(each.own_ms or 0 for each in spent) if is_known else None
         # Its pool's threads spin for a while after the work, and would slow the other side.
-        if everyone > 1.1 * cpu and not self._waits_in_vain:
+        if everyone - cpu > 0.1 * (own or wall) and not self._waits_in_vain:
             self._waits_in_vain = not wait_for_own_threads()
-        self._ms = max(wall, 1e-5)
-        return Turn(self._ms, cpu, everyone, bool(waited or self._devices))
+        self._ms = max(own or wall, 1e-5)
+        return Turn(wall, cpu, everyone, own)
 
     def record(self) -> None:
         """One more pass that times the lines."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 from dataclasses import replace
 
@@ -19,9 +20,10 @@ from stagemap.measure.recorder.stage import EDITED, graph_of
 from stagemap.tools.torch.eager.recorded import Recorded
 from stagemap.workspace import Workspace
 
+_STALLED = 1.5  # times its quickest pass. With so few passes, even a step's median may be a stall.
 _THREADS = (
-    ". CPU time cannot stand in for a program that waits or has several threads. On a busy machine, compare "
-    "with one thread, as after torch.set_num_threads(1)."
+    ". That cannot be taken off for several threads, which also wait for each other. On a busy machine, "
+    "compare with one, as after torch.set_num_threads(1)."
 )
 
 
@@ -48,7 +50,9 @@ def _graph(recorded: Recorded | None) -> Graph:
         return Graph("eager", File("<turns>"), [], {}, level=3)
     # That the old side is no longer in its file is as it should be.
     warnings = [text for text in recorded.warnings if not text.endswith(EDITED.format(""))]
-    return graph_of(msgspec.structs.replace(recorded, warnings=warnings, stretch=None))
+    caps = [_STALLED * min(step) or math.inf for step in zip(*recorded.runs, strict=True)]
+    runs = [list(map(min, run, caps)) for run in recorded.runs]
+    return graph_of(msgspec.structs.replace(recorded, runs=runs, warnings=warnings, stretch=None))
 
 
 def _timed(graph: Graph, logged: Run, stat: Stat) -> Graph:
@@ -64,10 +68,10 @@ def _timed(graph: Graph, logged: Run, stat: Stat) -> Graph:
 
 
 def _remarks(found: Measured) -> tuple[str, ...]:
-    (*_, stretch, is_cpu_time), error = found.times, found.agreement.error
+    (*_, stretch, is_taken_off), error = found.times, found.agreement.error
     remarks = [found.method]
     if stretch > 1:
-        so = ", so the times are CPU times." if is_cpu_time else _THREADS
+        so = ", which is taken off." if is_taken_off else _THREADS
         remarks.append(f"Other programs stretched the wall time by {stretch - 1:.0%}{so}")
     if error is not None and error <= found.agreement.tolerance:
         remarks.append(
