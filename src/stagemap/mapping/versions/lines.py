@@ -52,6 +52,7 @@ class Body:
 
     file: str
     name: str
+    is_installed: bool  # nobody edits it between two runs, so it is only ever itself
     lines: list[Line] = field(default_factory=list)
     callers: set[Body | None] = field(default_factory=set)
 
@@ -69,7 +70,9 @@ def bodies(found: Iterable[Stack], sources: Iterable[Function]) -> list[Body]:
         for frame in (frame for frame in stack if frame == best or not stacks.is_framework(frame)):
             place, key = (_file(frame.file), frame.line), (_file(frame.file), frame.function)
             # A lambda belongs to the function whose line it stands on.
-            body = owners[place][0] if place in owners else known.setdefault(key, Body(*key))
+            if place not in owners and key not in known:
+                known[key] = Body(*key, is_installed=stacks.from_package(frame.file) is not None)
+            body = owners[place][0] if place in owners else known[key]
             owners.setdefault(place, (body, frame.code))
             body.callers |= {caller} - {body}
             caller = body
@@ -186,6 +189,7 @@ def _paired_bodies(old: list[Body], new: list[Body]) -> dict[Body, Body]:
                 partner[own[0]] = others[key][0]
 
     pair_by(lambda body: body.title)
+    old, new = ([body for body in side if not body.is_installed] for side in (old, new))
     pair_by(lambda body: (body.file.rpartition("/")[2], body.name))  # in two checkouts
     pair_by(lambda body: body.name)  # a notebook's cell has another name each time it runs
     gone, added = unpaired()
