@@ -53,14 +53,15 @@ def _queued_s() -> float | None:
 
 
 def timed(run: Callable[[], object], count: int = 1) -> Turn:
-    waits, everyone, cpu = _waits(), time.process_time(), time.thread_time()
-    queued, wall = _queued_s(), time.perf_counter()
+    # The clocks that cost the most to read are the outermost.
+    queued, waits = _queued_s(), _waits()
+    everyone, cpu, wall = time.process_time(), time.thread_time(), time.perf_counter()
     for _ in repeat(None, count):
         run()
-    wall, now_queued = time.perf_counter() - wall, _queued_s()
-    cpu, everyone = min(time.thread_time() - cpu, wall), time.process_time() - everyone
+    wall, cpu, everyone = time.perf_counter() - wall, time.thread_time() - cpu, time.process_time() - everyone
     own: float | None = cpu  # if it never waited by its own doing: for a file, a lock or a sleep
     if _waits() != waits:
+        now_queued = _queued_s()
         own = None if queued is None or now_queued is None else max(wall - (now_queued - queued), cpu)
     ms = 1000 / count
     return Turn(ms * wall, ms * cpu, ms * everyone, None if own is None else ms * own)

@@ -66,9 +66,14 @@ def paired(before: Sequence[float], after: Sequence[float]) -> Estimate:
     return Estimate(*(math.exp(middle + step) for step in (0, -reach, reach)))
 
 
-def typical(times_ms: Sequence[float]) -> float:
-    """One side's time, as `paired` weighs its runs."""
-    return statistics.fmean(_trimmed(sorted(batches(times_ms, _BATCHES))))
+def typical(before: Sequence[float], after: Sequence[float]) -> tuple[float, float]:
+    """The two times in a pair of middling length, so that they stand in the ratio that `paired` gives."""
+    pairs = zip(batches(before, _BATCHES), batches(after, _BATCHES), strict=True)
+    level, root = (
+        statistics.median(math.sqrt(a * b) for a, b in pairs),
+        math.sqrt(paired(before, after).ratio),
+    )
+    return level / root, level * root
 
 
 def _trimmed(ordered: list[float]) -> list[float]:

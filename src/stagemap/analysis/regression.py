@@ -87,6 +87,17 @@ class Regression:
         # Other programs stall some layers and spare others, so by more than they stretch the whole.
         stalls = min(max(a.graph.run.stretch or 1, b.graph.run.stretch or 1), 1e6) ** 2
         rows = [_beyond(stalls, row) for row in compare.by_labels(sides, self.stat)]
+        # In a recording by itself, a compiled kernel has only the line at which its graph was entered.
+        ours, theirs = (
+            {i for i, node in enumerate(build.nodes) if node.usage and not node.usage.is_exact}
+            if on == build.stages[0] and build.graph.is_recording and by != "op"
+            else set()
+            for build, on in self._sides
+        )
+        rows = [
+            row._replace(verdict=None) if ours & {*row.nodes_a} or theirs & {*row.nodes_b} else row
+            for row in rows
+        ]
         unjudged: dict[str, Any] = dict.fromkeys(("delta_ms", "noise_ms", "verdict"))
         rows = [row._replace(time_ms_b=None, **unjudged) if row.key in gone else row for row in rows]
         return [row._replace(time_ms_a=None, **unjudged) if row.key in added else row for row in rows]

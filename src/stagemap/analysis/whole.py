@@ -59,14 +59,7 @@ def whole(old: Build, new: Build) -> Whole | None:
     if not (latency or layers):
         return None
     if turns := totals.in_turns(old, new):
-        before, after = turns
-        return Whole(
-            ratios.typical(before),
-            ratios.typical(after),
-            ratios.paired(before, after),
-            "latency",
-            is_paired=True,
-        )
+        return Whole(*ratios.typical(*turns), ratios.paired(*turns), "latency", is_paired=True)
     a, b = (_latency(build) if latency else _layers(build) for build in (old, new))
     by = "latency" if latency else "the sum of its layers"
     ratio = b.ms / a.ms if a.ms else math.nan

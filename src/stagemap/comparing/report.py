@@ -172,8 +172,8 @@ def _lines(regression: Regression, whole_ms: float) -> list[Block]:
         row
         for row in (*found.rows, found.unplaced)
         if row and row.change
-        if (row.is_edited and row is not found.unplaced)
-        or _is_worth_showing(abs(row.weight), row.change.verdict and row.verdict, False, whole_ms)
+        if (row.a and row.b and row.is_edited)
+        or _is_worth_showing(abs(row.weight), row.verdict, row.verdict is None, whole_ms)
     ]
     shown = set(sorted(moved, key=lambda row: -abs(row.weight))[:_ROWS])
     listings = [(each, own) for each in found.listings if (own := [row for row in each.rows if row in shown])]

@@ -83,8 +83,7 @@ def _round(a: _Process, b: _Process, most_s: float) -> Times:
 
 def _joined(rounds: list[Times]) -> Times:
     """Each round as one pair."""
-    before = [ratios.typical(each.before) for each in rounds]
-    after = [ms * estimate_of(each).ratio for ms, each in zip(before, rounds, strict=True)]
+    before, after = map(list, zip(*(ratios.typical(each.before, each.after) for each in rounds), strict=True))
     stretch = statistics.fmean(each.stretch for each in rounds)
     return Times(before, after, stretch, any(each.is_taken_off for each in rounds))
 

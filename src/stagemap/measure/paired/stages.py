@@ -34,10 +34,12 @@ def workspace_of(found: Measured) -> Workspace:
     stat: Stat = (
         "median" if any(each.profile and each.profile.stat == "median" for each in graphs) else "mean"
     )
-    mark, stretch = secrets.token_hex(8), found.times.stretch
+    mark = secrets.token_hex(8)
+    ours, theirs = (Latency.of(times_ms, turns=mark) for times_ms in found.times[:2])
+    wholes = ratios.typical(ours.runs_ms, theirs.runs_ms)
     before, after = (
-        _timed(graph, Run(latency=Latency.of(times_ms, turns=mark), stretch=stretch), stat)
-        for graph, times_ms in zip(graphs, found.times[:2], strict=True)
+        replace(_scaled(graph, ms, stat), logged=Run(latency=latency, stretch=found.times.stretch))
+        for graph, ms, latency in zip(graphs, wholes, (ours, theirs), strict=True)
     )
     error, tolerance, _ = found.agreement
     after = after.told(output_error=error, output_tolerance=tolerance, remarks=_remarks(found))
@@ -55,16 +57,16 @@ def _graph(recorded: Recorded | None) -> Graph:
     return graph_of(msgspec.structs.replace(recorded, runs=runs, warnings=warnings, stretch=None))
 
 
-def _timed(graph: Graph, logged: Run, stat: Stat) -> Graph:
+def _scaled(graph: Graph, whole_ms: float, stat: Stat) -> Graph:
     """The lines were timed in far fewer runs than the whole, so only their shares are kept."""
-    if (profile := graph.profile) and logged.latency:
-        scale = ratios.typical(logged.latency.runs_ms) / (replace(profile, stat=stat).total or 1)
+    if profile := graph.profile:
+        scale = whole_ms / (replace(profile, stat=stat).total or 1)
         rows, runs_ms = (
             [row.times(scale) for row in profile.rows],
             tuple(scale * ms for ms in profile.runs_ms),
         )
         profile = replace(profile, rows=rows, runs_ms=runs_ms, stat=stat)
-    return replace(graph, profile=profile, logged=logged)
+    return replace(graph, profile=profile)
 
 
 def _remarks(found: Measured) -> tuple[str, ...]:

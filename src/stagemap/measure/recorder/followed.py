@@ -89,6 +89,8 @@ def is_hidden(file: str, module: str) -> bool:
         return module != "__main__" or shown_name(file) == file
     is_installed = "-packages" in file
     package = module.partition(".")[0]
+    if module == "None":  # generated under the name of a package's file
+        package = re.split(r"[\\/]", file.rpartition("-packages")[2][1:])[0] if is_installed else package
     if package in _HIDDEN and (is_installed or package in ("torch", "numpy")):
         return True
     return is_own(module) or (file.startswith(_STDLIB) and not is_installed)
