@@ -1,7 +1,11 @@
 """`stagemap compare --run`, on real processes. The programs sleep, so that a busy machine changes nothing."""
 
+import contextlib
 import json
 import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -97,13 +101,36 @@ def test_a_script_that_fails_is_an_error_with_its_cause(run, new, bench, said):
     assert (status, out) == (2, "") and said in err
 
 
-def test_both_sides_must_not_import_one_checkout(run, monkeypatch):
-    """As after `pip install -e pr`, with the scripts in a folder of their own."""
-    monkeypatch.setenv(
-        "PYTHONPATH", os.pathsep.join([os.path.abspath("pr"), os.environ.get("PYTHONPATH", "")])
-    )
+@pytest.mark.parametrize("installed", ["pr", "third"])
+def test_both_sides_must_not_import_one_copy(run, monkeypatch, installed):
+    """As after `pip install -e`, with the scripts in a folder of their own."""
+    Path("third").mkdir()
+    Path("third/model.py").write_text("run = int")
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath(installed), prepend=os.pathsep)
     status, _, err = run("pass", "sleep(1)", "--fail-above", "5%", within="benchmarks")
     assert status == 2 and "main/benchmarks/bench.py imports model from" in err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+def test_no_process_outlives_a_cancelled_job(tmp_path):
+    psutil = pytest.importorskip("psutil")
+    (script := tmp_path / "bench.py").write_text(
+        "import os, time\nopen(f'{os.getpid()}.pid', 'w')\ntime.sleep(600)"
+    )
+    job = subprocess.Popen([sys.executable, "-m", "stagemap", "compare", "--run", script, script])
+    while len(started := list(tmp_path.glob("*.pid"))) < 2 and job.poll() is None:
+        time.sleep(0.05)
+    workers = [psutil.Process(int(each.stem)) for each in started]
+    job.terminate()
+    job.wait()
+    for worker in workers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for _ in range(600):
+                if worker.status() == psutil.STATUS_ZOMBIE:
+                    break
+                time.sleep(0.1)
+            else:
+                pytest.fail("a worker is still running")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import time
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import stagemap
@@ -141,6 +142,7 @@ def test_a_saved_comparison_tells_the_same(machine, tmp_path, capsys):
 
 
 X = np.arange(1.0, 101.0)
+DATES = pd.DataFrame({"at": pd.to_datetime(["2020-01-01", None]), "name": ["a", "b"]})
 
 
 @pytest.mark.parametrize(
@@ -160,6 +162,19 @@ X = np.arange(1.0, 101.0)
         ("a cat", "a dog", 1),
         (3.0, 3.3, 0.1),
         (None, None, None),
+        ([(1, 2), (3, 4)], [(1, 2), (3, 4), (5, 6)], math.inf),
+        ({"cat": 1, "dog": 2}, {"cow": 1, "pig": 2}, math.inf),
+        ({"cat": 1}, {"cat": 1, "pig": 2}, math.inf),
+        ([], [1, 2], math.inf),
+        (None, X, math.inf),
+        (pd.Series([1, 2], ["a", "b"]), pd.Series([1, 2], ["b", "a"]), 1),
+        (pd.Series(X), X, 0),
+        (DATES, DATES.copy(), 0),
+        (DATES, DATES.assign(at=DATES["at"] + pd.Timedelta(days=1)), 0.5),
+        (3e-7, 9e-7, 2),
+        ([X, -X], np.stack([X, -X]), 0),
+        ([[1.0, 2], [3, 4]], np.array([[1.0, 2], [3, 4]]), 0),
+        (np.array([X, X[:2]], object), [X, X[:2]], 0),
     ],
 )
 def test_outputs_are_compared(machine, recwarn, before, after, error):
@@ -199,6 +214,50 @@ def test_every_call_gets_the_inputs_as_they_were_given(machine):
     with pytest.warns(StagemapWarning, match="differ"):
         stagemap.compare(lambda items: sort(items, False), lambda items: sort(items, True), (given,))
     assert seen == {(3, 1, 2)} and given == [3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda: pd.DataFrame({"a": [1.0, 2]}), lambda d: d.insert(0, "b", d.pop("a") * 2) or d.b.sum()),
+        (lambda: pd.DataFrame({"a": [1.0, 2]}), lambda d: d.__imul__(2).a.sum()),
+        (lambda: np.ma.array([1, 2], mask=[0, 1]), lambda a: a.__iadd__(1).sum()),
+        (lambda: np.random.default_rng(0), lambda r: r.random()),
+        (lambda: random.Random(0), lambda r: r.random()),
+    ],
+)
+def test_other_kinds_of_input_are_put_back_too(machine, make, use):
+    given, seen = make(), set()
+
+    def run(value):
+        machine.work(10)
+        seen.add(use(value))
+
+    stagemap.compare(run, lambda _: run(given), (given,))
+    assert seen == {use(make())} == {use(given)}
+
+
+def test_state_that_builds_up_after_the_first_run_is_another_output(machine):
+    calls = itertools.count(1)
+    with pytest.warns(StagemapWarning, match="differ"):
+        change = stagemap.compare(
+            lambda: machine.work(10) or 5.0, lambda: machine.work(5) or 5.0 * next(calls)
+        )
+    assert change.output_error == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_switch_on_a_shared_model_does_not_reach_the_other_side(machine, order):
+    torch = pytest.importorskip("torch")
+    models = {"net": torch.nn.Identity()}
+    models["net"].ms = 10
+
+    def quick():
+        models["net"].ms = 2
+        machine.work(models["net"].ms)
+
+    change = stagemap.compare(*[lambda: machine.work(models["net"].ms), quick][::order])
+    assert (change.ratio, models["net"].ms) == (pytest.approx(0.2**order), 10)
 
 
 def test_modules_run_in_eval_mode_and_are_left_as_they_were():

@@ -144,6 +144,37 @@ def test_text_that_was_never_seen_is_missing_and_never_a_neighbour_s(save):
     assert change.lines.location_a[0].endswith(":4")
 
 
+def test_an_old_function_and_a_new_helper_may_have_one_line_number(save):
+    text = "def h():\n    sleep(0.01)\n" + body("h()", "sleep(0.1)")
+    recorded(old := save(text).f)
+    change = stagemap.compare(old, save("\n\n\n" + text.replace("0.1)", "0.001)")).f)
+    assert pairs(change) == {("sleep(0.1)", "sleep(0.001)"), *same("h()", "sleep(0.01)")}
+    assert change.lines.location_a[0].endswith(".py (earlier):6")
+
+
+@pytest.mark.parametrize("exported", [0, 1])
+def test_only_one_side_needs_an_export(save, tmp_path, exported):
+    torch = pytest.importorskip("torch")
+    text = "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n"
+    text += "        {}\n        return x.relu()\n"
+    sides = [
+        stagemap.profile(
+            save("\n" * i + text.format(line)).Net(),
+            torch.ones(2),
+            runtimes=["eager"],
+            runs=3,
+            folder=tmp_path / "kept" if i == exported else None,
+            progress=False,
+        )
+        for i, line in enumerate(["sleep(0.02)", "sleep(0.002)"])
+    ]
+    change = stagemap.compare(*sides)
+    assert {("sleep(0.02)", "sleep(0.002)"), *same("return x.relu()")} <= pairs(change)
+    a, b = change.workspace.summary().dropna(subset="time_ms").stage
+    slowest = change.workspace.compare(a, b, by="location").nlargest(1, "time_ms_a").iloc[0]
+    assert slowest.location.endswith(":6") and slowest.nodes_b
+
+
 def test_a_file_that_was_edited_and_not_reloaded_does_not_lend_its_text(save):
     recorded(save(OLD).f)
     with pytest.warns(StagemapWarning, match="has been edited since"):

@@ -77,10 +77,13 @@ def line_changes(regression: Regression) -> LineChanges:
         if change is None:
             return Row(a, b)
         found = Row(a, b, change.time_ms_a, change.time_ms_b, _verdict(change, around_ms, whole_ms), change)
-        # A small line that nobody edited moves with the caches, unless it is part of why the whole did.
+        if found.is_edited or found.verdict not in ("slower", "faster"):
+            return found
+        # A line that nobody edited moves with the caches, unless it is part of why the whole did.
         is_a_cause = found.verdict == regression.verdict and abs(found.weight) > _OF_LARGEST * largest_ms
-        is_small = abs(found.weight) < _SAME_OF_WHOLE * whole_ms and found.verdict in ("slower", "faster")
-        return found._replace(verdict="same") if is_small and not (found.is_edited or is_a_cause) else found
+        if not is_a_cause and abs(found.weight) < _SAME_OF_WHOLE * whole_ms:
+            return found._replace(verdict="same")
+        return found._replace(verdict="unknown") if regression.verdict == "same" else found
 
     listings = [
         Listing(

@@ -82,6 +82,8 @@ class Sides:
         own = [name for name in above[1:] if self.given_by[name] == self.given_by[stage]]
         if own:
             return own[-1]
+        if graph.is_recording:
+            return stage
         # A model that was timed as it is, beside another version of itself.
         return stage if graph.level < 2 and graph.format == lineage.graphs[above[-1]].format else above[-1]
 

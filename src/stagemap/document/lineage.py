@@ -10,6 +10,7 @@ from typing import SupportsIndex
 
 from stagemap.document.parents import COMPILED, descends, is_of_another_model, likely_parents
 from stagemap.document.stage import Stage
+from stagemap.document.versions import versions
 from stagemap.errors import StagemapError, suggestion
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph
@@ -92,15 +93,7 @@ class Lineage:
 
     @cached_property
     def _versions(self) -> set[str]:
-        """The root, and each stage that has code of its own below a stage of its own format."""
-        coded = {name for name, graph in self.graphs.items() if any(node.stack for node in graph.nodes)}
-
-        def is_version(name: str) -> bool:
-            graph, above = self.graphs[name], self.ancestors(name)[1:]
-            alike = (other for other in above if other in coded and self.graphs[other].format == graph.format)
-            return not above or (name in coded and (graph.level == 0 or graph.is_recording) and any(alike))
-
-        return set(filter(is_version, self.graphs))
+        return versions(self.graphs, self.ancestors)
 
     def ends(self) -> tuple[str, str]:
         """The first and the last stage, unless the first was made from the last: then its root and itself."""

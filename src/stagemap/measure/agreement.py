@@ -33,7 +33,7 @@ def checked(expected: Expected, outputs: list[NDArray[Any]]) -> tuple[float, str
     return error, f"Its output {worst!r} differs from {expected.whose} {how}{others}."
 
 
-def error_of(wanted: NDArray[Any], got: NDArray[Any]) -> float:
+def error_of(wanted: NDArray[Any], got: NDArray[Any], floor: float = 1e-4) -> float:
     """The relative L2 error, or for whole numbers the share that differ."""
     if wanted.squeeze().shape != got.squeeze().shape:
         return np.inf
@@ -47,5 +47,5 @@ def error_of(wanted: NDArray[Any], got: NDArray[Any]) -> float:
         return np.inf
     wanted = wanted[finite].astype(np.result_type(wanted, np.float64))
     # The floor keeps rounding noise in an output of zeros from counting as an error.
-    scale = max(float(np.linalg.norm(wanted)), 1e-4 * wanted.size**0.5, 1e-30)
+    scale = max(float(np.linalg.norm(wanted)), floor * wanted.size**0.5, 1e-30)
     return float(np.linalg.norm(got[finite] - wanted)) / scale

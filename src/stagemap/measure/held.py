@@ -13,7 +13,7 @@ import numpy as np
 
 from stagemap.errors import StagemapError
 from stagemap.measure import structures
-from stagemap.measure.module_state import is_the_users
+from stagemap.measure.module_state import GENERATORS, is_table, is_the_users
 
 
 class Held(NamedTuple):
@@ -46,6 +46,8 @@ def held_by(function: Any) -> Held:
         elif inspect.isfunction(item):
             if is_the_users((item := inspect.unwrap(item)).__module__) and inspect.isfunction(item):
                 waiting += ((each, False) for each in _named_by(item))
+        elif isinstance(item, dict | list | tuple) and (models := _modules_in(item)):
+            waiting += ((each, False) for each in models)
         elif _has_tensors(item) and not (is_called or callable(item)):
             held.data.append(item)
         else:
@@ -84,7 +86,20 @@ def _named_by(function: Any) -> Iterator[Any]:
     yield from function.__defaults__ or ()
 
 
+def _modules_in(container: Any) -> list[Any]:
+    module = structures.of_torch("nn.Module")
+    return [
+        each
+        for each in (container.values() if isinstance(container, dict) else container)
+        if isinstance(each, module)
+    ]
+
+
 def _has_tensors(value: Any) -> bool:
     with contextlib.suppress(RecursionError):
-        return isinstance(value, np.ndarray) or bool(structures.tensors_in(value))
+        return (
+            isinstance(value, (np.ndarray, *GENERATORS))
+            or is_table(value)
+            or bool(structures.tensors_in(value))
+        )
     return False

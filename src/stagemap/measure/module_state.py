@@ -27,6 +27,7 @@ Undo = Callable[[], object]  # it returns a true value if there was a change to 
 
 _PLAIN = (types.NoneType, bool, int, float, complex, str, bytes)
 _ABSENT = object()
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 
 @contextmanager
@@ -77,7 +78,12 @@ def undos_of_a_run(models: Any, inputs: Any, kept: list[Undo], first_run: Callab
     undos = list(_noted([inputs], with_memory=False))
     first_run()
     memory = (undo for undo in kept if getattr(undo, "func", None) is _restore_memory)
-    return [*(undo for undo in memory if undo()), *_noted([models], with_memory=False), *undos]
+    return [*(undo for undo in memory if undo()), *as_they_are(models), *undos]
+
+
+def as_they_are(models: Any) -> list[Undo]:
+    """What puts their attributes back, without their tensors' values."""
+    return list(_noted([models], with_memory=False))
 
 
 def random_state() -> Iterator[Undo]:
@@ -105,7 +111,12 @@ def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: boo
                 yield functools.partial(_restore_attribute, item, "grad", item.grad)
         elif isinstance(item, generator):
             yield functools.partial(item.set_state, item.get_state())  # it returns the generator
-        elif type(item) is np.ndarray and item.flags.writeable:
+        elif isinstance(item, GENERATORS):
+            yield _generator(item)
+        elif is_table(item):
+            yield functools.partial(_restore_table, item, item.copy())
+            continue
+        elif isinstance(item, np.ndarray) and not isinstance(item, np.memmap) and item.flags.writeable:
             yield functools.partial(_restore_array, item, item.copy())
         elif isinstance(item, dict):
             yield functools.partial(_restore_dict, item, dict(_kind(item).items(item)))
@@ -136,6 +147,31 @@ def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: boo
             for name in _slots(type(item)):
                 waiting.append(value := _attribute(item, name))
                 yield functools.partial(_restore_attribute, item, name, value)
+
+
+def is_table(item: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return isinstance(item, (pandas.DataFrame, pandas.Series) if pandas else ())
+
+
+def _restore_table(table: Any, saved: Any) -> bool:
+    if has_changed := not table.equals(saved):
+        table._update_inplace(saved.copy())
+    return has_changed
+
+
+def _generator(item: Any) -> Undo:
+    if isinstance(item, random.SystemRandom):
+        return bool
+    state: Any
+    put: Callable[[Any], object]
+    if isinstance(item, np.random.Generator):
+        state, put = item.bit_generator.state, functools.partial(setattr, item.bit_generator, "state")
+    elif isinstance(item, random.Random):
+        state, put = item.getstate(), item.setstate
+    else:
+        state, put = item.get_state(), item.set_state
+    return lambda: put(state) or True
 
 
 def _holds_state(item: Any) -> bool:

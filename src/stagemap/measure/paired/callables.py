@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from stagemap._helpers.progress import Progress
+from stagemap.ir.build import counted
 from stagemap.measure.paired.outputs import agreement
 from stagemap.measure.paired.side import Side
 from stagemap.measure.paired.turns import Measured, estimate_of, in_turns
@@ -34,14 +35,14 @@ def measure(
     progress, shown = Progress(), list[bool]()
     with ExitStack() as cleanup:
         a, b = Side("before", before, call, cleanup), Side("after", after, call, cleanup)
-        a.warm_up()
-        b.warm_up()
+        for step in (a.warm_up, b.warm_up, a.meet, b.meet):
+            step()
         with progress.task("comparing"):
             times = in_turns(a, b, lambda found: found.verdict != "unknown", is_late)
         if shown:
             progress.end(f"{len(times.before)} turns each")
-        agreed = agreement(a.outputs, b.outputs[0], tolerance, a.is_narrow or b.is_narrow)
-        method = f"Each side had {len(times.before):,} turns."
+        agreed = agreement(a.outputs, b.outputs, tolerance, a.is_narrow or b.is_narrow)
+        method = f"Each side had {counted(len(times.before), 'turn')}."
         found = Measured(times, agreed, method)
         found.add_lines(a, b)
     code = [{frame for stack in each.steps.stacks for frame in stack} for each in found.recorded]

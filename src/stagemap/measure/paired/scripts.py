@@ -67,9 +67,9 @@ def measure(
                 rounds.append(_round(a, b, min(max(seconds, _ROUND_S), end - time.monotonic())))
                 times = _joined(rounds)
                 progress.count(f"round {len(rounds)}")
-                if not (is_shown(estimate_of(times)) or time.monotonic() > end):
+                if len(rounds) < 2 or not (is_shown(estimate_of(times)) or time.monotonic() > end):
                     continue
-                agreed = agreement(outputs, b.outputs()[0], tolerance, a.is_narrow or b.is_narrow)
+                agreed = agreement(outputs, b.outputs(), tolerance, a.is_narrow or b.is_narrow)
                 method = f"Each side took turns in {len(rounds)} processes."
                 found = Measured(times, agreed, method)
                 found.add_lines(a, b)
@@ -124,17 +124,24 @@ class _Process:
         """Wait until it is ready. Two sides that import one copy of the code would always be the same."""
         ready = self._ask(None)
         self.is_narrow = ready["is_narrow"]
-        mine, theirs = _checkouts(self._script.resolve(), other._script.resolve())
-        packages = {name: Path(file) for name, file in ready["files"].items() if "." not in name}
-        for name, file in packages.items() if mine and theirs else ():
-            assert mine and theirs
-            own = [mine / within / entry for within in ("", "src") for entry in (f"{name}.py", name)]
-            has_own = any(path.is_file() or (path / "__init__.py").is_file() for path in own)
-            is_foreign = file.resolve().is_relative_to(theirs) or "-packages" in str(file)
-            if has_own and is_foreign and not file.resolve().is_relative_to(mine) and name != "stagemap":
+        script = self._script.resolve()
+        mine, theirs = _checkouts(script.parent, other._script.resolve().parent)
+        homes = [
+            each / within for each in script.parents if each.is_relative_to(mine) for within in ("", "src")
+        ]
+        for name, path in ready["files"].items() if mine != theirs else ():
+            if "." in name or name in sys.stdlib_module_names or name == "stagemap":
+                continue
+            own = [
+                file
+                for home in homes
+                for file in (home / f"{name}.py", home / name / "__init__.py")
+                if file.is_file()
+            ]
+            if own and Path(path).resolve() not in map(Path.resolve, own):
                 raise StagemapError(
-                    f"{self._name} imports {name} from {file.parent}, and not from its own checkout. Put the "
-                    "checkout first on sys.path at the top of the script, or uninstall that copy."
+                    f"{self._name} imports {name} from {Path(path).parent}, and not from its own checkout. "
+                    "Put the checkout first on sys.path at the top of the script, or uninstall that copy."
                 )
 
     def turn(self) -> Turn:
@@ -174,8 +181,8 @@ class _Process:
                 child.kill_group(self._process)
 
 
-def _checkouts(script: Path, other: Path) -> tuple[Path | None, Path | None]:
-    """The folders in which the two paths part, unless one script lies above the other's."""
-    shared = len(Path(os.path.commonpath([script.parent, other.parent])).parts)
-    a, b = (Path(*path.parts[: shared + 1]) if path.parts[shared + 1 :] else None for path in (script, other))
-    return a, b
+def _checkouts(folder: Path, other: Path) -> tuple[Path, Path]:
+    """Those of `main/benchmarks` and `pr/benchmarks` are `main` and `pr`."""
+    while folder != other and folder.name == other.name != "":
+        folder, other = folder.parent, other.parent
+    return folder, other

@@ -47,24 +47,32 @@ class Side:
         )
         kept, random = cleanup.enter_context(keeping), list(module_state.random_state())
         self.outputs: list[Outputs] = []  # of the first two runs
+        untouched = module_state.as_they_are(models)
         self._undos = module_state.undos_of_a_run(models, data, kept, self._keep_outputs)
-        self._needed = dict.fromkeys(undo for undo in self._undos if undo())
-        for undo in random:  # the other side draws the same numbers for its first outputs
+        self._after_call, self._before_turn = self._changes(), list[module_state.Undo]()
+        self._drawn = list(module_state.random_state())
+        # The other side may use the same model. It starts from the same state, and draws the same numbers.
+        for undo in (*untouched, *random):
             undo()
 
     def warm_up(self) -> None:
-        """The second run, which also shows what has to be put back between runs. Most need nothing."""
-        self._needed |= dict.fromkeys(undo for undo in self._undos if undo())
+        """The second run, which also shows what has to be put back after each. Most need nothing."""
+        for undo in (*self._undos, *self._drawn):  # with other numbers, which shows a random output as one
+            undo()
         self._keep_outputs()
-        self._needed |= dict.fromkeys(undo for undo in self._undos if undo())
+        self._after_call = list(dict.fromkeys([*self._after_call, *self._changes()]))
+
+    def meet(self) -> None:
+        """Once the other side has run, learn what of this one's state it changes."""
+        self._before_turn = self._changes()
 
     def turn(self) -> Turn:
-        self._rewind()
+        self._take_over()
         if self._ms < _COLD_MS:
             self._timed(1)
         # It grows by steps, since one quick call may be an exception.
         count = self._count = min(math.ceil(_TURN_MS / self._ms), 8 * self._count)
-        spent = [self._timed(1) for _ in range(count)] if self._needed else [self._timed(count)]
+        spent = [self._timed(1) for _ in range(count)] if self._after_call else [self._timed(count)]
         wall, cpu, everyone = (statistics.fmean(each[clock] or 0 for each in spent) for clock in range(3))
         # A device works on while its thread is kept waiting.
         is_known = not self._devices and all(each.own_ms is not None for each in spent)
@@ -79,6 +87,7 @@ class Side:
         """One more pass that times the lines."""
         from stagemap.measure.recorder.passes import Passes  # most processes of a script never need it
 
+        self._take_over()
         try:
             self._passes = self._passes or Passes(self._run, self._rewind, folds=True)
             self._passes.turn()
@@ -94,8 +103,16 @@ class Side:
         self._rewind()
         return turn
 
+    def _changes(self) -> list[module_state.Undo]:
+        """Put everything back. These are the undos that had something to do."""
+        return [undo for undo in self._undos if undo()]
+
+    def _take_over(self) -> None:
+        for undo in self._before_turn:
+            undo()
+
     def _rewind(self) -> None:
-        for undo in self._needed:
+        for undo in self._after_call:
             undo()
 
     def _run(self) -> Any:
@@ -109,7 +126,7 @@ class Side:
         return result
 
     def _keep_outputs(self) -> None:
-        start = time.perf_counter()
+        given, start = values_in(self._call[0]), time.perf_counter()
         result = self._run()
         self._ms = max(1000 * (time.perf_counter() - start), 1e-5)
         if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
@@ -126,8 +143,14 @@ class Side:
             # A function may find its GPU by itself.
             every = (torch.device("cuda", i) for i in range(torch.cuda.device_count()))
             self._devices |= {device for device in every if torch.cuda.memory_reserved(device)}
-        # One that returns nothing works on its inputs.
-        self.outputs.append(values_in(self._call[0] if result is None else result))
+        found = values_in(self._call[0] if result is None else result)
+        # One that returns nothing may work on its inputs.
+        is_idle = result is None and _bytes(found) == _bytes(given)
+        self.outputs.append({} if is_idle else found)
+
+
+def _bytes(values: Outputs) -> dict[str, bytes]:
+    return {name: value.tobytes() for name, value in values.items()}
 
 
 def _has_16_bits(tensors: Iterable[Any]) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import datetime
+import enum
 import numbers
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,15 +30,26 @@ def _values(item: Any, path: structures.Path, above: set[int]) -> Iterator[tuple
             yield path, arrays.to_numpy(item.dequantize() if item.is_quantized else item.to_dense())
     elif isinstance(item, set | frozenset):
         yield path, np.array(sorted(map(repr, item)), str)
-    elif hasattr(item, "columns") and hasattr(item, "items"):  # a DataFrame, whose columns differ in type
-        yield from (found for key, part in item.items() for found in _values(part, (*path, key), above))
+    elif hasattr(item, "iloc"):  # of pandas. A table's columns differ in type.
+        parts = [*item.items()] if item.ndim > 1 else [("values", item.to_numpy())]
+        parts += [] if list(item.index) == list(range(len(item))) else [("index", list(item.index))]
+        for key, part in parts:
+            yield from _values(
+                np.asarray(part) if item.ndim > 1 and key != "index" else part, (*path, key), above
+            )
+    elif getattr(item, "dtype", None) == np.dtype(object) and hasattr(item, "ravel"):
+        yield from _values(item.ravel().tolist(), path, above)
     elif isinstance(item, _SCALAR) or hasattr(item, "__array__") or _is_plain_list(item):
         yield path, arrays.to_numpy(item)
+    elif isinstance(item, datetime.date | datetime.timedelta | enum.Enum | os.PathLike):
+        yield path, np.array(str(item))
     elif id(item) not in above:
         for key, part in structures.parts_of(item) or ():
             yield from _values(part, (*path, key), above | {id(item)})
 
 
 def _is_plain_list(item: Any) -> bool:
-    kinds = set(map(type, item)) if isinstance(item, list | tuple) else set()
-    return len(kinds) == 1 and issubclass(kinds.pop(), _SCALAR)
+    if not isinstance(item, list | tuple):
+        return False
+    kinds = set(map(type, item))
+    return any(all(issubclass(kind, family) for kind in kinds) for family in (numbers.Number, str, bytes))

@@ -6,7 +6,11 @@ import importlib.machinery
 import importlib.util
 import json
 import os
+import select
+import shutil
+import signal
 import sys
+import threading
 import traceback
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +26,8 @@ def serve(script: str, name: str, scratch: str) -> NoReturn:
     orders, answers = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if sys.platform != "win32":
+        threading.Thread(target=_end_with_parent, args=(orders.fileno(), scratch), daemon=True).start()
 
     def answer(**fields: Any) -> None:
         print(json.dumps(fields), file=answers, flush=True)
@@ -52,6 +58,15 @@ def serve(script: str, name: str, scratch: str) -> NoReturn:
     except StagemapError as error:
         answer(error=str(error))
     os._exit(0)  # a runtime that hangs as it shuts down has still done its work
+
+
+def _end_with_parent(orders: int, scratch: str) -> None:
+    """Also in the middle of a build, as when a CI job is cancelled."""
+    watch = select.poll()
+    watch.register(orders, select.POLLHUP)
+    watch.poll()
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _built(script: str, name: str) -> Any:

@@ -18,7 +18,6 @@ from stagemap.ir.stacks import is_framework
 from stagemap.measure.recorder.clock import RANGE_END, RETURN, SKIP
 from stagemap.measure.recorder.followed import Function, Kind, Module, name_of
 from stagemap.measure.recorder.texts import Texts
-from stagemap.tools.torch.programs import shown_name
 
 _DEEPEST_RECURSION = 3  # beyond it a function takes the place of its own last call, or stacks have no bound
 _MOST_RANGES = 200  # beyond them, the numbers in a range's name are dropped
@@ -179,6 +178,7 @@ class Places:
             if isinstance(lv.owner, Module) and not (lv.below and lv.below.in_module)
         ]
         roots = list(dict.fromkeys(module.root or module for module in called))
+        self.texts.note(level.owner for level in ran if isinstance(level.owner, Function))
         self._frames: dict[tuple[Function, int], Frame] = {}
         self._stacks: dict[tuple[int, int], tuple[Frame, ...]] = {}
         known = set(roots)
@@ -247,10 +247,10 @@ def _below_call(caller: Level, called: object) -> Level | None:
 
 
 def _frame(function: Function, line: int, callers: tuple[Frame, ...], texts: Texts) -> Frame:
-    file, first = function.code.co_filename, function.code.co_firstlineno
+    first = function.code.co_firstlineno
     # The moment between a call and the first line counts for that line.
     line = line or next(
         (n for *_, n in function.code.co_lines() if n and n > first and not function.is_inner), first
     )
     name = function.name or (callers[-1].function if callers else "<module>")
-    return Frame(shown_name(file), line, name, texts.line(function, line).strip())
+    return Frame(texts.file(function), line, name, texts.line(function, line).strip())

@@ -24,7 +24,6 @@ from stagemap.tools.common.scopes import Namer
 from stagemap.tools.torch.eager.details import Step, Steps
 from stagemap.tools.torch.eager.recorded import VERSION, Recorded
 from stagemap.tools.torch.eager.schedule import is_compiled
-from stagemap.tools.torch.programs import shown_name
 
 _MOST_OPERATORS = 20_000  # beyond them, the turns of a loop within a model are folded too
 _WORTH_SHOWING = 0.002  # of the time, from which a function's whole text is kept
@@ -172,12 +171,12 @@ def _sources(tally: Tally, run: Times) -> tuple[Function, ...]:
             level = level.below
         if isinstance(level.owner, followed.Function):
             spent[level.owner] += us
-    found, least = {}, _WORTH_SHOWING * sum(by_place)
+    found, least, texts = {}, _WORTH_SHOWING * sum(by_place), tally.places.texts
     for function, us in spent.items():
         code = function.code
         # Of a script, only the lines that ran are kept.
         if us > least and not (code.co_name.startswith("<") or function.is_resumed):
-            found[shown_name(code.co_filename), code.co_firstlineno] = tally.places.texts.whole(function)
+            found[texts.file(function), code.co_firstlineno] = texts.whole(function)
     return tuple(Function(*place, text) for place, text in sorted(found.items()) if text)
 
 

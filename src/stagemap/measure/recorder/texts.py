@@ -7,12 +7,14 @@ import linecache
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType
 
+from stagemap.mapping.links import grouped
 from stagemap.mapping.versions.sequences import stretches
 from stagemap.measure.recorder.followed import Function, name_of
+from stagemap.tools.torch.programs import shown_name
 
 _MOST_VERSIONS = 8
 _seen: dict[str, list[str]] = {}  # the texts that each of the user's files has had, the latest first
@@ -22,18 +24,36 @@ class Texts:
     """For one recording."""
 
     def __init__(self) -> None:
-        self.edited: dict[str, None] = {}  # the files that no longer hold the code that ran
         self._checked: set[str] = set()
+        self._old: set[Function] = set()
+        self._renamed: set[Function] = set()
         self._known: dict[Function, Mapping[int, str] | list[str]] = {}
+
+    @property
+    def edited(self) -> list[str]:
+        """The files that no longer hold the code that ran."""
+        return sorted({function.code.co_filename for function in self._old})
+
+    def note(self, functions: Iterable[Function]) -> None:
+        """Learn of all that ran. An old function may call new ones, whose lines have its numbers."""
+        by_file = grouped((function.code.co_filename, function) for function in set(functions))
+        for own in by_file.values():
+            for function in own:
+                self._lines(function)
+            if old := self._old.intersection(own):
+                taken = {line for each in own if each not in old for line in _span(each.code)}
+                self._renamed |= old if any(taken.intersection(_span(each.code)) for each in old) else set()
+
+    def file(self, function: Function) -> str:
+        return shown_name(function.code.co_filename) + " (earlier)" * (function in self._renamed)
 
     def line(self, function: Function, number: int) -> str:
         lines = self._lines(function)
         return "".join(lines[number - 1 : number]) if isinstance(lines, list) else lines.get(number, "")
 
     def whole(self, function: Function) -> str:
-        code, lines = function.code, self._lines(function)
-        last = max((line for *_, line in code.co_lines() if line), default=0)
-        return "".join(lines[code.co_firstlineno - 1 : last]) if isinstance(lines, list) else ""
+        span, lines = _span(function.code), self._lines(function)
+        return "".join(lines[span.start - 1 : span.stop - 1]) if isinstance(lines, list) else ""
 
     def _lines(self, function: Function) -> Mapping[int, str] | list[str]:
         """Those of its file or, if that version is lost, those of its own that the file still has."""
@@ -58,10 +78,14 @@ class Texts:
             return linecache.getlines(file)
         for age, text in enumerate(_seen[file]):
             if any(each == code and _places(each) == _places(code) for each in _codes(text, name_of(code))):
-                self.edited |= {file: None} if age else {}
+                self._old |= {function} if age else set()
                 return [f"{line}\n" for line in text.split("\n")]
-        self.edited[file] = None
+        self._old.add(function)
         return dict(_surviving(code, _seen[file][0]))
+
+
+def _span(code: CodeType) -> range:
+    return range(code.co_firstlineno, max((line for *_, line in code.co_lines() if line), default=0) + 1)
 
 
 def _places(code: CodeType) -> list[object]:
