@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # A line is the same if its change, noise included, is below one of these: of its own time, or of the whole.
 _SAME_OF_LINE, _SAME_OF_WHOLE = 0.25, 0.02
-_OF_LARGEST, _NEGLIGIBLE = 0.1, 1e-5
+_OF_LARGEST, _BORNE_OUT, _NEGLIGIBLE = 0.1, 0.5, 1e-5
 
 
 class Row(NamedTuple):
@@ -112,7 +112,7 @@ def _verdict(change: Change, around_ms: float | None, whole_ms: float) -> Verdic
         allowed = max(_SAME_OF_LINE * (change.time_ms_a or 0), _SAME_OF_WHOLE * whole_ms)
         return "same" if abs(change.delta_ms) + change.noise_ms <= allowed else "unknown"
     # Work that has only gone to the next line, or into a helper, is no gain.
-    is_borne_out = around_ms is None or around_ms / change.delta_ms > change.noise_ms / abs(change.delta_ms)
+    is_borne_out = around_ms is None or around_ms / change.delta_ms > _BORNE_OUT
     return change.verdict if is_borne_out else "unknown"
 
 
