@@ -47,3 +47,64 @@ def trtexec(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("TRT_CALLS", str(calls))
     return lambda: [json.loads(line) for line in calls.read_text().splitlines()]
+
+
+@pytest.fixture
+def gpu(tmp_path, monkeypatch):
+    """Gives child processes two synthetic GPUs and the stand-in for TensorRT's bindings.
+
+    Returns a function that gives the events of one kind so far.
+    """
+    folder, events = str(Path(__file__).with_name("synthetic_gpu")), tmp_path / "events.jsonl"
+    events.touch()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    monkeypatch.setenv("GPU_EVENTS", str(events))
+    monkeypatch.setenv("TRT_VERSION", "11.4.0.106")
+    return lambda kind: [e for e in map(json.loads, events.read_text().splitlines()) if e["event"] == kind]
+
+
+@pytest.fixture
+def write_model(tmp_path):
+    """Saves a synthetic model. Inputs and outputs are {name: (type, shape)}, and weights {name: array}."""
+
+    def write(nodes, inputs, outputs, weights=(), name="small.onnx", opset=17):
+        ports = [
+            [helper.make_tensor_value_info(n, *port) for n, port in each.items()]
+            for each in (inputs, outputs)
+        ]
+        tensors = [numpy_helper.from_array(value, key) for key, value in dict(weights).items()]
+        graph = helper.make_graph(nodes, "synthetic", *ports, tensors)
+        opsets = [
+            helper.make_opsetid(d, opset if not d else 1) for d in sorted({"", *(n.domain for n in nodes)})
+        ]
+        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), tmp_path / name)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def awkward(write_model):
+    """A model and its inputs: one holds a shape, and one is of int64 and holds none.
+
+    One output's size depends on the data. Another is of uint8, with the codes of `]`, `,` and a line's end.
+    """
+    nodes = [
+        helper.make_node("Expand", ["x", "size"], ["grown"], "grow"),
+        helper.make_node("NonZero", ["grown"], ["where"], "find"),
+        helper.make_node("Cast", ["codes"], ["bytes"], "narrow", to=onnx.TensorProto.UINT8),
+    ]
+    kinds = onnx.TensorProto
+    inputs = {"x": (kinds.FLOAT, [1, 4]), "size": (kinds.INT64, [2]), "codes": (kinds.INT64, [4])}
+    outputs = {
+        "grown": (kinds.FLOAT, ["h", "w"]),
+        "where": (kinds.INT64, [2, "n"]),
+        "bytes": (kinds.UINT8, [4]),
+    }
+    feeds = {
+        "x": np.array([[0, 3, 0, 7]], "f"),
+        "size": np.array([2, 4]),
+        "codes": np.array([93, 44, 10, 200]),
+    }
+    return write_model(nodes, inputs, outputs), feeds

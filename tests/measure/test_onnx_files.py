@@ -164,7 +164,7 @@ def test_the_runtimes_that_are_left_out_are_told_with_how_to_get_them(onnx_file,
     assert capsys.readouterr().err.splitlines()[:2] == [
         "Left out: onnxruntime needs the package onnxruntime: "
         "pip install onnxruntime, or in its place onnxruntime-gpu for CUDA.",
-        "Left out: tensorrt needs trtexec on the PATH. Install TensorRT, and add its bin folder to the PATH.",
+        "Left out: tensorrt needs the package tensorrt, or trtexec on the PATH: pip install tensorrt",
     ]
 
 

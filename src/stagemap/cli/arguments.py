@@ -218,6 +218,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     _add_sensitivity(commands)
     _add_profile(commands)
     _add_record(commands)
+    _add_selftest(commands)
     return top, commands.parsers
 
 
@@ -271,7 +272,7 @@ def _add_profile(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="NAME.SETTING=VALUE",
-        help="a setting of one --runtime, as text or JSON, such as tensorrt.flags=--fp16; may be repeated",
+        help="a setting of one --runtime, as text or JSON, such as tensorrt.precision=fp16; may be repeated",
     )
     inputs = parser.add_mutually_exclusive_group()
     inputs.add_argument("--inputs", metavar="FILE.npz", help="the inputs, by name (default: random ones)")
@@ -298,6 +299,20 @@ def _add_profile(commands: Commands) -> None:
         help="what a row is (default: the first of location, module and node that the file records)",
     )
     parser.stat()
+
+
+def _add_selftest(commands: Commands) -> None:
+    parser = commands.add(
+        "selftest",
+        "check stagemap's times on this machine's GPUs against a stopwatch",
+        "--only tensorrt --device cuda:1",
+        table=False,
+        files=False,
+    )
+    parser.add_argument(
+        "--only", action="append", default=[], metavar="CHECK", help="such as eager; may be repeated"
+    )
+    parser.add_argument("--device", help="cuda:N or cpu (default: the first two GPUs)")
 
 
 def _add_record(commands: Commands) -> None:

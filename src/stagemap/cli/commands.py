@@ -17,6 +17,7 @@ from stagemap.cli.formats import Record, cell, print_rows, show, show_timings, w
 from stagemap.cli.inputs import Inputs
 from stagemap.cli.profile import profile
 from stagemap.cli.record import record
+from stagemap.cli.selftest import selftest
 from stagemap.cli.sensitivity import sensitivity
 from stagemap.cli.terminal import tell
 from stagemap.errors import suggestion
@@ -133,6 +134,7 @@ _NAMED_ALIKE = (
     sensitivity,
     profile,
     record,
+    selftest,
 )
 COMMANDS: dict[str, Callable[[Namespace], int | None]] = {"map": mapping} | {
     f.__name__: f for f in _NAMED_ALIKE

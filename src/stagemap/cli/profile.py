@@ -57,7 +57,7 @@ def _runtimes(named: list[str] | None, settings: list[str]) -> dict[str, dict[st
         if not equals or name not in builds:
             raise StagemapError(
                 f"--set is {text!r}. Give NAME.SETTING=VALUE, where NAME is that of a --runtime, "
-                "as in --runtime tensorrt --set tensorrt.flags=--fp16."
+                "as in --runtime tensorrt --set tensorrt.precision=fp16."
             )
         try:
             builds[name][setting] = json.loads(value)

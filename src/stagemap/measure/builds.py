@@ -18,6 +18,7 @@ from stagemap.tools.common.job import checked_count
 RUNTIMES = {tool.name: tool.runtime for tool in sorted(registry.TOOLS, key=lambda t: t.name) if tool.runtime}
 
 _FOLDER_NAME = re.compile(r"\w([\w +=,@-]|\.(?=\w)){0,79}")
+_OLDEST_OPSET = 17
 _RESERVED = ("pytorch", "onnx", "capture.json", "model.pt2", "model.onnx", "model.onnx.data")
 
 
@@ -31,6 +32,7 @@ class Build:
     model: str | os.PathLike[str] | Callable[[str, str], object] | None = None
     threads: int | None = None
     device: str | None = None
+    opset: int | None = None  # to export to
     settings: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -38,21 +40,22 @@ class Build:
         return RUNTIMES[self.runtime].reads
 
     @property
-    def parent(self) -> str:
-        """The stage that this build is made from."""
-        return self.reads if self.model is None else f"{self.name}_onnx"
+    def own_model(self) -> str | None:
+        """The name of the stage for an ONNX file of its own, if it may come to have one."""
+        may_differ = self.model is not None or self.opset or RUNTIMES[self.runtime].version
+        return f"{self.name}_onnx" if may_differ else None
 
 
 def chosen(runtimes: object, source: str) -> list[Build]:
     """The builds for a model whose own stage is `source`: "pytorch", "onnx", or "function" for none."""
     if runtimes is None:
-        if found := [Build(name, name) for name in _usable(source) if not _missing(name)]:
+        if found := [Build(name, name) for name in _usable(source) if not missing(name)]:
             return found
         raise StagemapError("\n".join(["No runtime is installed.", *left_out(source)]))
     builds = [_build(name, settings) for name, settings in _named(runtimes)]
     if not builds:
         raise StagemapError(f"runtimes is empty. Leave it out, or choose from {', '.join(RUNTIMES)}.")
-    names = [name for build in builds for name in (build.name, build.model and build.parent) if name]
+    names = [name for build in builds for name in (build.name, build.own_model) if name]
     folded = [name.casefold() for name in (*_RESERVED, *names)]  # as some file systems compare them
     if twice := next((name for name in names if folded.count(name.casefold()) > 1), None):
         raise StagemapError(f"{twice!r} names two stages. Give each build a name of its own.")
@@ -67,14 +70,19 @@ def chosen(runtimes: object, source: str) -> list[Build]:
                 "leave that runtime out."
             )
         exported = source == "pytorch" and build.reads == "onnx"
-        if remedy := _missing(build.runtime) or (exported and missing_exporter()):
+        if build.opset and (not exported or isinstance(build.model, str | os.PathLike)):
+            raise StagemapError(
+                f"{build.name} runs an ONNX file that you gave, so opset has no effect. Leave it out."
+            )
+        if remedy := missing(build.runtime) or (exported and missing_exporter()):
             raise StagemapError(remedy)
+        RUNTIMES[build.runtime].check(build.settings)
     return builds
 
 
 def left_out(source: str) -> list[str]:
     """How to get each runtime that could run such a model, and is not installed."""
-    return [remedy for name in _usable(source) if (remedy := _missing(name))]
+    return [remedy for name in _usable(source) if (remedy := missing(name))]
 
 
 def _usable(source: str) -> list[str]:
@@ -86,22 +94,20 @@ def _usable(source: str) -> list[str]:
 
 
 def missing_exporter() -> str | None:
-    if _is_installed("onnxscript"):
+    if is_installed("onnxscript"):
         return None
     return "Exporting to ONNX needs onnxscript, which is not installed: pip install onnxscript"
 
 
-def _missing(name: str) -> str | None:
+def missing(name: str) -> str | None:
     """What to install, if the runtime is not there."""
     package, how, program = RUNTIMES[name].package, RUNTIMES[name].how, RUNTIMES[name].program
-    if package and not _is_installed(package):
-        return f"{name} needs the package {package}: {how}"
-    if program and not shutil.which(program):
-        return f"{name} needs {program} on the PATH. {how}"
-    return None
+    if not package or is_installed(package) or (program and shutil.which(program)):
+        return None
+    return f"{name} needs the package {package}{f', or {program} on the PATH' if program else ''}: {how}"
 
 
-def _is_installed(package: str) -> bool:
+def is_installed(package: str) -> bool:
     """Without importing it: importing a runtime may start its telemetry."""
     try:
         spec = find_spec(package)
@@ -137,14 +143,16 @@ def _build(name: object, given: object) -> Build:
             f"{name!r} cannot name a build, whose folder it names too. Use letters and digits."
         )
     own = RUNTIMES[runtime].settings
-    allowed = [*own, "threads", "device", *(["model"] if RUNTIMES[runtime].reads == "onnx" else [])]
+    allowed = [*own, "threads", "device", *(["model", "opset"] if RUNTIMES[runtime].reads == "onnx" else [])]
     for key in settings:
         if key not in allowed:
             raise StagemapError(
                 f"{runtime} has no setting {key!r}.{suggestion(str(key), allowed)} "
                 f"It has {', '.join(allowed)}."
             )
-    model, threads, device = (settings.pop(key, None) for key in ("model", "threads", "device"))
+    model, threads, device, opset = (
+        settings.pop(key, None) for key in ("model", "threads", "device", "opset")
+    )
     if not (model is None or callable(model) or isinstance(model, str | os.PathLike)):
         raise StagemapError(
             f"The model of {name!r} is a {type(model).__name__}. Give the path of an ONNX file, "
@@ -158,4 +166,8 @@ def _build(name: object, given: object) -> Build:
             "Use only text, numbers, paths, lists and dicts."
         ) from error
     threads = None if threads is None else checked_count("threads", threads)
-    return Build(name, runtime, model, threads, None if device is None else str(device), settings)
+    if opset is not None and (opset := checked_count("opset", opset)) < _OLDEST_OPSET:
+        raise StagemapError(
+            f"opset is {opset}, and no export is older than {_OLDEST_OPSET}. Give that or more."
+        )
+    return Build(name, runtime, model, threads, None if device is None else str(device), opset, settings)

@@ -20,7 +20,7 @@ from stagemap.errors import StagemapError
 from stagemap.loading import captured
 from stagemap.loading.captured import MANIFEST, READY, Manifest
 from stagemap.measure import child, onnx_source
-from stagemap.tools.tensorrt import runner
+from stagemap.tools.tensorrt import trtexec_runner
 
 _COPYING_S = 2
 _SAMPLED_BYTES = 1 << 24  # a graph is checked whole, and weights by their size and their start
@@ -153,7 +153,7 @@ def _unlisted_files(manifest: Manifest, folder: Path) -> Iterator[str]:
     """A manifest of stagemap 0.1 names the files of stages, and not their weights and logs."""
     names = [f"{failed}/{child.LOG_FILE}" for failed in manifest.failures]
     for entry in manifest.stages:
-        names += [*entry.files, f"{entry.name}/{runner.LOG_FILE}"]
+        names += [*entry.files, f"{entry.name}/{trtexec_runner.LOG_FILE}"]
         for name in entry.files[:1]:
             with contextlib.suppress(StagemapError):  # it is no ONNX file, or is gone
                 weights = onnx_source.weight_files(captured.file_in(folder, name) or folder)

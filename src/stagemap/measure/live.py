@@ -24,6 +24,7 @@ from stagemap.measure.recorder import passes
 from stagemap.measure.torch_source import first_outputs, named_outputs
 from stagemap.tools.common.job import Job, Measured, Result
 from stagemap.tools.torch.eager import recorded
+from stagemap.tools.torch.torch_profiler import name_of, wait_for
 
 
 class _Late(BaseException):
@@ -76,7 +77,7 @@ class Subject:
         def run(timed: Callable[..., Any]) -> Any:
             result = timed(*args, **kwargs)
             if job.device != "cpu":
-                torch.get_device_module(torch.device(job.device)).synchronize()
+                wait_for(torch.device(job.device))
             elif torch.cuda.is_initialized():  # a function may find its GPU by itself
                 torch.cuda.synchronize()
             return result
@@ -99,7 +100,7 @@ class Subject:
         steps.write(job.folder / recorded.FILE)
         if outputs is None:
             outputs = list(self.expected.outputs.values()) if self.expected else []
-        device = steps.device or (None if job.device == "cpu" else job.device)
+        device = name_of(torch.device(job.device)) or steps.device
         return Result(
             [*files, recorded.FILE], Measured(outputs, latencies), f"torch {torch.__version__}", device
         )

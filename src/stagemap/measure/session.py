@@ -27,9 +27,11 @@ from stagemap.loading.captured import Entry, Manifest
 from stagemap.measure import agreement, builds, child, onnx_export, onnx_source
 from stagemap.measure.builds import RUNTIMES, Build
 from stagemap.measure.child import ModelError
+from stagemap.measure.onnx_export import Form
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
-from stagemap.tools.tool import class_names
+from stagemap.tools.tool import Needs, class_names
+from stagemap.tools.torch import programs
 from stagemap.view import overview
 
 if TYPE_CHECKING:
@@ -72,7 +74,10 @@ class Session:
         self._output_names: tuple[str, ...] = ()  # of a user's ONNX file
         self._device = options.device or "cpu"
         self._imports: list[str] = []
-        self._is_widened = False
+        self._had_autocast = False
+        self._form = Form()  # of the stage `onnx`
+        self._other_exports: dict[Form, tuple[Path, list[str]]] = {}  # each file, and its remarks
+        self._versions: dict[tuple[str, ...], str] = {}  # by the runtime and the names of its settings
         # A wrong path should not come to light only after minutes of compiling.
         self._given = {
             b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
@@ -88,7 +93,7 @@ class Session:
     def entries(chosen: list[Build], source: str) -> list[str]:
         """What a capture may write at the top of its folder."""
         exported = [_PROGRAM_FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
-        own = [name for build in chosen for name in (build.name, build.parent)]
+        own = [name for build in chosen for name in (build.name, build.own_model or build.reads)]
         return [captured.MANIFEST, *own, *(exported if source != "onnx" else ["onnx"])]
 
     # The model
@@ -140,7 +145,7 @@ class Session:
         from stagemap.measure import live
 
         assert self._subject is not None
-        self._is_widened = bool(live.autocasts())
+        self._had_autocast = bool(live.autocasts())
         try:
             with live.without_autocast():
                 self._export_program(self._subject.function, self._subject.call)
@@ -170,25 +175,46 @@ class Session:
             self._progress.end("read")
 
     def _export_onnx(self) -> None:
+        """The stage `onnx`: as the builds that take any export read it, or else as the first build does."""
         job = self._job(self._models["pytorch"], self._folder)
-        job.device = "cpu"
-        job.settings = {
-            onnx_export.WIDEN: any(b.reads == "onnx" and b.runtime != "tensorrt" for b in self._builds)
-        }
+        readers = [build for build in self._builds if build.reads == "onnx"]
+        with contextlib.suppress(StagemapError):  # which that build then fails of
+            self._form = self._form_of(
+                min(readers, key=lambda b: bool(b.opset or RUNTIMES[b.runtime].version))
+            )
         try:
             if remedy := builds.missing_exporter():
                 raise StagemapError(remedy)
-            result = self._run("stagemap.measure.onnx_export:export", job)
+            remarks = self._export_as(self._form, job)
         except StagemapError as error:
-            names = ", ".join(build.name for build in self._builds if build.reads == "onnx")
+            names = ", ".join(build.name for build in readers)
             self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
             return
         self._progress.end("exported")
-        remarks = [_NO_AUTOCAST] * self._is_widened + [onnx_export.WIDENED] * (
-            onnx_export.WIDEN in (result.flags or ())
+        seconds = child.seconds_by_step(job)
+        self._add_model(Entry("onnx", [onnx_export.FILE], "pytorch", remarks=remarks, seconds=seconds))
+
+    def _export_as(self, form: Form, job: Job) -> list[str]:
+        """It returns the file's remarks."""
+        job.settings = form._asdict()
+        result = self._run("stagemap.measure.onnx_export:export", job)
+        return [_NO_AUTOCAST] * self._had_autocast + result.warnings
+
+    def _form_of(self, build: Build) -> Form:
+        needs = self._needs(build)
+        return Form(
+            build.opset or needs.opset, not needs.has_bfloat16 and programs.has_bfloat16(self.program)
         )
-        self._is_widened, seconds = bool(remarks), child.seconds_by_step(job)
-        self._add_model(Entry("onnx", result.files, "pytorch", remarks=remarks, seconds=seconds))
+
+    def _needs(self, build: Build) -> Needs:
+        runtime, key = RUNTIMES[build.runtime], (build.runtime, *sorted(build.settings))
+        if not runtime.version or not (build.settings or self._source == "pytorch"):
+            return Needs()
+        if key not in self._versions:
+            job = self._job(self._scratch, self._scratch)
+            job.settings = build.settings
+            self._versions[key] = self._run(runtime.version, job).version
+        return runtime.needs(self._versions[key], build.settings)
 
     def _add_model(self, entry: Entry) -> Entry:
         self._models[entry.name] = self._folder / entry.files[0]
@@ -231,7 +257,7 @@ class Session:
         compiled = (entry for entry in self._timed() if entry.files[1:] and entry.parent == "pytorch")
         if "pytorch" not in self._models and (first := next(compiled, None)):
             manifest.stages.append(Entry("pytorch", first.files[:1], is_traced=True))
-        order = ["pytorch", "onnx", *(name for build in self._builds for name in (build.parent, build.name))]
+        order = ["pytorch", "onnx", *(name for b in self._builds for name in (b.own_model, b.name))]
         manifest.stages.sort(key=lambda entry: order.index(entry.name))
         return manifest
 
@@ -265,14 +291,17 @@ class Session:
         job = self._job(self._models.get(build.reads, Path()), self._folder / build.name)
         job.settings, job.device = build.settings, build.device or self._device
         job.threads = build.threads or job.threads
+        parent, is_widened = build.reads, False
         try:
-            if build.model is not None:
-                job.model = self._own_model(build)
+            if build.reads == "onnx":
+                parent, is_widened = self._onnx_stage(build)
+                job.model = self._models[parent]
             if self._subject and (live := RUNTIMES[build.runtime].live):
                 result = self._subject.measure(live, job, self._options.timeout)
                 job.step("done")
             else:
-                result = self._run(RUNTIMES[build.runtime].runner, job)
+                with self._room(build, job.device):
+                    result = self._run(RUNTIMES[build.runtime].runner, job)
         except ModelError:
             raise
         except StagemapError as error:
@@ -284,13 +313,13 @@ class Session:
         entry = Entry(
             build.name,
             [f"{build.name}/{name}" for name in result.files],
-            build.parent,
+            parent,
             latencies,
             version=result.version.rpartition(" ")[2],
             device=result.device or _processor(job.threads),
             flags=settings if result.flags is None else result.flags,
             warnings=result.warnings,
-            widened=self._is_widened and build.parent == "onnx",
+            widened=is_widened,
             seconds=child.seconds_by_step(job),
         )
         if not self._is_live(build):
@@ -299,22 +328,47 @@ class Session:
             self._check_outputs(entry, result, self._subject.expected)
         self._manifest.stages.append(entry)
 
-    def _own_model(self, build: Build) -> Path:
-        """The ONNX file that this build runs in place of the model's own. It is a stage too."""
-        home = self._folder / build.parent
+    def _onnx_stage(self, build: Build) -> tuple[str, bool]:
+        """The stage that the build runs, and whether it is a wider copy of the model.
+
+        That is `onnx`, or else a file of the build's own: given, exported, made by its function or converted.
+        """
+        path, parent, remarks, is_widened = self._models["onnx"], "onnx", list[str](), False
+        if build.name in self._given:
+            path = Path(self._given[build.name].file.path or "")
+        elif self._source == "pytorch":
+            form = self._form_of(build)
+            is_widened = build.model is None and (form.widens or self._had_autocast)
+            if form != self._form:
+                (path, remarks), parent = self._other_export(form), "pytorch"
         if callable(build.model):
             self._progress.step("converting the ONNX file")
-            home.mkdir()
-            path = home / onnx_export.FILE
+            source, path = path, Path(tempfile.mkdtemp(dir=self._scratch)) / onnx_export.FILE
             try:
-                build.model(str(self._models["onnx"]), str(path))
+                build.model(str(source), str(path))
             except Exception as error:  # the user's function
                 raise StagemapError(f"Its model function failed. {child.cause_of(error)}") from error
-            onnx_source.checked(path)
-        else:
-            path = onnx_source.copy(self._given[build.name], home, link=not self._options.keep)
-        self._add_model(Entry(build.parent, [self._relative(path)], "onnx"))
-        return path
+        if dtype := self._needs(build).computes_in:
+            job = self._job(path, Path(tempfile.mkdtemp(dir=self._scratch)))
+            job.settings = {"dtype": dtype}
+            if self._run("stagemap.measure.onnx_export:convert", job).files:
+                path, remarks = (
+                    job.folder / onnx_export.FILE,
+                    [*remarks, f"stagemap converted it to {dtype}."],
+                )
+        if build.own_model is None or (path == self._models["onnx"] and build.model is None):
+            return "onnx", is_widened
+        graph = self._given.get(build.name)
+        graph = graph if graph and path == Path(graph.file.path or "") else onnx_source.checked(path)
+        path = onnx_source.copy(graph, self._folder / build.own_model, link=not self._options.keep)
+        self._add_model(Entry(build.own_model, [self._relative(path)], parent, remarks=remarks))
+        return build.own_model, is_widened
+
+    def _other_export(self, form: Form) -> tuple[Path, list[str]]:
+        if form not in self._other_exports:
+            job = self._job(self._models["pytorch"], Path(tempfile.mkdtemp(dir=self._scratch)))
+            self._other_exports[form] = job.folder / onnx_export.FILE, self._export_as(form, job)
+        return self._other_exports[form]
 
     def _check_outputs(self, entry: Entry, result: Result, expected: agreement.Expected | None) -> None:
         if expected is None:
@@ -352,6 +406,13 @@ class Session:
         job.on_step = self._progress.step
         job.imports = self._imports
         return job
+
+    def _room(self, build: Build, device: str) -> contextlib.AbstractContextManager[None]:
+        if self.program is None or not RUNTIMES[build.runtime].uses_gpu(device, build.settings):
+            return contextlib.nullcontext()
+        from stagemap.measure import room
+
+        return room.made_for(self.program, device)
 
     def _run(self, target: str, job: Job) -> Result:
         return child.run(target, job, self._options.timeout)

@@ -93,6 +93,14 @@ class Profiler:
     of_ranges: tuple[str, ...] = ()  # those of `names` whose rows are named ranges
 
 
+class Needs(NamedTuple):
+    """What an ONNX file must be like for one build."""
+
+    opset: int | None = None  # the newest that the runtime reads
+    has_bfloat16: bool = False  # whether an export may keep that type
+    computes_in: str | None = None  # a type that the file is to be converted to
+
+
 class Runtime(NamedTuple):
     """How `stagemap.profile` times a model on the tool."""
 
@@ -100,8 +108,15 @@ class Runtime(NamedTuple):
     reads: str  # the stage that it runs: "pytorch" or "onnx"
     how: str  # to install it
     package: str | None = None  # which it needs
-    program: str | None = None  # which it needs on the PATH
+    program: str | None = None  # on the PATH, which serves in place of the package
     settings: tuple[str, ...] = ()  # those that a user may give it
+    check: Callable[[Mapping[str, Any]], None] = lambda settings: None  # refuses values of those
+    # Whether it takes an NVIDIA GPU's memory, given the job's device and its settings.
+    uses_gpu: Callable[[str, Mapping[str, Any]], bool] = lambda device, settings: device.startswith("cuda")
+    # For one whose versions read different files: a runner that only tells its version, and what that
+    # version needs under a build's settings.
+    version: str | None = None
+    needs: Callable[[str, Mapping[str, Any]], Needs] = lambda version, settings: Needs()
     turn: int = 1  # runtimes take their turns in this order, so that the slowest to start comes last
     # For one that runs a live callable in the caller's process: a context manager of the callable and the
     # job. It gives the callable to time, and a list to which it adds its own files as it ends.

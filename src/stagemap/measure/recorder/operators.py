@@ -134,6 +134,9 @@ class Profiler:
         self._anchor()
         if not self.uses_device:
             self._profiler.use_device = None  # or it would start the device, only to wait for it
+        elif self._device == "cuda":  # it waits only for the current GPU, and would miss the others' kernels
+            for gpu in filter(self._torch.cuda.memory_reserved, range(self._torch.cuda.device_count())):
+                self._torch.cuda.synchronize(gpu)
         _log_level().value = self._log_level
         with _quiet():
             self._profiler.__exit__(None, None, None)

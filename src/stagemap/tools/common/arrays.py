@@ -1,4 +1,4 @@
-"""Inputs and outputs on their way between processes, as .npz files that hold no pickle."""
+"""Inputs and outputs on their way: to another process as .npz files without a pickle, or to a buffer."""
 
 from __future__ import annotations
 
@@ -38,3 +38,20 @@ def save(path: Path, named: Mapping[str, NDArray[Any]]) -> None:
 def load(path: Path) -> dict[str, NDArray[Any]]:
     with np.load(path, allow_pickle=False) as archive:
         return {name: archive[name] for name in archive.files}
+
+
+def raw_type(dtype: str) -> np.dtype[Any]:
+    """What holds the bytes of such elements. NumPy has no bfloat16."""
+    return np.dtype("uint16" if dtype == "bfloat16" else dtype)
+
+
+def to_raw(value: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """The values as a buffer of `dtype` holds them, in row-major order."""
+    if dtype == "bfloat16":  # the upper half of a float32, rounded to the nearest even
+        bits = value.astype(np.float32).view(np.uint32).astype(np.uint64)
+        value = np.where(np.isnan(value), 0x7FC0, (bits + 0x7FFF + (bits >> 16) % 2) >> 16)
+    return np.array(value, raw_type(dtype), order="C")
+
+
+def from_raw(raw: NDArray[Any], dtype: str) -> NDArray[Any]:
+    return np.array(raw.astype(np.uint32) << 16, np.uint32).view(np.float32) if dtype == "bfloat16" else raw

@@ -99,13 +99,16 @@ class Job:
             run()
             self.warmup = turn + 2
 
-    def measure(self, run: Callable[[], Sequence[Any]]) -> Measured:
+    def measure(self, run: Callable[[], Any], outputs: Callable[[], Sequence[Any]] | None = None) -> Measured:
         """Warm up, then time `run`, which makes one inference without a profiler and waits for the device.
 
+        It copies nothing to or from the device. It returns its outputs, or else `outputs` fetches them.
         Call it before anything else runs the model: one that keeps state is right only the first time.
         """
         self.step("warming up")
-        outputs = [arrays.to_numpy(value) for value in run()]
+        returned = run()
+        first_outputs = [arrays.to_numpy(value) for value in (outputs() if outputs else returned)]
+        del returned  # which may take room on the device
         self._counters = [(tensor, first) for tensor, first in self._counters if not tensor.equal(first)]
         self.warm_up(run, self.rewind)
         self.step("measuring latency")
@@ -118,7 +121,7 @@ class Job:
             latencies.append((time.perf_counter() - start) * 1e3)
         self.runs = len(latencies)  # as many are profiled
         self.step("profiling")
-        return Measured(outputs, latencies)
+        return Measured(first_outputs, latencies)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=os.fspath)

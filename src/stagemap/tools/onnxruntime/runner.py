@@ -5,24 +5,30 @@ from __future__ import annotations
 import gzip
 import json
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from stagemap.errors import StagemapError
-from stagemap.tools.common import arrays
+from stagemap.tools.common import arrays, cuda
 from stagemap.tools.common.job import Job, Measured, Result
 
 _CPU = "CPUExecutionProvider"
+_ON_CUDA = ("CUDAExecutionProvider", "TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
+_FLOATS = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
 _GRAPH, _PROFILE = "optimized.onnx", "profile.json.gz"
 
 
 def capture(job: Job) -> Result:
     ort = _import()
     providers, feeds = _providers(ort, job), job.feeds()
+    if any(_name(provider) in _ON_CUDA for provider in providers):
+        load_cuda(ort)
     job.step("compiling")
     session = _session(ort, job, _options(ort, job), providers)
-    used = session.get_providers()
-    measured = job.measure(_runner(session, feeds))
+    device = _device(session)
+    measured = job.measure(*_runner(ort, session, feeds))
     del session
 
     files = [_GRAPH, _PROFILE]
@@ -41,12 +47,11 @@ def capture(job: Job) -> Result:
         # A provider that compiles its part of the graph cannot save it. The profile then is the graph.
         options.optimized_model_filepath, files = "", [_PROFILE]
         session = _session(ort, job, options, providers)
-    run = _runner(session, feeds)
+    run = _runner(ort, session, feeds)[0]
     for _ in range(job.warmup + job.runs):
         run()
     job.step("saving")
     _save_profile(Path(session.end_profiling()), job.folder / _PROFILE, job.runs)
-    device = None if used == [_CPU] else used[0].removesuffix("ExecutionProvider")
     return Result(files, measured, f"onnxruntime {ort.__version__}", device)
 
 
@@ -56,7 +61,8 @@ def reference(job: Job) -> Result:
     options = _options(ort, job)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     job.step("running")
-    outputs = _runner(_session(ort, job, options, [_CPU]), job.feeds())()
+    session = _session(ort, job, options, [_CPU])
+    outputs = session.run(None, _fitted(session, job.feeds()))
     return Result([], Measured(list(map(arrays.to_numpy, outputs)), []), f"onnxruntime {ort.__version__}")
 
 
@@ -67,11 +73,61 @@ def _import() -> Any:
     return onnxruntime
 
 
-def _runner(session: Any, feeds: dict[str, Any]) -> Callable[[], list[Any]]:
-    # Another build's file, or an optimiser, may have dropped an input that nothing reads.
-    taken = {value.name for value in (*session.get_inputs(), *session.get_overridable_initializers())}
-    feeds = {name: value for name, value in feeds.items() if name in taken}
-    return lambda: list(session.run(None, feeds))
+def load_cuda(ort: Any) -> None:
+    """CUDA's libraries from pip are not on the loader's path. Before 1.21 only importing torch finds them."""
+    if hasattr(ort, "preload_dlls"):
+        ort.preload_dlls()
+    elif find_spec("torch"):
+        import_module("torch")
+
+
+def _fitted(session: Any, feeds: dict[str, Any]) -> dict[str, Any]:
+    """Another build's file may take floats of another width, or have dropped an input that nothing reads."""
+    types = {
+        value.name: value.type for value in (*session.get_inputs(), *session.get_overridable_initializers())
+    }
+    return {
+        name: value.astype(_FLOATS.get(types[name], value.dtype), copy=False)
+        for name, value in feeds.items()
+        if name in types
+    }
+
+
+def _runner(
+    ort: Any, session: Any, feeds: dict[str, Any]
+) -> tuple[Callable[[], Any], Callable[[], list[Any]] | None]:
+    """The arguments of `Job.measure`. On a GPU the inputs and outputs stay there, as torch's do."""
+    feeds, gpu = _fitted(session, feeds), _gpu(session)
+    if gpu is None:
+        return lambda: session.run(None, feeds), None
+    kinds = [value.type for value in (*session.get_inputs(), *session.get_outputs())]
+    if not all(kind.startswith("tensor(") and kind != "tensor(string)" for kind in kinds):
+        return lambda: session.run(None, feeds), None  # no GPU holds text or sequences
+    binding = session.io_binding()
+    for name, value in feeds.items():
+        binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(value.copy(), "cuda", gpu))
+    for output in session.get_outputs():
+        binding.bind_output(output.name, "cuda", gpu)
+    binding.synchronize_inputs()
+
+    def run() -> None:
+        session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+
+    return run, binding.copy_outputs_to_cpu
+
+
+def _gpu(session: Any) -> int | None:
+    """The index of the NVIDIA GPU that the session runs on."""
+    first = session.get_providers()[0]
+    return int(session.get_provider_options()[first].get("device_id", 0)) if first in _ON_CUDA else None
+
+
+def _device(session: Any) -> str | None:
+    if (gpu := _gpu(session)) is not None:
+        return cuda.name(gpu)
+    first: str = session.get_providers()[0]
+    return None if session.get_providers() == [_CPU] else first.removesuffix("ExecutionProvider")
 
 
 def _providers(ort: Any, job: Job) -> list[Any]:

@@ -100,7 +100,7 @@ OPENVINO = Tool(
     ADVICE,
     Runtime(
         "stagemap.tools.openvino.runner:capture", "onnx", "pip install openvino", "openvino",
-        settings=("config", "rounds"),
+        settings=("config", "rounds"), uses_gpu=lambda device, settings: False,
     ),
     known_flags=(r"(?:PERFORMANCE_HINT|INFERENCE_PRECISION_HINT|INFERENCE_NUM_THREADS|NUM_STREAMS)=\w+$",),
     profile_details=counters.Layers,

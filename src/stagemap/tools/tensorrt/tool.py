@@ -10,7 +10,7 @@ from stagemap.errors import StagemapError
 from stagemap.ir.profile import Recording
 from stagemap.ir.run import File
 from stagemap.tools.tables import documents
-from stagemap.tools.tensorrt import engine, join, nsight, trtexec
+from stagemap.tools.tensorrt import engine, join, nsight, precision, trtexec
 from stagemap.tools.tensorrt.advice import ADVICE
 from stagemap.tools.tensorrt.dialect import DIALECT
 from stagemap.tools.tensorrt.flags import EXPORT_LAYERS, EXPORT_PROFILE, KNOWN, NSYS_STATS
@@ -131,10 +131,15 @@ TENSORRT = Tool(
     Runtime(
         "stagemap.tools.tensorrt.runner:capture",
         "onnx",
-        "Install TensorRT, and add its bin folder to the PATH.",
+        "pip install tensorrt",
+        "tensorrt",
         program="trtexec",
         turn=2,
-        settings=("flags",),  # trtexec's own, as a list or as one line
+        settings=("precision", "flags"),  # the flags are trtexec's own, as a list or as one line
+        check=precision.check,
+        uses_gpu=lambda device, settings: True,
+        version="stagemap.tools.tensorrt.runner:version",
+        needs=precision.needs,
     ),
     running="stagemap.tools.tensorrt.running:RUNNING",
     known_flags=KNOWN,

@@ -9,10 +9,13 @@ import re
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from functools import lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from stagemap.errors import StagemapError
 from stagemap.ir import stacks
@@ -87,6 +90,10 @@ def nodes(program: Any) -> Iterator[Any]:
         yield from module.graph.nodes if hasattr(module, "graph") else ()
 
 
+def has_bfloat16(program: Any) -> bool:
+    return any(str(getattr(node.meta.get("val"), "dtype", "")) == "torch.bfloat16" for node in nodes(program))
+
+
 def operator_modules(program: Any) -> list[str]:
     """The modules that a child must import, because they register operators that the program calls."""
     import torch
@@ -114,10 +121,12 @@ def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
     torch.set_grad_enabled(False)
     if job.threads:
         torch.set_num_threads(job.threads)
-    program = torch.export.load(job.model)
+    target = torch.empty(0, device=job.device).device
+    if target.type == "cuda":  # torch's profiler waits only for the current GPU
+        torch.cuda.set_device(target)
+    program = _load(job.model, target)
     args = tuple(program.example_inputs[0])
     tensors = [value for value in (*args, *program.state_dict.values()) if isinstance(value, torch.Tensor)]
-    target = torch.empty(0, device=job.device).device
     if any(tensor.device != target for tensor in tensors):
         from torch.export.passes import move_to_device_pass
 
@@ -125,6 +134,35 @@ def of_job(job: Job) -> tuple[Any, tuple[Any, ...]]:
         args = tuple(value.to(target) if isinstance(value, torch.Tensor) else value for value in args)
     job.keep_counters((*args, *program.state_dict.values(), *program.constants.values()))
     return program, args
+
+
+def _load(path: Path, target: Any) -> Any:
+    """With what was saved from a GPU on `target` at once, since the caller's model may fill that GPU.
+
+    `torch.export.load` has no `map_location`, so its ways to learn of a device are given this one.
+    """
+    import torch
+    from torch._export.serde import serialize
+
+    saved_on, unpickle = serialize.deserialize_device, torch.load
+
+    def device(saved: Any) -> Any:
+        return saved_on(saved) if saved.type in ("cpu", "meta") else target
+
+    def place(storage: Any, saved: str) -> Any:
+        return storage if saved == "cpu" else storage.to(device=target)
+
+    def load(*args: Any, **kwargs: Any) -> Any:
+        return unpickle(*args, **{"map_location": place, **kwargs})
+
+    readers = [serialize]
+    if find_spec("torch.export.pt2_archive"):
+        readers.append(import_module("torch.export.pt2_archive._package"))
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(torch, "load", load))
+        for module in readers:
+            stack.enter_context(mock.patch.object(module, "deserialize_device", device, create=True))
+        return torch.export.load(path)
 
 
 # The source behind a live model's stack traces. A notebook's exists only in the running process.

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import gzip
 import re
+import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function, schedule
 
+from stagemap.errors import StagemapError
 from stagemap.tools.common.job import Job, Measured, Result
 
 TRACE = "trace.json.gz"
@@ -28,16 +30,29 @@ def waiting(
     def run() -> Sequence[Any]:
         outputs = function(*args)
         if device.type != "cpu":
-            torch.get_device_module(device).synchronize()
+            wait_for(device)
         return outputs
 
     return run
 
 
-def record(run: Callable[[], object], job: Job) -> None:
+def wait_for(device: Any) -> None:
+    """Without an argument torch waits for the current device, which need not be this one."""
+    module = torch.get_device_module(device)
+    module.synchronize() if device.type == "mps" else module.synchronize(device)  # a Mac has only one
+
+
+def record(run: Callable[[], object], job: Job, measured: Measured) -> None:
     """Write `TRACE`, without the name of this machine or of a folder on it."""
-    kind = torch.device(job.device).type.upper()
-    activities = {ProfilerActivity.CPU, getattr(ProfilerActivity, kind, ProfilerActivity.CPU)}
+    kind = torch.device(job.device).type
+    is_added = kind == torch._C._get_privateuse1_backend_name()
+    activity = getattr(ProfilerActivity, "PrivateUse1" if is_added else kind.upper(), None)
+    if activity is None:
+        raise StagemapError(
+            f"An inference takes {statistics.median(measured.latencies_ms):.3g} ms on {kind}, but torch's "
+            "profiler cannot time that device's kernels, only their launches. For layers, give device='cpu'."
+        )
+    activities = {ProfilerActivity.CPU, activity}
     # The profiler's first run pays for its own buffers, so that one is not kept.
     phases = schedule(wait=0, warmup=1, active=1, repeat=1)
     path = job.scratch / "trace.json"
@@ -58,8 +73,11 @@ def record(run: Callable[[], object], job: Job) -> None:
 
 
 def result(files: list[str], measured: Measured, job: Job) -> Result:
-    device, name = torch.device(job.device), None
-    if device.type != "cpu":
-        name_of = getattr(torch.get_device_module(device), "get_device_name", str)
-        name = str(name_of(device))
-    return Result(files, measured, f"torch {torch.__version__}", name)
+    return Result(files, measured, f"torch {torch.__version__}", name_of(torch.device(job.device)))
+
+
+def name_of(device: Any) -> str | None:
+    """As `Result.device` has it."""
+    if device.type == "cpu":
+        return None
+    return str(getattr(torch.get_device_module(device), "get_device_name", str)(device))

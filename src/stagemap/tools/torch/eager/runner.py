@@ -21,7 +21,7 @@ def capture(job: Job) -> Result:
     program, args = programs.of_job(job)
     module = program.module()
     measured = job.measure(torch_profiler.waiting(module, args, job))
-    torch_profiler.record(torch_profiler.waiting(_marked(module), args, job), job)
+    torch_profiler.record(torch_profiler.waiting(_marked(module), args, job), job, measured)
     return torch_profiler.result([torch_profiler.TRACE], measured, job)
 
 

@@ -40,7 +40,7 @@ def capture(job: Job) -> Result:
     with _compiled(program.module(), job, dynamic=False) as compiled:
         run = torch_profiler.waiting(compiled, args, job)
         measured = job.measure(run)
-        torch_profiler.record(run, job)
+        torch_profiler.record(run, job, measured)
     return torch_profiler.result([LOG, torch_profiler.TRACE], measured, job)
 
 
