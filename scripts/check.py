@@ -96,6 +96,16 @@ def oldest() -> bool:
     return passes(python, *PYTEST, "--ignore", "tests/browser", "-m", "not install")
 
 
+def runtimes() -> bool:
+    """Only on request, since this torch is a download of several gigabytes."""
+    if not (base := find_python_310()):
+        print("Python 3.10 is not installed, and the oldest runtimes need it.")
+        return False
+    install: list[str | Path] = ["--editable", ".[profile,onnxruntime]", "pytest", "pytest-xdist", "hypothesis"]
+    python = environment(ROOT / ".venv-runtimes", [*install, "-c", SCRIPTS / "oldest-runtimes.txt"], base)
+    return passes(python, *PYTEST, "tests/measure")
+
+
 def tests() -> bool:
     os.environ["STAGEMAP_CHROMIUM"] = chromium()
     if not (shutil.which("firefox-esr") or shutil.which("firefox") or install_from_debian("firefox-esr")):
@@ -104,19 +114,20 @@ def tests() -> bool:
 
 
 STEPS: dict[str, Callable[[], bool]] = {"lint": lint, "js": front_end, "oldest": oldest, "tests": tests}
+ALL_STEPS = STEPS | {"runtimes": runtimes}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(STEPS)} (default: all)")
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(ALL_STEPS)} (default: all but the last)")
     steps = parser.parse_args().steps or list(STEPS)
-    if unknown := [step for step in steps if step not in STEPS]:
-        parser.error(f"there is no step {unknown[0]!r}; choose from {', '.join(STEPS)}")
+    if unknown := [step for step in steps if step not in ALL_STEPS]:
+        parser.error(f"there is no step {unknown[0]!r}; choose from {', '.join(ALL_STEPS)}")
     results = {}
     for step in steps:
         print(f"\n== {step} ==", flush=True)
         start = time.monotonic()
-        results[step] = STEPS[step](), time.monotonic() - start
+        results[step] = ALL_STEPS[step](), time.monotonic() - start
     print()
     for step, (passed, seconds) in results.items():
         print(f"{step:<8}{'ok' if passed else 'FAILED':<8}{seconds:4.0f} s")

@@ -5,7 +5,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from measure.conftest import gpu  # noqa: F401
+from measure.conftest import gpu, trtexec  # noqa: F401
 
 from stagemap import StagemapError
 from stagemap.cli import main
@@ -115,7 +115,8 @@ def test_the_checks_run_on_a_cpu(monkeypatch, capsys):
     assert all(map(measured, lines[:3])), lines
 
 
-def test_tensorrt_s_checks_run_on_the_stand_in(gpus, gpu, capsys):  # noqa: F811
-    _, lines = run(capsys, "--device", "cuda", "--only", "tensorrt-fp16")
-    assert measured(lines[0]), lines
+def test_tensorrt_s_checks_run_on_the_stand_in(gpus, gpu, trtexec, capsys):  # noqa: F811
+    _, lines = run(capsys, "--device", "cuda", "--only", "tensorrt-fp16", "--only", "trtexec")
+    assert all(map(measured, lines[:2])), lines
+    assert "latency 5 ms (stopwatch 5)" in lines[1]
     assert "sum of layers 9.5 ms" in lines[0]

@@ -65,6 +65,7 @@ def profile(
         Names among "eager", "inductor", "onnxruntime", "openvino" and "tensorrt"; by default all that are
         installed. Or a dict of builds with their settings, such as
         `{"fp32": {"runtime": "onnxruntime"}, "int8": {"runtime": "onnxruntime", "model": "qdq.onnx"}}`.
+        TensorRT's builds take a `precision`: "fp32", "fp16" or "bf16".
     folder
         Where to keep the files. `Workspace(folder)` opens them again, without torch.
     kwargs

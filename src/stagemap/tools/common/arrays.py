@@ -48,7 +48,7 @@ def raw_type(dtype: str) -> np.dtype[Any]:
 def to_raw(value: NDArray[Any], dtype: str) -> NDArray[Any]:
     """The values as a buffer of `dtype` holds them, in row-major order."""
     if dtype == "bfloat16":  # the upper half of a float32, rounded to the nearest even
-        bits = value.astype(np.float32).view(np.uint32).astype(np.uint64)
+        bits = value.astype(np.float32).view(np.uint32).astype(np.int64)
         value = np.where(np.isnan(value), 0x7FC0, (bits + 0x7FFF + (bits >> 16) % 2) >> 16)
     return np.array(value, raw_type(dtype), order="C")
 
