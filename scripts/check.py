@@ -101,7 +101,13 @@ def runtimes() -> bool:
     if not (base := find_python_310()):
         print("Python 3.10 is not installed, and the oldest runtimes need it.")
         return False
-    install: list[str | Path] = ["--editable", ".[profile,onnxruntime]", "pytest", "pytest-xdist", "hypothesis"]
+    install: list[str | Path] = [
+        "--editable",
+        ".[profile,onnxruntime]",
+        "pytest",
+        "pytest-xdist",
+        "hypothesis",
+    ]
     python = environment(ROOT / ".venv-runtimes", [*install, "-c", SCRIPTS / "oldest-runtimes.txt"], base)
     return passes(python, *PYTEST, "tests/measure")
 
@@ -119,7 +125,9 @@ ALL_STEPS = STEPS | {"runtimes": runtimes}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(ALL_STEPS)} (default: all but the last)")
+    parser.add_argument(
+        "steps", nargs="*", metavar="STEP", help=f"any of {', '.join(ALL_STEPS)} (default: all but the last)"
+    )
     steps = parser.parse_args().steps or list(STEPS)
     if unknown := [step for step in steps if step not in ALL_STEPS]:
         parser.error(f"there is no step {unknown[0]!r}; choose from {', '.join(ALL_STEPS)}")

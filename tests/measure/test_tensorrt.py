@@ -161,15 +161,21 @@ def module(torch):
 def test_version_8_gets_an_export_of_its_own_opset(gpu, monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.setenv("TRT_VERSION", V8)
-    ws = stagemap.profile(*module(torch), runtimes=["onnxruntime", "tensorrt"], **QUICK)
+    runtimes = {"tensorrt": {}, "onnxruntime": {}, "older": {"runtime": "onnxruntime", "opset": 17}}
+    ws = stagemap.profile(*module(torch), runtimes=runtimes, **QUICK)
     assert (ws.parents["tensorrt"], ws.parents["tensorrt_onnx"]) == ("tensorrt_onnx", "pytorch")
-    assert ["Gelu" in set(ws[name].nodes.op) for name in ("onnx", "tensorrt_onnx")] == [True, False]
-    assert ws.summary().output_error.iloc[-1] < 1e-6
+    assert ["Gelu" in set(ws[name].nodes.op) for name in ("onnx", "tensorrt_onnx", "older_onnx")] == [
+        True,
+        False,
+        False,
+    ]
+    assert ws.summary().output_error.max() < 1e-6
     assert ws.timings("tensorrt").set_index("module").time_ms["up"] == 2
 
 
 def test_tensorrt_keeps_the_bfloat16_that_others_get_widened(gpu, monkeypatch):
     torch = pytest.importorskip("torch")
+    pytest.importorskip("onnx", "1.19", "the stand-in computes in bfloat16 with ONNX's evaluator")
     monkeypatch.setenv("TRT_VERSION", V10)
     model, x = torch.nn.Sequential(torch.nn.Linear(8, 8, bias=False)).bfloat16(), torch.ones(4, 8).bfloat16()
     ws = stagemap.profile(model, x, runtimes=["onnxruntime", "tensorrt"], **QUICK)

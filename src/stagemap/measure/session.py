@@ -27,20 +27,16 @@ from stagemap.loading.captured import Entry, Manifest
 from stagemap.measure import agreement, builds, child, onnx_export, onnx_source
 from stagemap.measure.builds import RUNTIMES, Build
 from stagemap.measure.child import ModelError
-from stagemap.measure.onnx_export import Form
+from stagemap.measure.onnx_files import OnnxFiles
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
-from stagemap.tools.tool import Needs, class_names
-from stagemap.tools.torch import programs
+from stagemap.tools.tool import class_names
 from stagemap.view import overview
 
 if TYPE_CHECKING:
     from stagemap.measure.live import Subject
 
 _PROGRAM_FILE = "model.pt2"
-_NO_AUTOCAST = (
-    "The model was profiled under autocast, which ONNX lacks, so the ONNX file is in the model's own types."
-)
 _UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not checked against its own."
 
 
@@ -75,13 +71,11 @@ class Session:
         self._device = options.device or "cpu"
         self._imports: list[str] = []
         self._had_autocast = False
-        self._form = Form()  # of the stage `onnx`
-        self._other_exports: dict[Form, tuple[Path, list[str]]] = {}  # each file, and its remarks
-        self._versions: dict[tuple[str, ...], str] = {}  # by the runtime and the names of its settings
-        # A wrong path should not come to light only after minutes of compiling.
-        self._given = {
-            b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
-        }
+        self._onnx_files = OnnxFiles(
+            [build for build in chosen if build.reads == "onnx"],
+            lambda model: self._job(model, Path(tempfile.mkdtemp(dir=scratch))),
+            options.timeout,
+        )
 
     def _count_tasks(self, models: set[str]) -> None:
         tasks = len(models | {b.reads for b in self._builds if b.reads == "onnx"}) + len(self._builds)
@@ -175,46 +169,18 @@ class Session:
             self._progress.end("read")
 
     def _export_onnx(self) -> None:
-        """The stage `onnx`: as the builds that take any export read it, or else as the first build does."""
         job = self._job(self._models["pytorch"], self._folder)
-        readers = [build for build in self._builds if build.reads == "onnx"]
-        with contextlib.suppress(StagemapError):  # which that build then fails of
-            self._form = self._form_of(
-                min(readers, key=lambda b: bool(b.opset or RUNTIMES[b.runtime].version))
-            )
         try:
             if remedy := builds.missing_exporter():
                 raise StagemapError(remedy)
-            remarks = self._export_as(self._form, job)
+            remarks = self._onnx_files.export(job, self.program, had_autocast=self._had_autocast)
         except StagemapError as error:
-            names = ", ".join(build.name for build in readers)
+            names = ", ".join(build.name for build in self._builds if build.reads == "onnx")
             self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
             return
         self._progress.end("exported")
         seconds = child.seconds_by_step(job)
         self._add_model(Entry("onnx", [onnx_export.FILE], "pytorch", remarks=remarks, seconds=seconds))
-
-    def _export_as(self, form: Form, job: Job) -> list[str]:
-        """It returns the file's remarks."""
-        job.settings = form._asdict()
-        result = self._run("stagemap.measure.onnx_export:export", job)
-        return [_NO_AUTOCAST] * self._had_autocast + result.warnings
-
-    def _form_of(self, build: Build) -> Form:
-        needs = self._needs(build)
-        return Form(
-            build.opset or needs.opset, not needs.has_bfloat16 and programs.has_bfloat16(self.program)
-        )
-
-    def _needs(self, build: Build) -> Needs:
-        runtime, key = RUNTIMES[build.runtime], (build.runtime, *sorted(build.settings))
-        if not runtime.version or not (build.settings or self._source == "pytorch"):
-            return Needs()
-        if key not in self._versions:
-            job = self._job(self._scratch, self._scratch)
-            job.settings = build.settings
-            self._versions[key] = self._run(runtime.version, job).version
-        return runtime.needs(self._versions[key], build.settings)
 
     def _add_model(self, entry: Entry) -> Entry:
         self._models[entry.name] = self._folder / entry.files[0]
@@ -329,46 +295,13 @@ class Session:
         self._manifest.stages.append(entry)
 
     def _onnx_stage(self, build: Build) -> tuple[str, bool]:
-        """The stage that the build runs, and whether it is a wider copy of the model.
-
-        That is `onnx`, or else a file of the build's own: given, exported, made by its function or converted.
-        """
-        path, parent, remarks, is_widened = self._models["onnx"], "onnx", list[str](), False
-        if build.name in self._given:
-            path = Path(self._given[build.name].file.path or "")
-        elif self._source == "pytorch":
-            form = self._form_of(build)
-            is_widened = build.model is None and (form.widens or self._had_autocast)
-            if form != self._form:
-                (path, remarks), parent = self._other_export(form), "pytorch"
-        if callable(build.model):
-            self._progress.step("converting the ONNX file")
-            source, path = path, Path(tempfile.mkdtemp(dir=self._scratch)) / onnx_export.FILE
-            try:
-                build.model(str(source), str(path))
-            except Exception as error:  # the user's function
-                raise StagemapError(f"Its model function failed. {child.cause_of(error)}") from error
-        if dtype := self._needs(build).computes_in:
-            job = self._job(path, Path(tempfile.mkdtemp(dir=self._scratch)))
-            job.settings = {"dtype": dtype}
-            if self._run("stagemap.measure.onnx_export:convert", job).files:
-                path, remarks = (
-                    job.folder / onnx_export.FILE,
-                    [*remarks, f"stagemap converted it to {dtype}."],
-                )
-        if build.own_model is None or (path == self._models["onnx"] and build.model is None):
+        """The stage that the build runs, and whether it is a wider copy of the model."""
+        own, parent, remarks, is_widened = self._onnx_files.chosen(build, self._models["onnx"])
+        if own is None or build.own_model is None:
             return "onnx", is_widened
-        graph = self._given.get(build.name)
-        graph = graph if graph and path == Path(graph.file.path or "") else onnx_source.checked(path)
-        path = onnx_source.copy(graph, self._folder / build.own_model, link=not self._options.keep)
+        path = onnx_source.copy(own, self._folder / build.own_model, link=not self._options.keep)
         self._add_model(Entry(build.own_model, [self._relative(path)], parent, remarks=remarks))
         return build.own_model, is_widened
-
-    def _other_export(self, form: Form) -> tuple[Path, list[str]]:
-        if form not in self._other_exports:
-            job = self._job(self._models["pytorch"], Path(tempfile.mkdtemp(dir=self._scratch)))
-            self._other_exports[form] = job.folder / onnx_export.FILE, self._export_as(form, job)
-        return self._other_exports[form]
 
     def _check_outputs(self, entry: Entry, result: Result, expected: agreement.Expected | None) -> None:
         if expected is None:

@@ -1,5 +1,7 @@
 """Gives the real ONNX Runtime a synthetic CUDA provider, which is the CPU's under that name."""
 
+import sys
+
 import onnxruntime as ort
 from synthetic_driver import note
 
@@ -17,7 +19,8 @@ def install():
     class Session(ort.InferenceSession):
         def __init__(self, path, options=None, providers=()):
             # The real one also goes on without CUDA if it does not find its libraries.
-            self.cuda = next((p[1] for p in providers if p[0] == CUDA and preloaded), None)
+            is_found = preloaded or "torch" in sys.modules
+            self.cuda = next((p[1] for p in providers if p[0] == CUDA and is_found), None)
             super().__init__(path, options, providers=[CPU])
 
         def get_providers(self):
@@ -38,7 +41,7 @@ def install():
         note("upload", device=f"{device_type}:{device_id}")
         return to_value(array)
 
-    assert callable(ort.preload_dlls)
-    ort.preload_dlls = lambda: preloaded.append(True)
+    if hasattr(ort, "preload_dlls"):
+        ort.preload_dlls = lambda: preloaded.append(True)
     ort.get_available_providers = lambda: [CUDA, CPU]
     ort.InferenceSession, ort.OrtValue.ortvalue_from_numpy = Session, uploaded
