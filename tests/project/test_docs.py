@@ -37,6 +37,8 @@ def run_command_lines(code):
             if "--help" in words:
                 continue
             options = arguments.parse(words)
+            if words[0] == "selftest":  # it needs a GPU
+                continue
             files = (
                 [options.script] if words[0] == "record" else [w.rpartition("=")[2] for w in options.files]
             )

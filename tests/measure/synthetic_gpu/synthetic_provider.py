@@ -9,7 +9,7 @@ CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
 def install():
-    preloaded, to_value = [], ort.OrtValue.ortvalue_from_numpy
+    preloaded, on_gpu, to_value = [], [], ort.OrtValue.ortvalue_from_numpy
 
     class Binding(ort.IOBinding):
         def bind_output(self, name, device_type, device_id):
@@ -39,6 +39,7 @@ def install():
 
     def uploaded(array, device_type, device_id):
         note("upload", device=f"{device_type}:{device_id}")
+        on_gpu.append(array)  # a value on the CPU only refers to it
         return to_value(array)
 
     if hasattr(ort, "preload_dlls"):
