@@ -27,6 +27,7 @@ from stagemap.loading.captured import Entry, Manifest
 from stagemap.measure import agreement, builds, child, onnx_export, onnx_source, structures
 from stagemap.measure.builds import RUNTIMES, Build
 from stagemap.measure.child import ModelError
+from stagemap.measure.onnx_files import OnnxFiles
 from stagemap.tools.common import arrays
 from stagemap.tools.common.job import Job, Result
 from stagemap.tools.tool import class_names
@@ -36,9 +37,6 @@ if TYPE_CHECKING:
     from stagemap.measure.live import Subject
 
 _PROGRAM_FILE = "model.pt2"
-_NO_AUTOCAST = (
-    "The model was profiled under autocast, which ONNX lacks, so the ONNX file is in the model's own types."
-)
 _UNCHECKED = "The model draws random numbers, so the runtimes' outputs are not checked against its own."
 
 
@@ -72,11 +70,12 @@ class Session:
         self._output_names: tuple[str, ...] = ()  # of a user's ONNX file
         self._device = options.device or "cpu"
         self._imports: list[str] = []
-        self._is_widened = False
-        # A wrong path should not come to light only after minutes of compiling.
-        self._given = {
-            b.name: onnx_source.checked(b.model) for b in chosen if b.model and not callable(b.model)
-        }
+        self._had_autocast = False
+        self._onnx_files = OnnxFiles(
+            [build for build in chosen if build.reads == "onnx"],
+            lambda model: self._job(model, Path(tempfile.mkdtemp(dir=scratch))),
+            options.timeout,
+        )
 
     def _count_tasks(self, models: set[str]) -> None:
         tasks = len(models | {b.reads for b in self._builds if b.reads == "onnx"}) + len(self._builds)
@@ -88,7 +87,7 @@ class Session:
     def entries(chosen: list[Build], source: str) -> list[str]:
         """What a capture may write at the top of its folder."""
         exported = [_PROGRAM_FILE, onnx_export.FILE, f"{onnx_export.FILE}.data"]
-        own = [name for build in chosen for name in (build.name, build.parent)]
+        own = [name for build in chosen for name in (build.name, build.own_model or build.reads)]
         return [captured.MANIFEST, *own, *(exported if source != "onnx" else ["onnx"])]
 
     # The model
@@ -140,7 +139,7 @@ class Session:
         from stagemap.measure import live
 
         assert self._subject is not None
-        self._is_widened = bool(live.autocasts())
+        self._had_autocast = bool(live.autocasts())
         try:
             with live.without_autocast():
                 self._export_program(self._subject.function, self._subject.call)
@@ -171,24 +170,17 @@ class Session:
 
     def _export_onnx(self) -> None:
         job = self._job(self._models["pytorch"], self._folder)
-        job.device = "cpu"
-        job.settings = {
-            onnx_export.WIDEN: any(b.reads == "onnx" and b.runtime != "tensorrt" for b in self._builds)
-        }
         try:
             if remedy := builds.missing_exporter():
                 raise StagemapError(remedy)
-            result = self._run("stagemap.measure.onnx_export:export", job)
+            remarks = self._onnx_files.export(job, self.program, had_autocast=self._had_autocast)
         except StagemapError as error:
             names = ", ".join(build.name for build in self._builds if build.reads == "onnx")
             self._fail("onnx", f"The export to ONNX failed, so there are no times for {names}.", error, job)
             return
         self._progress.end("exported")
-        remarks = [_NO_AUTOCAST] * self._is_widened + [onnx_export.WIDENED] * (
-            onnx_export.WIDEN in (result.flags or ())
-        )
-        self._is_widened, seconds = bool(remarks), child.seconds_by_step(job)
-        self._add_model(Entry("onnx", result.files, "pytorch", remarks=remarks, seconds=seconds))
+        seconds = child.seconds_by_step(job)
+        self._add_model(Entry("onnx", [onnx_export.FILE], "pytorch", remarks=remarks, seconds=seconds))
 
     def _add_model(self, entry: Entry) -> Entry:
         self._models[entry.name] = self._folder / entry.files[0]
@@ -231,7 +223,7 @@ class Session:
         compiled = (entry for entry in self._timed() if entry.files[1:] and entry.parent == "pytorch")
         if "pytorch" not in self._models and (first := next(compiled, None)):
             manifest.stages.append(Entry("pytorch", first.files[:1], is_traced=True))
-        order = ["pytorch", "onnx", *(name for build in self._builds for name in (build.parent, build.name))]
+        order = ["pytorch", "onnx", *(name for b in self._builds for name in (b.own_model, b.name))]
         manifest.stages.sort(key=lambda entry: order.index(entry.name))
         return manifest
 
@@ -265,14 +257,17 @@ class Session:
         job = self._job(self._models.get(build.reads, Path()), self._folder / build.name)
         job.settings, job.device = build.settings, build.device or self._device
         job.threads = build.threads or job.threads
+        parent, is_widened = build.reads, False
         try:
-            if build.model is not None:
-                job.model = self._own_model(build)
+            if build.reads == "onnx":
+                parent, is_widened = self._onnx_stage(build)
+                job.model = self._models[parent]
             if self._subject and (live := RUNTIMES[build.runtime].live):
                 result = self._subject.measure(live, job, self._options.timeout)
                 job.step("done")
             else:
-                result = self._run(RUNTIMES[build.runtime].runner, job)
+                with self._room(build, job.device):
+                    result = self._run(RUNTIMES[build.runtime].runner, job)
         except ModelError:
             raise
         except StagemapError as error:
@@ -284,13 +279,13 @@ class Session:
         entry = Entry(
             build.name,
             [f"{build.name}/{name}" for name in result.files],
-            build.parent,
+            parent,
             latencies,
             version=result.version.rpartition(" ")[2],
             device=result.device or _processor(job.threads),
             flags=settings if result.flags is None else result.flags,
             warnings=result.warnings,
-            widened=self._is_widened and build.parent == "onnx",
+            widened=is_widened,
             seconds=child.seconds_by_step(job),
         )
         if not self._is_live(build):
@@ -299,22 +294,14 @@ class Session:
             self._check_outputs(entry, result, self._subject.expected)
         self._manifest.stages.append(entry)
 
-    def _own_model(self, build: Build) -> Path:
-        """The ONNX file that this build runs in place of the model's own. It is a stage too."""
-        home = self._folder / build.parent
-        if callable(build.model):
-            self._progress.step("converting the ONNX file")
-            home.mkdir()
-            path = home / onnx_export.FILE
-            try:
-                build.model(str(self._models["onnx"]), str(path))
-            except Exception as error:  # the user's function
-                raise StagemapError(f"Its model function failed. {child.cause_of(error)}") from error
-            onnx_source.checked(path)
-        else:
-            path = onnx_source.copy(self._given[build.name], home, link=not self._options.keep)
-        self._add_model(Entry(build.parent, [self._relative(path)], "onnx"))
-        return path
+    def _onnx_stage(self, build: Build) -> tuple[str, bool]:
+        """The stage that the build runs, and whether it is a wider copy of the model."""
+        own, parent, remarks, is_widened = self._onnx_files.chosen(build, self._models["onnx"])
+        if own is None or build.own_model is None:
+            return "onnx", is_widened
+        path = onnx_source.copy(own, self._folder / build.own_model, link=not self._options.keep)
+        self._add_model(Entry(build.own_model, [self._relative(path)], parent, remarks=remarks))
+        return build.own_model, is_widened
 
     def _check_outputs(self, entry: Entry, result: Result, expected: agreement.Expected | None) -> None:
         if expected is None:
@@ -352,6 +339,13 @@ class Session:
         job.on_step = self._progress.step
         job.imports = self._imports
         return job
+
+    def _room(self, build: Build, device: str) -> contextlib.AbstractContextManager[None]:
+        if self.program is None or not RUNTIMES[build.runtime].uses_gpu(device, build.settings):
+            return contextlib.nullcontext()
+        from stagemap.measure import room
+
+        return room.made_for(self.program, device)
 
     def _run(self, target: str, job: Job) -> Result:
         return child.run(target, job, self._options.timeout)
