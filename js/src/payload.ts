@@ -119,6 +119,8 @@ export interface ProfileData {
   wholeMs: number | null;
   /** A sentence, if the rows are not all of an inference. */
   gap: string | null;
+  /** How far its times can be believed, in sentences. */
+  doubts: string[];
   noiseMs: number | null;
   runs: number | null;
   /** The measured milliseconds of each node. */
@@ -182,6 +184,9 @@ export interface Side {
   nodes: number[];
   precision: string | null;
   ms: number | null;
+  /** The part of `ms` in layers that do none of the source's work, and what those are. */
+  overheadMs: number | null;
+  overhead: string[];
 }
 
 /** b minus a. */
@@ -192,10 +197,35 @@ export interface Total {
   change: Change | null;
 }
 
+/** One part of the difference between two builds. */
+export interface Cause {
+  rule: string;
+  title: string;
+  nodes: [from: number[], to: number[]];
+  deltaMs: number;
+  evidence: string;
+  advice: string;
+}
+
+export interface Explanation {
+  headline: string;
+  /** The largest loss first. They add up to the difference of the layers' sums. */
+  causes: Cause[];
+}
+
 export interface Comparison {
   a: number;
   b: number;
-  rows: { region: string; module: string | null; a: Side; b: Side; change: Change | null }[];
+  rows: {
+    region: string;
+    module: string | null;
+    holds: string | null;
+    a: Side;
+    b: Side;
+    change: Change | null;
+  }[];
+  /** From a to b, and from b to a. Null unless both have times. */
+  explanations: [Explanation, Explanation] | null;
   layers: Total;
   latency: Total;
   /** Why the two builds may not be comparable. */

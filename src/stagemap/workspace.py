@@ -438,7 +438,8 @@ class Workspace:
         Returns:
             The `by` column, a region's `module`, `nodes_a`, `nodes_b`, `precision_a`, `precision_b`,
             `time_ms_a`, `time_ms_b`, `delta_ms` (b minus a), `noise_ms`, and `verdict`: "slower", "faster",
-            or "same" when the difference is within the noise.
+            or "same" when the difference is within the noise. It is NA where it would come from one run or
+            from an estimate. Then `overhead_ms_a`, `overhead_ms_b` and a region's operators, in `holds`.
 
         Example:
             >>> ws.compare("fp16", "int8").query("verdict == 'slower'")
@@ -511,23 +512,28 @@ class Workspace:
         return work_table(self._lineage, self._optional(stage), sizes)
 
     @collector_paused()
-    def findings(self, stage: StageKey | None = None) -> pd.DataFrame:
-        """Likely performance problems, with the time at stake and what to try.
+    def findings(self, stage: StageKey | None = None, *, against: StageKey | None = None) -> pd.DataFrame:
+        """What to try and what is at stake, or what explains the difference between two builds.
 
         Args:
-            stage: By default every stage that was compiled or timed.
+            stage: By default every stage that was compiled or timed. With `against`, the last other build.
+            against: A build to compare with. Each row is then a part of the difference, and its `time_ms`
+                is what it adds or, if negative, saves. They add up to the difference of the layers' sums.
 
         Returns:
-            One row a finding, weightiest first: `rule`, `stage`, `nodes` (a list of layer names), `module`,
-            `time_ms` and `percent` (at stake, which is not a promised saving), `message`, and `location`
-            (the source line with most of that time).
+            One row a finding, the most valuable first: `rule`, `stage`, `nodes` (a list of layer names),
+            `module`, `time_ms` and `percent` (at stake, which is not a promised saving), `message`, and
+            `location` (the source line with most of that time). With `against`, the largest loss comes
+            first, and there are also `nodes_a`, `time_ms_a`, `time_ms_b` and `verdict`, as in `compare`.
 
         Example:
-            print(*ws.findings().message, sep="\\n")
+            print(*ws.findings("int8", against="fp16").message, sep="\\n")
         """
-        from stagemap.analysis.findings import findings
+        from stagemap.analysis.findings import difference, findings
 
-        return findings(self._lineage, self._optional(stage))
+        if against is None:
+            return findings(self._lineage, self._optional(stage))
+        return difference.explained(self._lineage, self._name(against), self._optional(stage))
 
     # Accuracy
 

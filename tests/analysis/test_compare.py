@@ -41,7 +41,7 @@ def test_a_roll_up_equals_each_builds_timings(builds):
     table = ws.compare("a", "b", by="op").set_index("op")
     for side in "ab":
         expected = ws.timings(side, by="op").set_index("op").time_ms
-        assert table[f"time_ms_{side}"].to_dict() == pytest.approx(expected.to_dict())
+        assert table[f"time_ms_{side}"].loc[lambda ms: ms > 0].to_dict() == pytest.approx(expected.to_dict())
     assert list(ws.compare("a", "b", by="module", depth=1).module) == ["net"]
     assert list(ws.compare("a", "b").module) == ["net.a.conv", "net.b.conv"]
 

@@ -151,11 +151,6 @@ CASES = {
         between(layer("it", "shape_call", ["a"], ["b"], ms=0)),
     ),
     "slow_outlier": (chain([0.1, 0.1, 0.3, 0.1]), ["c2"], chain([0.1, 0.11, 0.12, 0.1])),
-    "untrustworthy_profile": (
-        [conv("steady", "x", "a"), conv("it", "a", "y", median=0.07)],
-        ["it"],
-        [conv("steady", "x", "a"), conv("nearly", "a", "y", median=0.098)],
-    ),
 }
 
 
@@ -174,9 +169,7 @@ def test_a_rule_names_the_layers_and_spares_the_near_miss(tmp_path, rule):
 
 @pytest.mark.parametrize(
     "rule",
-    sorted(
-        CASES.keys() - {"tiny_kernels", "slow_outlier", "untrustworthy_profile", "quantization_not_applied"}
-    ),
+    sorted(CASES.keys() - {"tiny_kernels", "slow_outlier", "quantization_not_applied"}),
 )
 def test_a_rule_needs_no_profile(tmp_path, rule):
     table = found(made.engine(tmp_path, CASES[rule][0], timed=False))
@@ -192,7 +185,29 @@ def test_no_small_finding_stands_above_a_large_one_and_a_layer_counts_once(tmp_p
         conv("last", tensor("c", FP16), "y", ms=0.5),
     ]
     order = list(found(made.engine(tmp_path, layers)).index)
-    assert order == ["int8_float_output", "hot_layer", "layout_reformat", "unfused_qdq"]
+    assert order == ["int8_float_output", "layout_reformat", "unfused_qdq"]
+
+
+def test_a_sure_saving_stands_above_work_that_might_be_faster(tmp_path):
+    layers = [
+        layer("quantize", "Reformat", ["x"], [tensor("a", INT8)], Origin="QDQ", ms=0.2),
+        conv("slow", tensor("a", INT8), "b", ms=0.4),
+        conv("last", "b", "y", ms=0.2),
+    ]
+    table = found(made.engine(tmp_path, layers))
+    assert list(table.index) == ["unfused_qdq", "int8_float_output"]
+    assert table.message["int8_float_output"].startswith(
+        "Quantise what reads these convolutions' results, above all the other input of a residual Add and "
+        "any pooling. At stake: 0.4 ms (50%). Quantised convolutions with float output: 1 layer (slow)."
+    )
+
+
+@pytest.mark.parametrize("name", ["precisions", "runtimes"])
+def test_every_finding_begins_with_one_sentence_to_try_and_then_its_stake(name):
+    for finding in stagemap.example(name).findings().itertuples():
+        action, _, rest = finding.message.partition(". ")
+        assert not action.startswith(("The", "It ", "A ", "ONNX"))
+        assert rest.startswith(f"At stake: {finding.time_ms:.3g} ms")
 
 
 def test_a_finding_names_the_source_module(tmp_path):
@@ -234,11 +249,22 @@ def test_a_norm_in_two_kernels(tmp_path):
     assert len(found(model, made.engine(tmp_path, layers)).nodes["split_norm"]) == 2
 
 
-def test_a_profile_of_few_runs_or_of_another_build_is_doubted(tmp_path):
+def test_a_profile_of_few_runs_or_of_another_build_is_doubted_in_the_summary(tmp_path):
     layers = made.fused_blocks()
-    assert "only 3 runs" in found(made.engine(tmp_path, layers, runs=3)).message["untrustworthy_profile"]
-    table = found(made.engine(tmp_path, layers, extra_rows=[{"Name": "stranger", "ms": 0.1}]))
-    assert table.time_ms["untrustworthy_profile"] == pytest.approx(0.1)
+    engines = [
+        made.engine(tmp_path, layers, "few", runs=3),
+        made.engine(tmp_path, layers, "strange", extra_rows=[{"Name": "stranger", "ms": 0.05}]),
+        made.engine(tmp_path, [conv("a", "x", "a"), conv("b", "a", "y", median=0.07)], "uneven"),
+        made.engine(tmp_path, [conv("a", "x", "a"), conv("b", "a", "y", StreamId=1)], "streams"),
+        made.engine(tmp_path, [conv("a", "x", "a"), conv("b", "a", "y", median=0.098)], "sound"),
+    ]
+    few, strange, uneven, streams, sound = (Workspace([each]).summary().remarks for each in engines)
+    assert few[0] == "The times rest on only 3 runs."
+    assert strange[0].startswith("Rows with 8.3% of the time name no layer of this stage.")
+    assert uneven[0] == "The mean is over 25% from the median in 1 of the layers."
+    assert streams[0] == "50% of the time is on side streams, which overlap the main one."
+    assert sound.isna().all()
+    assert list(found(engines[0]).index) == ["layout_reformat"]
 
 
 def test_a_names_only_file_names_the_missing_flag():

@@ -86,19 +86,83 @@ def test_a_topk_is_slow_for_its_work(tmp_path):
 def test_one_run_may_have_stalled_so_it_proves_no_cause(tmp_path):
     layers = [conv(f"c{i}", f"t{i}", f"t{i + 1}", ms=5 if i == 2 else 0.1) for i in range(6)]
     table = found(made.engine(tmp_path, layers, runs=1))
-    assert list(table.index) == ["hot_layer", "untrustworthy_profile"]
+    assert table.empty
 
 
-def test_a_slow_layer_of_unknown_work_gets_a_line(tmp_path):
+def test_a_slow_layer_without_a_cause_is_a_timing_and_no_finding(tmp_path):
     layers = [conv(f"c{i}", f"t{i}", f"t{i + 1}", ms=0.02) for i in range(46)]
-    table = found(made.engine(tmp_path, [*layers, layer("nms", "PluginV2", ["t46"], ["y"], ms=0.08)]))
-    assert table.nodes["hot_layer"] == ["nms"]
-    assert "nms takes 8.0%" in table.message["hot_layer"]
+    ws = Workspace([made.engine(tmp_path, [*layers, layer("nms", "PluginV2", ["t46"], ["y"], ms=0.08)])])
+    assert ws.findings().empty
+    slowest = ws.timings(by="node").iloc[0]
+    assert (slowest.node, slowest.percent) == ("nms", pytest.approx(8))
 
 
-def test_without_one_slow_layer_the_repeated_ones_get_a_line(tmp_path):
-    layers = [conv(f"c{i}", f"t{i}", f"t{i + 1}", ms=0.02) for i in range(50)]
-    assert "49 like it take 100.0%" in found(made.engine(tmp_path, layers)).message["hot_layer"]
+def wide(name, channels, spelling=made.HWC8):
+    return tensor(name, spelling, (1, channels, 16, 16))
+
+
+SOFTMAX = layer("softmax", "CaskSoftMaxV2", [wide("h", 255)], [wide("p", 16)])
+NMS = layer("boxes", "PluginV2", [wide("h", 255)], ["b"], PluginType="EfficientNMS_TRT")
+
+
+@pytest.mark.parametrize(
+    ("after", "is_hidden"),
+    [
+        ([layer("decode", "PluginV2", [wide("h", 255)], ["y"])], False),
+        ([layer("{ForeignNode[a...b]}", "Myelin", [wide("h", 255)], ["y"])], False),
+        ([NMS, conv("second stage", "b", "y")], False),
+        ([SOFTMAX, conv("expectation", wide("p", 16), wide("y", 1))], False),
+        ([SOFTMAX, conv("learnt", wide("p", 16), "y")], True),
+        ([layer("deform", "PluginV2", [wide("h", 255)], ["b"]), conv("next", "b", "y")], True),
+        ([conv("mask", wide("h", 255), wide("y", 1))], True),
+    ],
+)
+def test_a_head_keeps_the_width_that_its_task_sets(tmp_path, after, is_hidden):
+    table = found(made.engine(tmp_path, [conv("it", "x", wide("h", 255)), *after]))
+    assert ("it" in table.nodes.get("misaligned_channels", [])) == is_hidden
+
+
+@pytest.mark.parametrize("added", [(1, 64, 20, 36), (1, 64, 1, 1), (1, 64, 40, 72)])
+def test_a_term_that_a_convolution_adds_is_not_its_filter(added):
+    image = "[1,64,20,36]"
+    ws = Workspace(
+        [
+            "[V] [TRT] Engine Layer Information:\n"
+            f"Layer(CaskConvolution): Conv_0 + Add_1, Tactic: 0x1, x (Int8{image}), "
+            f"r (Float[{','.join(map(str, added))}]) -> a (Int8{image})\n"
+            f"Layer(CaskConvolution): Conv_2, Tactic: 0x1, a (Int8{image}), w (Int8[64,64,3,3]) "
+            f"-> y (Int8{image})\n"
+            "[I] [TRT] done\n"
+        ]
+    )
+    assert ws.work().flops.fillna(-1).tolist() == [-1, 2 * 64 * 64 * 9 * 20 * 36]
+    assert ws.findings().empty
+
+
+@pytest.mark.parametrize(
+    ("spelling", "channels", "said"),
+    [
+        ("ConcMove", 4, "Channels are padded from 3 to 4"),
+        ("MoveCastConc", 8, "Give the model an input of 8 channels"),
+        ("CastMove", 3, "linear to hwc8"),
+        ("ConcMove", 5, None),  # the model's own concat
+        ("MoveRelu", 3, None),
+    ],
+)
+def test_a_kernel_that_only_lays_out_the_input_is_a_conversion(tmp_path, spelling, channels, said):
+    name, cited = f"__myl_{spelling}_myl0_0", ["/net/a/conv/Conv", "/net/a/act/Relu"]
+    nodes = [made.onnx_conv(cited[0], "x", "t"), node("Relu", cited[1], ["t"], "y")]
+    layers = [
+        layer(name, "kgen", [wide("x", 3, FP16)], [wide("a", channels)], cited, ms=0.3),
+        conv("conv_myl0_1", wide("a", channels), "y", cites=cited),
+    ]
+    ws = Workspace([made.model(nodes, {"w": (32, 3, 3, 3)}, (1, 3, 16, 16)), made.engine(tmp_path, layers)])
+    table = ws.findings().set_index("rule")
+    assert ("io_reformat" in table.index) == bool(said)
+    if said:
+        assert said in table.message["io_reformat"]
+        overhead = ws.timings().set_index("module").overhead_ms
+        assert overhead.to_dict() == pytest.approx({"net.a.conv": 0.3, "net.a.act": 0})
 
 
 @pytest.mark.parametrize(("channels", "odd"), [(40, True), (48, True), (64, False)])
@@ -164,9 +228,18 @@ def test_what_stayed_between_two_engines_is_reported_once(tmp_path):
     ]
     table = found(model, *engines)
     finding = table.loc["fallback"]
-    assert table.percent["hot_layer"].tolist() == pytest.approx([50, 50])
+    assert list(table.index) == ["fallback"]
     assert finding.module == "odd"
     assert "No engine runs Hardmax." in finding.message
+
+
+def test_a_share_is_of_all_the_engines_of_a_program(tmp_path):
+    nodes = [made.onnx_conv("/a/Conv", "x", "t", "u"), made.onnx_conv("/b/Conv", "t", "y", "v")]
+    first = [reformat("/a/Conv", tensor("x", FP32), "r"), conv("/a/Conv", "r", "t", cites=["/a/Conv"])]
+    second = [conv("/b/Conv", "t", "y", cites=["/b/Conv"], ms=0.2)]
+    engines = made.engine(tmp_path, first, "a"), made.engine(tmp_path, second, "b")
+    table = found(made.model(nodes, dict.fromkeys("uv", (32, 32, 3, 3))), *engines)
+    assert table.percent["io_reformat"] == pytest.approx(25)
 
 
 def test_a_real_engine_hid_its_activations_behind_free_layers(corpus):

@@ -102,6 +102,7 @@ def test_a_finding_selects_its_layers(show, timed):
 def test_compare_sets_two_builds_side_by_side(show, tmp_path):
     slow, fast = engine(tmp_path, fused_blocks(0.1, 0.6), "slow"), engine(tmp_path, fused_blocks(), "fast")
     app = show(stagemap.Workspace({"onnx": two_blocks(), "fast": fast, "slow": slow}))
+    app.tab("Hotspots")
     app.root.get_by_label("Build").select_option(label="fast")
     expect(app.rows.first).to_contain_text("550 µs")
     app.tab("Compare")

@@ -68,6 +68,8 @@ TABLES = {
     "timings": lambda ws: ws.timings(),
     "timings --stage fp32 --by op --on onnx": lambda ws: ws.timings("fp32", by="op", on="onnx"),
     "findings": lambda ws: ws.findings(),
+    "findings --against fp32": lambda ws: ws.findings("int8", against="fp32"),
+    "findings --stage fp32 --against int8": lambda ws: ws.findings("fp32", against="int8"),
     "compare": lambda ws: ws.compare("fp32", "int8"),
     "compare -a int8 --by module --depth 1": lambda ws: ws.compare("int8", "fp32", by="module", depth=1),
 }

@@ -64,7 +64,7 @@ def table_columns():
         {name: getattr(stage, name) for name in ("nodes", "tensors", "edges", "profile")}
         | {name: getattr(ws, name)() for name in ("summary", "mapping", "timings", "findings", "work")}
         | {"timings(by=location)": ws.timings(by="location"), "memory": stagemap.example("runtimes").memory()}
-        | {"compare_all": ws.compare_all()}
+        | {"compare_all": ws.compare_all(), "findings(against)": ws.findings(against="fp32")}
         | {name: getattr(ws, name)("fp32", "int8") for name in ("compare", "diff")}
         | {"trace": ws.trace("fp32", stage.nodes.node[0])}
     )

@@ -47,8 +47,11 @@ export function accountOf(
   const build = model.stages[profile.stage];
   const source = [...selected.keys()].find((stage) => stage !== build && profile.shares[stage.index]);
   const nodes = (source && selected.get(source)) ?? [];
+  // Overhead counts only for the node that it serves, whatever else it is linked to.
+  const serving = new Set(source ? Object.values(profile.shares[source.index]?.overhead ?? {}).flat() : []);
+  const followed = source ? [...model.links(source, build).follow(nodes).keys()] : [];
   const linked = source
-    ? [...model.links(source, build).follow(nodes).keys(), ...overheadOf(profile, source, nodes)]
+    ? [...followed.filter((layer) => !serving.has(layer)), ...overheadOf(profile, source, nodes)]
     : [];
   const covered = new Set(linked);
   const whole = (selected.get(build) ?? (source ? [] : [...counterparts])).filter(

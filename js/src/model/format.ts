@@ -31,7 +31,7 @@ export function formatDelta(ms: number): string {
 
 function digits(value: number): string {
   const size = Math.abs(value);
-  return value.toFixed(size < 10 ? 2 : size < 100 ? 1 : 0);
+  return value.toFixed(size < 9.995 ? 2 : size < 99.95 ? 1 : 0);
 }
 
 export function formatPercent(part: number, whole: number): string {

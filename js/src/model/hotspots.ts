@@ -1,7 +1,7 @@
 /** A profile's rows for the Hotspots table. By module they nest, and a parent's time is its children's sum. */
 import type { Grouping, Hotspot, ProfileData } from "../payload";
 import { differ, layersMs, withOverhead } from "./account";
-import { cached, distinct } from "./collections";
+import { cached, distinct, sum } from "./collections";
 import { formatCost } from "./format";
 import { type Model, type NodeRef, refs } from "./model";
 import { prefixesOf, relativePath } from "./paths";
@@ -24,6 +24,9 @@ export interface Spot {
 /** What `timings` calls the time that belongs to no named module, line or operator. */
 const NOT_TIMED = "(not timed)";
 const NAMELESS = ["(root)", "(unattributed)", NOT_TIMED];
+/** The share of the time that must be in named rows, for a tab to open on them. */
+const TELLING = 0.25;
+const OWN = "(own operations)";
 
 export const GROUPINGS: Record<Grouping, string> = {
   module: "by module",
@@ -54,6 +57,13 @@ export function describeSpot(
 export function usefulGroupings(profiles: ProfileData[], among: Grouping[]): Grouping[] {
   const isNamed = ([key]: Hotspot) => !NAMELESS.includes(key);
   return among.filter((by) => by === "layer" || profiles.some(({ hotspots }) => hotspots[by].some(isNamed)));
+}
+
+/** The first grouping whose named rows hold most of the time. "(root) 99%" answers nothing. */
+export function tellingGrouping(profiles: ProfileData[], among: Grouping[]): Grouping {
+  const tells = (by: Grouping) => (profile: ProfileData) =>
+    sum(profile.hotspots[by], ([key, ms]) => (NAMELESS.includes(key) ? 0 : ms)) >= TELLING * profile.totalMs;
+  return among.find((by) => profiles.some(tells(by))) ?? among[0];
 }
 
 /** Whether a row holds only a share of some layer, which also does the work of other rows. */
@@ -89,7 +99,10 @@ export function spotOf(model: Model, profile: ProfileData, by: Grouping, row: Ho
     const note = stage.moduleOf(layers[0]) || key;
     return { ...spot, title: stage.titleOf(layers[0]), note, nodes: () => refs(stage, layers) };
   }
-  if (by === "precision") return { ...spot, nodes: () => refs(stage, layers) };
+  // By operator, overhead has rows of its own.
+  if (by === "precision" || (by === "op" && !differ(ms, overheadMs)))
+    return { ...spot, nodes: () => refs(stage, layers) };
+  if (by === "op") return { ...spot, nodes: () => refs(model.root, sources) };
   const nodes = () => withOverhead(model, profile, sources);
   const stack = by === "location" ? model.root.stackOf(sources[0]) : undefined;
   if (stack)
@@ -99,6 +112,13 @@ export function spotOf(model: Model, profile: ProfileData, by: Grouping, row: Ho
 
 export function spotsOf(model: Model, profile: ProfileData, by: Grouping): Spot[] {
   const flat = (row: Hotspot) => spotOf(model, profile, by, row);
+  if (by === "outline" || by === "role") {
+    // Beside the rows of its children, a module's name alone would stand for their sum, as in Hotspots.
+    const rows = model.payload.profiles.flatMap(({ hotspots }) => hotspots[by]);
+    const parents = new Set(rows.flatMap(([key]) => prefixesOf(key).filter((own) => own !== key)));
+    const named = (spot: Spot) => (parents.has(spot.key) ? { ...spot, title: `${spot.title} ${OWN}` } : spot);
+    return profile.hotspots[by].map(flat).map(named);
+  }
   if (by !== "module") return profile.hotspots[by].map(flat);
 
   const top: Spot[] = [];
@@ -119,8 +139,7 @@ export function spotsOf(model: Model, profile: ProfileData, by: Grouping): Spot[
       spot.uncertainMs += leaf.uncertainMs;
       for (const layer of leaf.layers) spot.layers.push(layer);
       siblings = spot.children;
-      if (key === leaf.key)
-        own.set(spot, { ...leaf, key: `${key} (own)`, title: "(own operations)", note: "" });
+      if (key === leaf.key) own.set(spot, { ...leaf, key: `${key} (own)`, title: OWN, note: "" });
     }
     if (!keys.length) top.push(leaf);
   }

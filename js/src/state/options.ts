@@ -12,11 +12,14 @@ const CRAMPED_PANE = 230;
 
 /** `room` is the width that each pane would have if all were drawn. */
 export function optionsOf(model: Model, given: ViewState, room: number): Options {
-  const { profiles, findings } = model.payload;
+  const { profiles, findings, comparisons } = model.payload;
   const builds = profiles.map(({ stage }) => model.stages[stage].name);
   const many = builds.length >= MANY_BUILDS;
   // Where room is short, the source and what runs matter more than the formats between them.
   const between = model.stages.filter((stage) => stage !== model.root && !stage.profile);
+  // The view opens on the answer: for two builds, that is why they differ.
+  const timed = many ? "Charts" : comparisons.some((pair) => pair.explanations) ? "Compare" : "Hotspots";
+  const answering = builds.length ? timed : findings.length ? "Findings" : "Unmatched";
   return {
     color_by:
       colorChoices(model).find((own) => own === given.color_by) ?? (builds.length ? "time" : "operation"),
@@ -29,9 +32,7 @@ export function optionsOf(model: Model, given: ViewState, room: number): Options
       (many && room < CRAMPED_PANE ? between.map(({ name }) => name) : []),
     order: given.order ?? [],
     peaks: given.peaks ?? {},
-    tab:
-      given.tab ??
-      (many ? "Charts" : builds.length ? "Hotspots" : findings.length ? "Findings" : "Unmatched"),
+    tab: given.tab ?? answering,
     timed: builds.find((name) => name === given.timed) ?? builds.at(-1),
   };
 }

@@ -5,17 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from stagemap.document.lineage import Lineage
 from stagemap.errors import StagemapError, suggestion, warn
-from stagemap.ir import ops, stacks
-from stagemap.ir.graph import PYTHON, ROOT, UNATTRIBUTED, Node
+from stagemap.ir import ops, stacks, work
+from stagemap.ir.conversions import conversion
+from stagemap.ir.graph import PYTHON, ROOT, UNATTRIBUTED, Graph, Node
 from stagemap.ir.origins import Origin, carried
 from stagemap.ir.paths import Stack
 
 KEYS = ("module", "location", "function", "range", "op", "category", "node", "class", "role", "precision")
 BY_ORIGIN = ("module", "location", "function", "class", "role")
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # a level of a module path that is only a number
+# The kinds of source operation that may themselves ask for each conversion.
+_ASKING = {
+    "quantize": {"quantize", "elementwise", "cast", "other"},
+    "reformat": {"view", "index", "cast", "reformat", "quantize", "other"},
+}
 
 Locator = Callable[[int | None, Node], Origin | None]
 
@@ -29,8 +36,23 @@ class Part(NamedTuple):
     probability: float | None = 1.0  # of the link that this rests on; None if it is not known
 
 
+_parts: WeakKeyDictionary[Lineage, dict[tuple[str, str], list[list[Part]]]] = WeakKeyDictionary()
+
+
 def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
-    """For each node of `stage`, its parts among the nodes of `on`. Their shares sum to 1."""
+    """For each node of `stage`, its parts among the nodes of `on`. Their shares sum to 1.
+
+    Every table and the view go by these, so that a module has one time. Callers share the lists.
+    """
+    known = _parts.setdefault(lineage, {})
+    if (on, stage) not in known:
+        known[on, stage] = _linked_parts(lineage, on, stage)
+        if on != stage:
+            _charge_conversions(lineage.graphs[on], lineage.graphs[stage], known[on, stage])
+    return known[on, stage]
+
+
+def _linked_parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
     nodes = lineage.graphs[stage].nodes
     if on == stage:
         return [
@@ -53,6 +75,42 @@ def parts(lineage: Lineage, on: str, stage: str) -> list[list[Part]]:
         else:
             found[row.target].append(Part(row.source, row.share or 0.0, False, row.probability))
     return found
+
+
+def _charge_conversions(source: Graph, graph: Graph, found: list[list[Part]]) -> None:
+    """A layer that only converts is overhead unless the source asks for that, whatever it is linked to.
+
+    It may have swallowed a reshape, or cite the convolution that it prepares an input for.
+    """
+    moved = {}
+    for i in reversed(range(len(graph.nodes))):  # so that a layer's readers are settled before it is
+        linked = [part for part in found[i] if part.source is not None and not part.overhead]
+        if not linked or not (kind := conversion(graph, graph.nodes[i])):
+            continue
+        working = [part for part in linked if not work.is_free_view(source.nodes[part.source or 0])]
+        if any(ops.node_category(source.nodes[part.source or 0]) in _ASKING[kind] for part in working):
+            continue
+        if not working and kind == "reformat":  # a reshape may have to copy
+            continue
+        served = working or _parts_of_reader(graph, i, found) or linked
+        main = max(served, key=lambda part: part.share)
+        found[i] = moved[graph.nodes[i].name] = [main._replace(share=1.0, overhead=True)]
+    for i, node in enumerate(graph.nodes) if moved else ():
+        if node.hints.inserted and node.hints.serves in moved:
+            found[i] = moved[node.hints.serves]
+
+
+def _parts_of_reader(graph: Graph, layer: int, found: list[list[Part]]) -> list[Part]:
+    readers = [i for name in graph.nodes[layer].outputs for i in graph.readers.get(name, ())]
+    if graph.is_schedule and not graph.is_unordered:
+        readers = list(range(layer + 1, len(found))[:1])
+    return next((placed for i in readers if (placed := [p for p in found[i] if p.source is not None])), [])
+
+
+def overhead_kind(graph: Graph, layer: Node) -> str:
+    """What a layer is that does none of the source's work: `quantize`, `reformat` or `bookkeeping`."""
+    category = ops.node_category(layer)
+    return conversion(graph, layer) or ("reformat" if category in ("view", "cast") else category)
 
 
 def check_grouping(by: str, depth: int | None, choices: tuple[str, ...] = KEYS) -> None:
@@ -100,8 +158,16 @@ def labeller(lineage: Lineage, on: str, by: str, depth: int | None) -> Callable[
     if by in BY_ORIGIN:
         return _by_origin(locator(lineage, on), by, depth)
     nodes = lineage.graphs[on].nodes
+    # A Quantize is no convolution, so rows that are named after operators hold no overhead.
+    others = (name for name in lineage.names if name != on and by != "node")
+    homes = {id(node): (name, i) for name in others for i, node in enumerate(lineage.graphs[name].nodes)}
 
     def label(i: int | None, layer: Node) -> str:
+        if i is not None and nodes[i] is not layer and id(layer) in homes and not is_exact(layer):
+            stage, position = homes[id(layer)]
+            if parts(lineage, on, stage)[position][0].overhead:
+                kind = overhead_kind(lineage.graphs[stage], layer)
+                return kind if by == "category" else f"({kind})"
         node = nodes[i] if i is not None else layer if is_exact(layer) and by != "node" else None
         if layer.is_python and (by != "node" or node is not layer):
             return layer.op

@@ -13,6 +13,7 @@ from stagemap.ir.graph import Graph, Node
 from stagemap.ir.profile import Stat, Timing
 
 _DILUTING_RUNS = 100  # among so many, the first weighs little
+FEWEST_RUNS = 3  # fewer show nothing of how far runs vary
 
 
 class Build:
@@ -54,6 +55,14 @@ class Build:
         latency = self.graph.run.latency
         is_diluted = latency and (latency.runs or 0) >= _DILUTING_RUNS
         return any(profile.has_warm_up for profile in self.profiles) and not is_diluted
+
+    @property
+    def why_no_verdict(self) -> str | None:
+        """Why no difference in its layers' times can be told from noise, if that is so."""
+        runs = min((profile.runs for profile in self.profiles if profile.runs), default=FEWEST_RUNS)
+        if runs < FEWEST_RUNS:
+            return f"{self.stages[0]!r} was timed in only {'one run' if runs == 1 else f'{runs} runs'}"
+        return f"the times of {self.stages[0]!r} include warming up" if self.has_warm_up else None
 
     @cached_property
     def gap(self) -> coverage.Gap | None:
@@ -99,6 +108,9 @@ class Build:
                 part for stage in self.stages for part in attribution.parts(self.lineage, on, stage)
             ]
         return list(self._parts[on])
+
+    def overhead_kind(self, layer: int) -> str:
+        return attribution.overhead_kind(self._homes[layer][0], self.nodes[layer])
 
     def producers(self, layer: int) -> list[int]:
         graph, first = self._homes[layer]

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import attribution, builds, noise, totals
+from stagemap.analysis import attribution, builds, noise, totals, verdicts
 from stagemap.analysis.builds import Build
-from stagemap.analysis.regions import regions
+from stagemap.analysis.regions import described, regions
 from stagemap.analysis.timings import warn_of_doubts
+from stagemap.analysis.verdicts import Shares
 from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
 from stagemap.ir import ops, work
 from stagemap.ir.graph import UNATTRIBUTED, Node
-from stagemap.ir.origins import common_module
 from stagemap.ir.profile import Stat
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-Shares = dict[int, float]  # layer -> how much of it is in a row
 Labeller = Callable[[int | None, Node], str]
 
 
@@ -39,6 +38,11 @@ class Change(NamedTuple):
     delta_ms: float | None  # b minus a
     noise_ms: float | None
     verdict: noise.Verdict | None
+    overhead_ms_a: float | None  # the part of the time in layers that do none of the source's work
+    overhead_ms_b: float | None
+    holds: str | None  # a region's operators, costliest first
+    overhead_a: tuple[int, ...]  # those layers
+    overhead_b: tuple[int, ...]
 
 
 class _Group(NamedTuple):
@@ -46,6 +50,7 @@ class _Group(NamedTuple):
     module: str | None
     shares: Sequence[Shares]  # of each build
     sources: Iterable[int]
+    holds: str | None = None
 
 
 def compare(
@@ -61,56 +66,58 @@ def compare(
     """`comparison` as a table, with names in place of positions."""
     left, right = builds.pair(lineage, a, b, on)
     changes = _changes(left, right, by, on, depth, stat)
-    if a != b and b in builds.stages_of(lineage, a):
-        warn(f"{a!r} and {b!r} are two parts of one build, not alternatives. timings() adds them up.")
     if by != "region":
         attribution.warn_of_one_row(lineage, on or lineage.root(a), by)
+    warn_of_pair(left, right)
+    return as_table(changes, left, right, by)
+
+
+def warn_of_pair(left: Build, right: Build) -> None:
+    lineage, a, b = left.lineage, left.stages[0], right.stages[0]
+    if a != b and b in builds.stages_of(lineage, a):
+        warn(f"{a!r} and {b!r} are two parts of one build, not alternatives. timings() adds them up.")
     warn_of_doubts(lineage, dict.fromkeys([*left.stages, *right.stages]))
     for doubt in totals.doubts(left, right):
         warn(doubt)
-    return as_table(changes, left, right, by)
 
 
 def as_table(changes: Iterable[Change], left: Build, right: Build, by: str) -> pd.DataFrame:
     columns = {by: "text", "module": "text"} if by == "region" else {by: "text"}
     leading = len(columns)
     columns |= {"nodes_a": "object", "nodes_b": "object", "precision_a": "text", "precision_b": "text"}
-    columns |= dict.fromkeys(("time_ms_a", "time_ms_b", "delta_ms", "noise_ms"), "float") | {
-        "verdict": "text"
-    }
+    columns |= dict.fromkeys(("time_ms_a", "time_ms_b", "delta_ms", "noise_ms"), "float")
+    columns |= {"verdict": "text", "overhead_ms_a": "float", "overhead_ms_b": "float"}
+    columns |= {"holds": "text"} if by == "region" else {}
     rows = (
         (
             *row[:leading],
             [left.nodes[i].name for i in row.nodes_a],
             [right.nodes[i].name for i in row.nodes_b],
-            *row[5:],
+            *row[5 : 3 + len(columns) - leading],
         )
         for row in changes
     )
     return table(columns, rows)
 
 
-def comparison(
-    lineage: Lineage,
-    a: str,
-    b: str,
-    by: str = "region",
-    on: str | None = None,
-    depth: int | None = None,
-    stat: Stat | None = None,
+def by_region(
+    a: Build, b: Build, on: str | None = None, depth: int | None = None, stat: Stat | None = None
 ) -> list[Change]:
-    """What each piece of the source became in `a` and in `b`, with what `b` lost most on first.
+    """What each piece of the source became in `a` and in `b`, with what `b` lost most on first."""
+    on = on or a.lineage.common_source(a.stages[0], b.stages[0])
+    return _ranked(list(_by_region(on, a, b, depth)), [(a, on), (b, on)], stat, module=UNATTRIBUTED)
 
-    Times are those of whole builds. The nodes listed are those of `a` and `b` themselves.
-    """
+
+def comparison(lineage: Lineage, a: str, b: str, by: str = "region", on: str | None = None) -> list[Change]:
+    """Times are those of whole builds. The nodes listed are those of `a` and `b` themselves."""
     left, right = builds.pair(lineage, a, b, on)
-    changes = _changes(left, right, by, on, depth, stat)
+    changes = _changes(left, right, by, on, None, None)
     return [row._replace(nodes_a=left.own(row.nodes_a), nodes_b=right.own(row.nodes_b)) for row in changes]
 
 
 def by_labels(sides: Sequence[tuple[Build, str, Labeller]], stat: Stat | None) -> list[Change]:
     """Two builds joined by label. Each side is a build, the stage to see it from, and that stage's labels."""
-    return _ranked(list(_by_label(sides)), sides[0][0], sides[1][0], stat)
+    return _ranked(list(_by_label(sides)), [side[:2] for side in sides], stat)
 
 
 def _changes(
@@ -119,39 +126,36 @@ def _changes(
     attribution.check_grouping(by, depth, ("region", *attribution.KEYS))
     lineage = a.lineage
     if by == "region":
-        on = on or lineage.common_source(a.stages[0], b.stages[0])
-        return _ranked(list(_by_region(on, a, b, depth)), a, b, stat, module=UNATTRIBUTED)
+        return by_region(a, b, on, depth, stat)
     on = on or lineage.root(a.stages[0])
     label = attribution.labeller(lineage, on, by, depth)
     return by_labels([(a, on, label), (b, on, label)], stat)
 
 
 def _ranked(
-    groups: list[_Group], a: Build, b: Build, stat: Stat | None, module: str | None = None
+    groups: list[_Group], sides: Sequence[tuple[Build, str]], stat: Stat | None, module: str | None = None
 ) -> list[Change]:
     if not any(group.key == UNATTRIBUTED for group in groups):
         groups.append(_Group(UNATTRIBUTED, module, ({}, {}), ()))  # for the rows that name no layer
-    drift = noise.drift_between(a, b)
-    known, shown = (a.has_times(stat), b.has_times(stat)), builds.stat_for(stat, a, b)
-    changes = [_change(group, a, b, shown, drift, known) for group in groups]
-    if a.has_warm_up or b.has_warm_up:
-        changes = [row._replace(noise_ms=None, verdict=None) for row in changes]
+    pair = [build for build, _ in sides]
+    judge = verdicts.Judge(pair[0], pair[1], builds.stat_for(stat, *pair), [g.shares for g in groups])
+    known = [build.has_times(stat) for build in pair]
+    overhead = [{i for i, own in enumerate(build.parts(on)) if own[0].overhead} for build, on in sides]
+    changes = [_change(group, judge, known, overhead) for group in groups]
     changes = [row for row in changes if row.nodes_a or row.nodes_b or row.time_ms_a or row.time_ms_b]
     return sorted(changes, key=_rank)
 
 
 def _by_region(on: str, a: Build, b: Build, depth: int | None) -> Iterator[_Group]:
-    source, origins = a.lineage.graphs[on], a.lineage.origins(on)
-    for region in regions(on, a, b):
+    found = regions(on, a, b)
+    for region, label in zip(found, described(on, a, b, found), strict=True):
         shares = [dict.fromkeys(layers, 1.0) for layers in region.layers]
-        if not region.sources:
+        if label is None:
             yield _Group(UNATTRIBUTED, UNATTRIBUTED, shares, ())
-            continue
-        # A region goes by its heaviest operation, and lies in the module that holds its products.
-        main = max(region.sources, key=lambda i: work.cost(source, source.nodes[i]))
-        products = [i for i in region.sources if ops.node_category(source.nodes[i]) in work.PRODUCTS]
-        module = common_module([origins[i].module or "" for i in products]) or origins[main].module
-        yield _Group(source.nodes[main].name, attribution.shorten(module, depth), shares, region.sources)
+        else:
+            yield _Group(
+                label.name, attribution.shorten(label.module, depth), shares, region.sources, label.holds
+            )
 
 
 def _by_label(sides: Sequence[tuple[Build, str, Labeller]]) -> Iterator[_Group]:
@@ -168,22 +172,35 @@ def _by_label(sides: Sequence[tuple[Build, str, Labeller]]) -> Iterator[_Group]:
     return (_Group(key, None, both, sorted(sources[key])) for key, both in shares.items())
 
 
-def _change(group: _Group, a: Build, b: Build, stat: Stat, drift: float, known: Sequence[bool]) -> Change:
-    in_a, in_b = group.shares
-    sum_a = _sum(a, in_a, group.key) if known[0] else None
-    sum_b = _sum(b, in_b, group.key) if known[1] else None
-    found = None if sum_a is None or sum_b is None else noise.difference(sum_a, sum_b, stat, drift)
+def _change(
+    group: _Group, judge: verdicts.Judge, known: Sequence[bool], overhead: Sequence[set[int]]
+) -> Change:
+    sides = list(zip(judge.builds, group.shares, strict=True))
+    sums = [_sum(*side, group.key) if is_known else None for side, is_known in zip(sides, known, strict=True)]
+    time_a, time_b = (None if own is None else own.ms(judge.stat) for own in sums)
+    found = None if sums[0] is None or sums[1] is None else judge.difference(sums[0], sums[1], group.shares)
+    extra_a, extra_b = (
+        {i: share for i, share in shares.items() if i in own}
+        for shares, own in zip(group.shares, overhead, strict=True)
+    )
     return Change(
-        group.key,
-        group.module,
-        tuple(in_a),
-        tuple(in_b),
-        tuple(group.sources),
-        _precision(a, in_a),
-        _precision(b, in_b),
-        None if sum_a is None else sum_a.ms(stat),
-        None if sum_b is None else sum_b.ms(stat),
-        *((found.delta_ms, found.noise_ms, found.verdict) if found else (None, None, None)),
+        key=group.key,
+        module=group.module,
+        nodes_a=tuple(group.shares[0]),
+        nodes_b=tuple(group.shares[1]),
+        sources=tuple(group.sources),
+        precision_a=precision_of(*sides[0]),
+        precision_b=precision_of(*sides[1]),
+        time_ms_a=time_a,
+        time_ms_b=time_b,
+        delta_ms=None if time_a is None or time_b is None else time_b - time_a,
+        noise_ms=found.noise_ms if found else None,
+        verdict=found.verdict if found else None,
+        overhead_ms_a=None if time_a is None else judge.time(0, extra_a),
+        overhead_ms_b=None if time_b is None else judge.time(1, extra_b),
+        holds=group.holds,
+        overhead_a=tuple(extra_a),
+        overhead_b=tuple(extra_b),
     )
 
 
@@ -200,8 +217,10 @@ def _is_free(node: Node) -> bool:
     return work.is_free_view(node) or ops.node_category(node) in ("bookkeeping", "constant")
 
 
-def _precision(build: Build, layers: Iterable[int]) -> str | None:
+def precision_of(build: Build, layers: Collection[int]) -> str | None:
     """That of the layers with the weightiest kind of operation, since a reformat or a Q/DQ has two."""
+    if len(layers) == 1:
+        return build.nodes[next(iter(layers))].precision or None
     by_kind: dict[int, set[str]] = defaultdict(set)
     for i in layers:
         node = build.nodes[i]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from stagemap._helpers.dataframes import table
-from stagemap.analysis import outputs
+from stagemap.analysis import doubts, outputs
 from stagemap.analysis.builds import Build
 from stagemap.document.lineage import Lineage, find_node
 from stagemap.document.stage import module_label
@@ -106,9 +106,10 @@ def summary(lineage: Lineage) -> pd.DataFrame:
 
 
 def remarks(lineage: Lineage, stage: str) -> list[str]:
-    """What was done to a stage's times, and what they leave out."""
+    """What was done to a stage's times, how far they can be believed, and what they leave out."""
     graph = lineage.graphs[stage]
     found = [*graph.about.remarks, *(graph.profile.remarks if graph.profile else ())]
+    found += doubts.of_profile(graph)
     if gap := graph.profile and Build(lineage, [stage]).gap:
         found.append(gap.reason)
     if graph.about.failed_builds and graph.level < 2:

@@ -11,21 +11,34 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from stagemap.analysis.attribution import Part
 from stagemap.analysis.builds import Build
 from stagemap.ir import ops, work
 from stagemap.ir.graph import Graph
+from stagemap.ir.origins import common_module
 
 _LIGHT = frozenset({"view", "quantize", "cast", "reformat", "shape", "constant", "bookkeeping"})
 # A norm or a softmax may be cut into this many kernels. A node in more of them is being repeated.
 _MOST_PIECES = 6
 _SOURCE = 2  # marks a source node among the members of a set; 0 and 1 mark the builds' layers
+_NOTABLE = 0.03  # of a region's time, from which its module must hold an operation
+_MOST_NAMED = 4
 
 
 @dataclass
 class Region:
     layers: tuple[list[int], list[int]] = field(default_factory=lambda: ([], []))
     sources: list[int] = field(default_factory=list)  # empty for the layers that could not be placed
+
+
+class Label(NamedTuple):
+    name: str  # of the costliest source node
+    module: (
+        str | None
+    )  # the innermost that holds its products or, unless they are half of it, all that is notable
+    holds: str  # "max_pool2d + batch_norm + relu"
 
 
 class _Sets:
@@ -87,6 +100,45 @@ def regions(on: str, a: Build, b: Build) -> list[Region]:
         if node not in binding:
             _settle(node, sides, sets, claimed=node in placed)
     return _collect(sides, sets, sorted({*used, *placed}))
+
+
+def described(on: str, a: Build, b: Build, found: Iterable[Region]) -> list[Label | None]:
+    """What to call each region. Measured times decide, since a pool may cost more than its work suggests."""
+    nodes, origins = a.lineage.graphs[on].nodes, a.lineage.origins(on)
+    sides = [(build, build.parts(on)) for build in (a, b)]
+
+    def label(region: Region) -> Label:
+        if len(region.sources) == 1:
+            only = region.sources[0]
+            return Label(nodes[only].name, origins[only].module, nodes[only].op)
+        shares = [_shares(*side, layers) for side, layers in zip(sides, region.layers, strict=True)]
+        # A layer's division is an estimate, so the build that splits the region most knows it best.
+        finest = max((0, 1), key=lambda s: shares[s][0])
+        weight = {i: shares[finest][1].get(i, 0.0) for i in region.sources}
+        products = [i for i in region.sources if ops.node_category(nodes[i]) in work.PRODUCTS]
+        ranked = sorted(region.sources, key=lambda i: (-weight[i], i not in products))
+        notable = [i for i in ranked if i in products or weight[i] >= _NOTABLE] or ranked[:1]
+        computing = [i for i in ranked if i in notable or ops.node_category(nodes[i]) not in _LIGHT]
+        operators = list(dict.fromkeys(nodes[i].op for i in computing))
+        more = f" and {len(operators) - _MOST_NAMED} more" if operators[_MOST_NAMED:] else ""
+        placed = products if sum(weight[i] for i in products) >= 0.5 else notable
+        module = common_module([origins[i].module or "" for i in placed])
+        return Label(nodes[ranked[0]].name, module, " + ".join(operators[:_MOST_NAMED]) + more)
+
+    return [label(region) if region.sources else None for region in found]
+
+
+def _shares(build: Build, parts: list[list[Part]], layers: list[int]) -> tuple[int, dict[int, float]]:
+    """How many of the layers have a time for the source's work, and each source node's share of that."""
+    working = [i for i in layers if not parts[i][0].overhead]
+    times = {i: ms for i in working if i in build.timings and (ms := build.timings[i].ms("median"))}
+    weights = times or dict.fromkeys(working, 1.0)
+    total, shares = sum(weights.values()), defaultdict[int, float](float)
+    for layer, weight in weights.items():
+        for part in parts[layer]:
+            if part.source is not None:
+                shares[part.source] += part.share * weight / total
+    return len(times), shares
 
 
 def _binds(source: Graph, node: int, sides: Iterable[_Side]) -> bool:

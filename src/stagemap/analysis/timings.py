@@ -51,7 +51,7 @@ def timings(
     if name := stage or last_timed(lineage) or next(reversed(lineage.names), None):
         build = Build(lineage, [name]) if stage else builds.whole(lineage, name, on)
         on = on or lineage.root(name)
-        spots = _hotspots(build, by, on, depth, stat)
+        spots = hotspots_of(build, by, on, depth, stat)
         told = lines.columns(build, by, on, depth, stat)
         if by == "function":  # one that only calls others has no time of its own
             own = {spot.key for spot in spots}
@@ -169,7 +169,7 @@ def hotspots(
     stat: Stat | None = None,
 ) -> list[Hotspot]:
     """The time of `stage` by a property of the nodes of `on`, slowest first. It sums to the total."""
-    return _hotspots(Build(lineage, [stage]), by, on or lineage.root(stage), depth, stat)
+    return hotspots_of(Build(lineage, [stage]), by, on or lineage.root(stage), depth, stat)
 
 
 def where_to_get_timings(lineage: Lineage, stage: str) -> str:
@@ -193,7 +193,9 @@ def warn_of_doubts(lineage: Lineage, stages: Iterable[str]) -> None:
             warn(f"{wrong} Its times are not the model's: fix that build, or remove() its stage.")
 
 
-def _hotspots(build: Build, by: str, on: str, depth: int | None, asked: Stat | None) -> list[Hotspot]:
+def hotspots_of(
+    build: Build, by: str, on: str, depth: int | None = None, asked: Stat | None = None
+) -> list[Hotspot]:
     if not build.is_timed:
         return []
     stat = builds.stat_for(asked, build)

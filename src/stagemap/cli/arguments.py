@@ -184,6 +184,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
 
     findings = command("findings", "list likely performance problems and what to try", files)
     findings.stage("--stage", help="whose problems (default: every compiled or timed stage)")
+    findings.stage("--against", help="explain the difference from this build (--stage: the last other one)")
 
     builds = "model.onnx fp16=a.json a.profile.json int8=b.json b.profile.json"
     compare = command("compare", "set the times of two builds side by side", builds)

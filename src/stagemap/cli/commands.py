@@ -96,7 +96,8 @@ def memory(options: Namespace) -> None:
 
 def findings(options: Namespace) -> None:
     inputs = Inputs(options)
-    table = inputs.workspace.findings(inputs.optional_stage(options.stage))
+    stage, against = inputs.optional_stage(options.stage), inputs.optional_stage(options.against)
+    table = inputs.workspace.findings(stage, against=against)
     show(table, options.format, lambda rows: _print_findings(rows, options.format))
 
 
@@ -149,6 +150,8 @@ def _print_findings(rows: list[Record], form: str) -> None:
     blocks = []
     for row in rows:
         time = "" if row["time_ms"] is None else f", {cell(row['time_ms'])} ms"
+        if "time_ms_a" in row:  # a part of a difference
+            time = f", {row['time_ms']:+.4g} ms"
         if form == "markdown":
             title = f"{markdown.code(row['rule'])} in {markdown.code(row['stage'])}{time}"
             blocks.append(f"{title}\n\n{markdown.block(row['message'])}")
@@ -156,4 +159,7 @@ def _print_findings(rows: list[Record], form: str) -> None:
         texts = [cell(row["message"]), *([f"Layers: {cell(row['nodes'])}"] if row["nodes"] else [])]
         lines = [line for text in texts for line in textwrap.wrap(text, width - 2, break_on_hyphens=False)]
         blocks.append("\n  ".join([f"{row['rule']} in {cell(row['stage'])}{time}", *lines]))
+    if rows and "time_ms_a" in rows[0]:
+        a, b = (sum(row[column] for row in rows) for column in ("time_ms_a", "time_ms_b"))
+        blocks.append(f"In all, the layers go from {a:.4g} to {b:.4g} ms: {b - a:+.4g} ms.")
     print("\n\n".join(blocks) or "No findings.")

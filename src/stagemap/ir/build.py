@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stagemap.ir import coverage, ops, work
+from stagemap.ir.conversions import conversion
 from stagemap.ir.graph import Graph, Node, Tensor, element_count
 from stagemap.ir.roles import Dependence, dependences
 
@@ -27,12 +28,13 @@ class Diagnosis(NamedTuple):
     layers: Sequence[int]
     title: str
     evidence: str  # whole sentences
-    advice: str
+    advice: str  # its first sentence says what to try, and reads well without the evidence
     extra_ms: float = 0.0  # at stake besides the layers' own time
     always: bool = False  # worth saying with no layers, or with next to no time at stake
     # Where in the source, if the rule knows better than the layers do.
     module: str | None = None
     location: str | None = None  # "model.py:12"
+    percent: float | None = None  # of an inference, if the rule knows better than the profile's total does
 
 
 class Rule(NamedTuple):
@@ -174,7 +176,7 @@ class Build:
         return {primitive for name in self.nodes[layer].operators for primitive in ops.primitives(name)}
 
     def is_reformat(self, layer: int) -> bool:
-        return self.category[layer] == "reformat" or self.traits[layer].reformat
+        return self.traits[layer].reformat or conversion(self.graph, self.nodes[layer]) == "reformat"
 
     def copies(self, layer: int) -> str | None:
         """`slice` or `concat`, if the layer is a copy that stands for one."""
@@ -247,8 +249,29 @@ class Build:
         return met
 
     def is_last(self, layer: int) -> bool:
-        """Whether no convolution or product follows soon, as in a model's head."""
-        return not self.nearest(layer, self.after, set(ops.CATEGORIES) - work.PRODUCTS - {"other"}, hops=12)
+        """Whether it is a head, whose width the task sets: it gives an output, or only decoding follows."""
+        if self.at_output(layer):
+            return True
+        seen, front = {layer}, [(layer, False)]
+        for at, is_decoded in front:
+            for i in set(self.after(at)) - seen:
+                seen.add(i)
+                # After a softmax, a product with one result for each distribution takes its expectation.
+                if self.category[i] in work.PRODUCTS and not (is_decoded and self._has_one_channel(i)):
+                    return False
+                if not self._picks_boxes(i):
+                    front.append((i, is_decoded or {"exp", "sum"} <= self.primitives(i)))
+        return True
+
+    def _has_one_channel(self, layer: int) -> bool:
+        shape = self.ends(layer)[1].shape or ()
+        return len(shape) > 1 and shape[1 if self.category[layer] == "conv" else -1] == 1
+
+    def _picks_boxes(self, layer: int) -> bool:
+        """What follows, such as a detector's second stage, reads the boxes and not the head's channels."""
+        node = self.nodes[layer]
+        is_plugin = self.category[layer] == "other" and "nms" in f"{node.name} {node.attributes}".lower()
+        return is_plugin or "nms" in self.primitives(layer)
 
     def at_binding(self, layer: int) -> bool:
         return self.at_input(layer) or self.at_output(layer)

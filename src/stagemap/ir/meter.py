@@ -76,7 +76,10 @@ class Meter:
         data, result = call.operand(0), call.result
         if not data or not result or 0 in data:
             return None
-        weight = _filter(call.inputs[1:], len(data))
+        operands = [
+            t for t in call.inputs[1:] if t.role == "weight" or _may_filter(call.sizes(t), data, result)
+        ]
+        weight = _filter(operands, len(data))
         if weight is None and (weight := _filter(call.inputs[1:2], len(data) + 1)):  # no batch axis
             data, result = (1, *data), (1, *result)
         if weight is None or min(len(data), len(result)) < 3:
@@ -177,6 +180,16 @@ def einsum_flops(equation: Any, operands: Sequence[Sizes | None]) -> int | None:
         held = (held | axes_now) & needed
         total += (2 if summed else 1) * prod(size_of[axis] for axis in held | summed)
     return total
+
+
+def _may_filter(sizes: Sizes | None, data: Sizes, result: Sizes) -> bool:
+    """A kernel may leave out its filter and list the term that it adds, which broadcasts to the result."""
+    if not sizes or len(sizes) != len(result) or min(len(data), len(result)) < 3:
+        return False
+    if any(size not in (1, whole) for size, whole in zip(sizes, result, strict=True)):
+        return not {sizes[0], sizes[-1]}.isdisjoint((data[1], result[1], result[-1]))  # it ends in channels
+    # A filter that fits both ways begins with the result's channels, and is not the result's very shape.
+    return sizes[0] == result[1] and sizes != result
 
 
 def _filter(operands: Sequence[Tensor], rank: int) -> Sizes | None:

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from stagemap._helpers.garbage_collection import collector_paused
-from stagemap.analysis.findings import default_stages, diagnose
+from stagemap.analysis.findings import Finding, default_stages, diagnose
 from stagemap.document.document import Annotation, Document
 from stagemap.document.lineage import Lineage
 from stagemap.mapping.links import Row
 from stagemap.mapping.relation.differences import differences
-from stagemap.view import times
+from stagemap.view import comparisons, times
 from stagemap.view.graphs import Numbering, Sources, stage_data
 from stagemap.view.state import coloring_name
 
@@ -25,16 +25,16 @@ def build_payload(document: Document) -> Json:
     names, builds = lineage.names, default_stages(lineage)
     steps = [(parent, name) for name in names if (parent := lineage.parents[name]) is not None]
     stages = [stage_data(lineage, name, sources) for name in names]
+    found = {name: diagnose(lineage, name) for name in builds}
+    ranked = sorted((finding for own in found.values() for finding in own), key=lambda finding: finding.rank)
     return {
         "stages": stages,
         **sources.tables(),
         "relations": [relation_data(lineage, *step) for step in steps],
         "profiles": times.profiles_data(lineage),
         **times.listing_data(lineage, sources.stacks),
-        "findings": [finding for name in builds for finding in _findings(lineage, name)],
-        "comparisons": [
-            times.comparison_data(lineage, *pair) for pair in times.compared_pairs(lineage, builds)
-        ],
+        "findings": [_finding(lineage, finding) for finding in ranked],
+        "comparisons": comparisons.comparisons_data(lineage, found),
         "annotations": [_annotation(lineage, name, values) for name, values in document.annotations.items()],
         "warnings": list(dict.fromkeys(text for name in names for text in _warnings(lineage, name))),
     }
@@ -47,18 +47,17 @@ def _warnings(lineage: Lineage, name: str) -> Iterator[str]:
         yield from lineage.step(name).warnings
 
 
-def _findings(lineage: Lineage, name: str) -> Iterator[Json]:
-    for finding in diagnose(lineage, name):
-        yield {
-            "rule": finding.rule,
-            "title": finding.title,
-            "stage": lineage.names.index(name),
-            "nodes": finding.nodes,
-            "ms": finding.time_ms,
-            "percent": finding.percent,
-            "evidence": finding.evidence,
-            "advice": finding.advice,
-        }
+def _finding(lineage: Lineage, finding: Finding) -> Json:
+    return {
+        "rule": finding.rule,
+        "title": finding.title,
+        "stage": lineage.names.index(finding.stage),
+        "nodes": finding.nodes,
+        "ms": finding.time_ms,
+        "percent": finding.percent,
+        "evidence": finding.evidence,
+        "advice": finding.advice,
+    }
 
 
 def _annotation(lineage: Lineage, name: str, annotation: Annotation) -> Json:

@@ -1,26 +1,22 @@
-"""The times that the view shows: each build's own, those of its sources and lines, and builds compared."""
+"""The times that the view shows: each build's own, and those of its sources and lines."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import combinations
 from typing import Any
 
-from stagemap.analysis import attribution, builds, lines, noise, totals
-from stagemap.analysis.compare import comparison
-from stagemap.analysis.timings import Hotspot, hotspots, timed_stages
+from stagemap.analysis import attribution, builds, doubts, lines, noise
+from stagemap.analysis.timings import Hotspot, hotspots_of, timed_stages
 from stagemap.document.lineage import Lineage
 from stagemap.ir import stacks, work
-from stagemap.ir.graph import ROOT, UNATTRIBUTED, Frame, Graph
+from stagemap.ir.graph import Frame, Graph
 from stagemap.ir.paths import Stack
 from stagemap.ir.profile import Stat, Timing
 
 Json = dict[str, Any]
 
 _GROUPINGS = ("location", "role", "class", "op", "precision")
-# With more builds than this, comparing every pair would cost more than all the rest of the page.
-_MOST_PAIRED = 4
 # The chart by module goes as deep as it must to have this many rows, none with more than this share.
 _FEWEST_ROWS, _LARGEST_SHARE, _DEEPEST = 6, 0.4, 8
 Place = tuple[str, int]  # a file, as `stacks.location` names it, and a line
@@ -28,23 +24,24 @@ Place = tuple[str, int]  # a file, as `stacks.location` names it, and a line
 
 def profiles_data(lineage: Lineage) -> list[Json]:
     """One entry for each timed stage."""
-    timed = timed_stages(lineage)
-    modules = {name: hotspots(lineage, name, "module") for name in timed}
+    timed = {name: builds.Build(lineage, [name]) for name in timed_stages(lineage)}
+    modules = {name: hotspots_of(build, "module", lineage.root(name)) for name, build in timed.items()}
     depth = max(map(_telling_depth, modules.values()), default=1)
-    return [_profile(lineage, name, modules[name], depth) for name in timed]
+    return [_profile(build, modules[name], depth) for name, build in timed.items()]
 
 
-def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) -> Json:
+def _profile(build: builds.Build, modules: list[Hotspot], depth: int) -> Json:
+    lineage, name = build.lineage, build.stages[0]
     graph, root = lineage.graphs[name], lineage.root(name)
     assert graph.profile is not None
     # A build's time is carried back to what it was made from, and never across to another build.
     sources = {above for above in lineage.ancestors(name) if not lineage.graphs[above].profile} | {root}
     parts = {above: attribution.parts(lineage, above, name) for above in lineage.names if above in sources}
-    groupings = {by: hotspots(lineage, name, by) for by in _GROUPINGS}
+    groupings = {by: hotspots_of(build, by, root) for by in _GROUPINGS}
     groupings["module"] = modules
-    groupings["outline"] = hotspots(lineage, name, "module", None, depth)
-    groupings["layer"] = hotspots(lineage, name, "node", name)
-    position, profile, gap = lineage.names.index, graph.profile, builds.Build(lineage, [name]).gap
+    groupings["outline"] = hotspots_of(build, "module", root, depth)
+    groupings["layer"] = hotspots_of(build, "node", name)
+    position, profile, gap = lineage.names.index, graph.profile, build.gap
     rows = {graph.index[row.name]: row for row in profile.rows if row.measures == "work"}
     times = {i: row.ms(profile.stat) for i, row in rows.items()}
     return {
@@ -56,6 +53,7 @@ def _profile(lineage: Lineage, name: str, modules: list[Hotspot], depth: int) ->
         "totalMs": profile.total,
         "wholeMs": gap.whole_ms if gap else profile.total,
         "gap": gap and gap.reason,
+        "doubts": list(doubts.of_profile(graph)),
         "noiseMs": noise.of_one(noise.Sum.of((row, 1.0) for row in rows.values()), profile.stat),
         "runs": profile.runs,
         "times": times,
@@ -109,49 +107,6 @@ def _telling_depth(modules: list[Hotspot]) -> int:
         if is_fine and len(sums) >= min(_FEWEST_ROWS, len(modules)):
             return depth
     return _DEEPEST
-
-
-def compared_pairs(lineage: Lineage, stages: list[str]) -> list[tuple[str, str]]:
-    """Every pair of a few builds. Of many, each with the first, and the last two."""
-    # Several engines that run one program are one build, which goes by the first of them.
-    firsts = [
-        name for i, name in enumerate(stages) if set(builds.stages_of(lineage, name)).isdisjoint(stages[:i])
-    ]
-    if len(firsts) <= _MOST_PAIRED:
-        return list(combinations(firsts, 2))
-    return [*((firsts[0], other) for other in firsts[1:]), (firsts[-2], firsts[-1])]
-
-
-def comparison_data(lineage: Lineage, a: str, b: str) -> Json:
-    rows = [
-        {
-            "region": row.key,
-            "module": None if row.module in (ROOT, UNATTRIBUTED) else row.module,
-            "a": {"nodes": row.nodes_a, "precision": row.precision_a, "ms": row.time_ms_a},
-            "b": {"nodes": row.nodes_b, "precision": row.precision_b, "ms": row.time_ms_b},
-            "change": None if row.delta_ms is None else (row.delta_ms, row.noise_ms, row.verdict),
-        }
-        for row in comparison(lineage, a, b)
-    ]
-    pair = builds.pair(lineage, a, b)
-    graphs = [build.graph for build in pair]
-    layers, latency = totals.totals(*pair)
-    return {
-        "a": lineage.names.index(a),
-        "b": lineage.names.index(b),
-        "rows": rows,
-        "layers": _total(layers, [graph.profile and graph.profile.total_ms for graph in graphs]),
-        "latency": _total(latency, [graph.run.latency_ms for graph in graphs]),
-        "doubts": totals.doubts(*pair),
-    }
-
-
-def _total(difference: noise.Difference | None, alone: list[Any]) -> Json:
-    """`alone` has each build's own figure, which is shown even where the two cannot be compared."""
-    if difference is None:
-        return {"ms": alone, "change": None}
-    change = difference.delta_ms, difference.noise_ms, difference.verdict
-    return {"ms": (difference.a_ms, difference.b_ms), "change": change}
 
 
 def listing_data(lineage: Lineage, numbers: Mapping[Stack, int]) -> Json:

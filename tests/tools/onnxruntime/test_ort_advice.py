@@ -150,6 +150,16 @@ def test_a_fallback_to_the_cpu_comes_with_its_copies(tmp_path, with_model):
     assert "layout_reformat" not in table.index
 
 
+@pytest.mark.parametrize("with_model", [True, False])
+def test_a_copy_to_the_device_is_a_transfer_and_no_conversion(tmp_path, with_model):
+    nodes = [node("MemcpyFromHost", "up", ["x"], "d"), onnx_conv("a", "d", "y")]
+    profile = gpu_profile(tmp_path, [("up", "MemcpyFromHost", GPU, 400), ("a", "Conv", GPU, 50)], 451)
+    table = found(*[saved(tmp_path, nodes, {"w": (32, 32, 3, 3)})][:with_model], profile)
+    assert (table.index[0], table.nodes.iloc[0], table.time_ms.iloc[0]) == ("host_transfer", ["up"], 0.4)
+    assert table.message.iloc[0].startswith("Find the operators that run on the CPU")
+    assert not table.message.str.contains("layout|IOBinding|that type").any()
+
+
 def test_launches_are_not_ranked_and_shape_work_is_no_fallback(tmp_path):
     nodes = [
         onnx_conv("conv", "x", "t"),

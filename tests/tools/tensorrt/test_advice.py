@@ -51,7 +51,7 @@ def test_tensorrt_11_is_told_of_no_flag_that_it_lacks():
     ("version", "flags", "rule", "said", "unsaid"),
     [
         ("101601", "--int8", "fp32_fallback", "--fp16 beside --int8", "autocast"),
-        ("101601", "--best", "fp32_fallback", "allowed already", "--fp16"),
+        ("101601", "--best", "fp32_fallback", "Take any casts to FP32", "--fp16"),
         ("101601", "--best --layerPrecisions=mm24:fp32", "fp32_fallback", "--layerPrecisions", "--fp16"),
         ("101601", "--stronglyTyped", "fp32_fallback", "autocast", "--fp16"),
         ("101601", "--int8", "tiny_kernels", "--useCudaGraph", "11"),
@@ -61,15 +61,24 @@ def test_tensorrt_11_is_told_of_no_flag_that_it_lacks():
     ],
 )
 def test_advice_names_a_setting_that_is_not_yet_set(version, flags, rule, said, unsaid):
-    message = advice(version, flags, "Int8")[rule].partition("%)")[2]
-    assert said in message
-    assert unsaid not in message
+    action, _, rest = advice(version, flags, "Int8")[rule].partition(" At stake: ")
+    assert said in action
+    assert unsaid not in action + rest.partition("%)")[2]
 
 
 def test_torch_tensorrt_has_no_trtexec():
     layers = {"Layers": ["[CONVOLUTION]-[aten_ops.convolution.default]-[conv1/convolution]"]}
     (message,) = Workspace([json.dumps(layers)]).findings().message
     assert "Debugger" in message and "--" not in message
+
+
+def test_torch_tensorrt_is_not_told_of_a_setting_that_it_ignores(tmp_path):
+    names = [f"[CONVOLUTION]-[aten_ops.convolution.default]-[conv{i}/convolution]" for i in (1, 2)]
+    wide = made.tensor("a", made.FP32)
+    engine = made.engine(tmp_path, [made.conv(names[0], "x", wide), made.conv(names[1], wide, "y")])
+    message = Workspace([engine]).findings().set_index("rule").message["fp32_fallback"]
+    assert message.startswith("Convert these modules and their inputs with .half()")
+    assert "enabled_precisions" not in message
 
 
 def test_tensorrt_rtx_is_not_told_of_precision_flags(cases):

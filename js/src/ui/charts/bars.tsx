@@ -1,5 +1,6 @@
 /** Every build's time in the whole model, and then row by row. A whisker is the noise. */
 import { useMemo, useState } from "preact/hooks";
+import { layersMs } from "../../model/account";
 import { cached, sum } from "../../model/collections";
 import { describeLatency } from "../../model/describe";
 import { formatCost, formatTime } from "../../model/format";
@@ -10,6 +11,7 @@ import type { Grouping } from "../../payload";
 import type { Selection } from "../../state/selection";
 import type { Store } from "../../state/store";
 import { useFirst } from "../controls";
+import { percentWidth } from "../tables/sheet";
 
 const FIRST_ROWS = 24;
 
@@ -31,18 +33,22 @@ function Bar({
   noiseMs,
   reach,
   hollow,
+  overheadMs = 0,
 }: {
   ms: number;
   noiseMs: number | null;
   reach: number;
   hollow?: boolean;
+  overheadMs?: number;
 }) {
   // The longest bar leaves the width `--figure` free for the number behind it.
   const percent = (own: number) => `calc((100% - var(--figure, 0px)) * ${reach ? own / reach : 0})`;
   const [low, high] = [Math.max(0, ms - (noiseMs ?? 0)), Math.min(reach, ms + (noiseMs ?? 0))];
   return (
     <>
-      <i class={hollow ? "hollow" : ""} style={{ width: percent(ms), marginRight: percent(high - ms) }} />
+      <i class={hollow ? "hollow" : ""} style={{ width: percent(ms), marginRight: percent(high - ms) }}>
+        {overheadMs > 0 && <i class="overhead" style={percentWidth(overheadMs, ms)} />}
+      </i>
       {!!noiseMs && <i class="whisker" style={{ left: percent(low), width: percent(high - low) }} />}
     </>
   );
@@ -83,7 +89,7 @@ export function Bars({ store, by }: { store: Store; by: Grouping }) {
         aria-current={picked?.spot === spot && picked.selection === store.selection}
         onClick={pick}
       >
-        <Bar ms={spot.ms} noiseMs={spot.noiseMs} reach={reach} />
+        <Bar ms={spot.ms} noiseMs={spot.noiseMs} reach={reach} overheadMs={spot.overheadMs} />
         {formatCost(profiles[i], spot.ms, isEstimate(profiles[i], spot))}
       </button>
     );
@@ -130,7 +136,12 @@ function Totals({ model }: { model: Model }) {
             <div class="total" title={profile.gap ?? "The sum of the layers' times"}>
               <span class="muted">layers</span>
               <span class="mark">
-                <Bar ms={profile.totalMs} noiseMs={profile.noiseMs} reach={reach} />
+                <Bar
+                  ms={profile.totalMs}
+                  noiseMs={profile.noiseMs}
+                  reach={reach}
+                  overheadMs={layersMs(profile, profile.overhead)}
+                />
               </span>
               {formatTime(profile.totalMs)}
             </div>

@@ -3,6 +3,7 @@ import { distinct, groupBy } from "../../model/collections";
 import type { Store } from "../../state/store";
 import { breakable, useFirst } from "../controls";
 
+const ROOT = "(root)";
 const FIRST_LINES = 3;
 const FIRST_MODULES = 4;
 
@@ -17,13 +18,16 @@ export function Lines({ store: { model, selection } }: { store: Store }) {
   const paths = stages.map(({ stage, nodes }) =>
     distinct(nodes.flatMap((node) => stage.moduleOf(node) || [])),
   );
+  const named = paths.find((own) => own.length) ?? [];
+  // Selected nodes that are in no module must not drop out, or the named ones would seem to hold them all.
+  const isPartlyRoot = named.length > 0 && selection.subject.some(({ stage, node }) => !stage.moduleOf(node));
   // A layer is drawn in one module, but an engine without its source still knows the others.
   const cited = selection.subject.flatMap(
     ({ stage, node }) => (stage === model.root && stage.data.nodes.cites[node]) || [],
   );
   const modules = module
     ? []
-    : distinct([...(paths.find((own) => own.length) ?? []), ...cited.flatMap(([, own]) => own || [])]);
+    : distinct([...(isPartlyRoot ? [ROOT] : []), ...named, ...cited.flatMap(([, own]) => own || [])]);
   const [firstModules, moreModules] = useFirst(modules, FIRST_MODULES);
   if (!lines.length && !modules.length) return null;
   const { frames } = model.payload;

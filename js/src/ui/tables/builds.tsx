@@ -5,6 +5,12 @@ import { Choice } from "../controls";
 export const NO_TIMINGS =
   "No stage has timings. Add a profile, or measure a live model with stagemap.profile.";
 
+export const OverheadKey = () => (
+  <span class="key muted" title="The time of layers that do none of the source's work, such as reformats">
+    <i class="overhead" /> overhead
+  </span>
+);
+
 /** The build whose times are shown, where there are several. */
 export function BuildChoice({ store }: { store: Store }) {
   const builds = store.model.stages.filter((stage) => stage.profile);

@@ -1,10 +1,11 @@
-/** Two builds, region by region, under their totals. */
+/** Two builds: why they differ, and then region by region under their totals. */
 import { useMemo, useState } from "preact/hooks";
 import { formatDelta, formatTime, shortType } from "../../model/format";
 import { refs } from "../../model/model";
 import type { Change, Comparison, Side, Total } from "../../payload";
 import type { Store } from "../../state/store";
 import { Choice, IconButton } from "../controls";
+import { Causes } from "./causes";
 import { percentWidth, Sheet } from "./sheet";
 
 type Region = Comparison["rows"][number];
@@ -25,6 +26,7 @@ function swapped(pair: Comparison): Comparison {
     a: pair.b,
     b: pair.a,
     rows,
+    explanations: pair.explanations && [pair.explanations[1], pair.explanations[0]],
     layers: turned(pair.layers),
     latency: turned(pair.latency),
   };
@@ -42,10 +44,18 @@ export function Compare({ store }: { store: Store }) {
   const [a, b] = [stages[pair?.a ?? 0], stages[pair?.b ?? 0]];
   const reach = rows.reduce((most, row) => Math.max(most, Math.abs(row.change?.[0] ?? 0)), 0);
 
-  const side = ({ nodes, precision, ms }: Side) => (
+  const side = ({ nodes, precision, ms, overheadMs, overhead }: Side) => (
     <td class="number side cut">
       <span class="muted">{nodes.length ? precision?.split(", ").map(shortType).join(", ") : "none"}</span>{" "}
       {ms !== null && <span>{formatTime(ms)}</span>}
+      {!!overheadMs && ms !== null && (
+        <p
+          class="muted apart cut"
+          title={`${formatTime(overheadMs)} of it is overhead: ${overhead.join(", ")}`}
+        >
+          {formatTime(ms - overheadMs)} + {formatTime(overheadMs)} {overhead.join(", ")}
+        </p>
+      )}
     </td>
   );
   const verdict = (Cell: "td" | "th", change: Change | null) => (
@@ -57,10 +67,11 @@ export function Compare({ store }: { store: Store }) {
       <Cell class="verdict">{change?.[2] && <span class={`badge ${change[2]}`}>{change[2]}</span>}</Cell>
     </>
   );
-  const cells = ({ region, module, change, ...sides }: Region) => (
+  const cells = ({ region, module, holds, change, ...sides }: Region) => (
     <>
-      <td class="cut" title={`${module ?? ""} ${region}`}>
-        {module ?? region} {module && <span class="muted">{region}</span>}
+      <td class="cut" title={[module, holds, region].filter(Boolean).join(", ")}>
+        {module ? `${module} › ${holds}` : (holds ?? region)}{" "}
+        {holds && !module && <span class="muted">{region}</span>}
       </td>
       {side(sides.a)}
       {side(sides.b)}
@@ -124,6 +135,11 @@ export function Compare({ store }: { store: Store }) {
         )
       }
       caveats={pair?.doubts}
+      aside={
+        pair?.explanations && (
+          <Causes key={`${pair.a} ${pair.b}`} store={store} pair={pair} explanation={pair.explanations[0]} />
+        )
+      }
       head={head}
       cells={cells}
       nodes={(row) => [...refs(a, row.a.nodes), ...refs(b, row.b.nodes)]}

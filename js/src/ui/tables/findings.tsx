@@ -4,17 +4,29 @@ import type { Finding } from "../../payload";
 import type { Store } from "../../state/store";
 import { Sheet } from "./sheet";
 
+/** Its first sentence says what to try, and the others why. */
+export function Advice({ advice }: { advice: string }) {
+  const end = advice.indexOf(". ") + 1 || advice.length;
+  return (
+    <p>
+      <b>{advice.slice(0, end)}</b>
+      {advice.slice(end)}
+    </p>
+  );
+}
+
 export function Findings({ store }: { store: Store }) {
   const { stages, payload } = store.model;
   const several = payload.findings.some(({ stage }) => stage !== payload.findings[0].stage);
-  // The last build is the one in question. The others are what it is measured against.
-  const rows = payload.findings.toSorted((a, b) => b.stage - a.stage);
   const cells = ({ title, stage, evidence, advice, ms, percent }: Finding) => (
     <>
       <td>
-        <b>{title}</b> {several && <span class="badge">{stages[stage].title}</span>}
-        <p class="muted">{evidence}</p>
-        <p>{advice}</p>
+        <Advice advice={advice} />
+        <p class="muted">
+          {title}
+          {several ? " " : ":"}
+          {several && <span class="badge">{stages[stage].title}</span>} {evidence}
+        </p>
       </td>
       {store.timed && <td class="number">{ms !== null && formatTime(ms)}</td>}
       {store.timed && <td class="number short muted">{percent !== null && formatPercent(percent, 100)}</td>}
@@ -24,8 +36,11 @@ export function Findings({ store }: { store: Store }) {
     <Sheet
       name="Findings"
       store={store}
-      rows={rows}
+      rows={payload.findings}
       empty="No findings. The rules look at compiled, optimised and timed stages."
+      caveats={payload.profiles.flatMap(({ stage, doubts }) =>
+        doubts.length ? `${stages[stage].title}: ${doubts.join(" ")}` : [],
+      )}
       cells={cells}
       nodes={({ stage, nodes }) => refs(stages[stage], nodes)}
     />

@@ -6,12 +6,13 @@ import {
   isEstimate,
   type Spot,
   spotsOf,
+  tellingGrouping,
   usefulGroupings,
 } from "../../model/hotspots";
 import type { Grouping } from "../../payload";
 import type { Store } from "../../state/store";
 import { Choice, IconButton } from "../controls";
-import { BuildChoice, NO_TIMINGS } from "./builds";
+import { BuildChoice, NO_TIMINGS, OverheadKey } from "./builds";
 import { percentWidth, Sheet } from "./sheet";
 
 const OFFERED: Grouping[] = ["module", "layer", "location", "role", "class", "op", "precision"];
@@ -23,7 +24,7 @@ export function Hotspots({ store }: { store: Store }) {
   const [wanted, setWanted] = useState<Grouping>();
   const [folds, setFolds] = useState(new Map<string, boolean>());
   const groupings = timed ? usefulGroupings([timed], OFFERED) : [];
-  const by = groupings.find((own) => own === wanted) ?? groupings[0];
+  const by = groupings.find((own) => own === wanted) ?? tellingGrouping(timed ? [timed] : [], groupings);
   const spots = useMemo(() => (timed ? spotsOf(model, timed, by) : []), [timed, by]);
 
   const total = timed?.totalMs ?? 0;
@@ -35,11 +36,7 @@ export function Hotspots({ store }: { store: Store }) {
 
   const controls = timed && (
     <>
-      {spots.some((spot) => spot.overheadMs) && (
-        <span class="key muted" title="The time of layers that the compiler inserted, such as reformats">
-          <i class="overhead" /> overhead
-        </span>
-      )}
+      {spots.some((spot) => spot.overheadMs) && <OverheadKey />}
       <BuildChoice store={store} />
       <Choice
         label="Group by"

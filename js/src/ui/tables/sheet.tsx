@@ -20,6 +20,8 @@ interface Props<Row> {
   onFold?(row: Row, open?: boolean): void;
   /** What a reader must know before the rows. */
   caveats?: string[];
+  /** What stands before the table, or beside it where there is room. */
+  aside?: ComponentChildren;
 }
 
 const FIRST_ROWS = 60;
@@ -35,6 +37,7 @@ export function Sheet<Row>({
   nodes,
   onFold,
   caveats,
+  aside,
 }: Props<Row>) {
   const [shown, more] = useFirst(rows, FIRST_ROWS);
   const [picked, setPicked] = useState<{ row: Row; selection: Selection }>();
@@ -58,33 +61,36 @@ export function Sheet<Row>({
   return (
     <>
       <div class="controls">{controls}</div>
-      <div class={`sheet ${name.toLowerCase()}`} role="tabpanel" aria-label={name}>
-        {caveats?.map((text) => (
-          <p key={text} class="flag caveat">
-            {text}
-          </p>
-        ))}
-        {rows.length ? (
-          <table>
-            {head && <thead>{head}</thead>}
-            <tbody>
-              {shown.map((row, i) => (
-                <tr
-                  key={i}
-                  tabIndex={i ? -1 : 0}
-                  aria-current={picked?.row === row && picked.selection === store.selection}
-                  onClick={(event) => pick(row, event)}
-                  onKeyDown={(event) => onKeyDown(row, event)}
-                >
-                  {cells(row)}
-                </tr>
-              ))}
-            </tbody>
-          </table>
-        ) : (
-          <p class="empty muted">{empty}</p>
-        )}
-        {more}
+      <div class={`sheet ${name.toLowerCase()} ${aside ? "parted" : ""}`} role="tabpanel" aria-label={name}>
+        {aside}
+        <div class="listed">
+          {caveats?.map((text) => (
+            <p key={text} class="flag caveat">
+              {text}
+            </p>
+          ))}
+          {rows.length ? (
+            <table>
+              {head && <thead>{head}</thead>}
+              <tbody>
+                {shown.map((row, i) => (
+                  <tr
+                    key={i}
+                    tabIndex={i ? -1 : 0}
+                    aria-current={picked?.row === row && picked.selection === store.selection}
+                    onClick={(event) => pick(row, event)}
+                    onKeyDown={(event) => onKeyDown(row, event)}
+                  >
+                    {cells(row)}
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+          ) : (
+            <p class="empty muted">{empty}</p>
+          )}
+          {more}
+        </div>
       </div>
     </>
   );

@@ -6,21 +6,20 @@ wording are in its folder, as `ir/build.py` describes.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from stagemap._helpers.dataframes import table
 from stagemap.analysis import attribution, builds
 from stagemap.analysis.builds import stages_of
 from stagemap.analysis.findings import caveats, fusion, needless, precision, running
+from stagemap.analysis.findings.finding import COLUMNS, place
+from stagemap.analysis.findings.finding import Finding as Finding
 from stagemap.analysis.sizes import as_timed
 from stagemap.document.lineage import Lineage
 from stagemap.errors import warn
-from stagemap.ir import stacks, work
-from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier, counted
+from stagemap.ir.build import Advice, Build, Diagnosis, Rule, Tier
 from stagemap.ir.graph import ROOT, Graph
-from stagemap.ir.origins import Origin
 from stagemap.tools import registry
 
 if TYPE_CHECKING:
@@ -29,44 +28,13 @@ if TYPE_CHECKING:
 
 # Work that might be faster is not worth an engineer's attention below this part of the total.
 _WORTH_SAYING = 0.01
-# Findings with this percentage of the time stand first, and those with less than the second last.
-_LARGE, _SMALL = 10, 2
 _SURE = 0.75  # the probability of a layer's links, below which no rule reasons from its sources
-_COLUMNS = {
-    "rule": "text",
-    "stage": "text",
-    "nodes": "object",
-    "module": "text",
-    "time_ms": "float",
-    "percent": "float",
-    "message": "text",
-    "location": "text",
-}
 RULES = (
     *(Rule(check, Tier.NEEDLESS) for check in needless.RULES),
     *(Rule(check, Tier.SLOW) for check in (*precision.RULES, *fusion.RULES, *running.RULES)),
     *(Rule(check, Tier.UNEXPLAINED) for check in running.LAST_RESORTS),
     *(Rule(check, Tier.CAVEAT) for check in caveats.RULES),
 )
-
-
-class Finding(NamedTuple):
-    rule: str
-    title: str
-    stage: str
-    nodes: tuple[int, ...]  # in the file's order
-    module: str | None  # where most of the time is
-    location: str | None
-    time_ms: float | None  # at stake, which is not a promised saving
-    percent: float | None
-    evidence: str
-    advice: str
-    tier: Tier
-    weight: float  # the part of the stage's time or, without a profile, of its estimated work
-
-    @property
-    def message(self) -> str:
-        return f"{self.title}: {self.evidence} {self.advice}"
 
 
 def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
@@ -79,12 +47,12 @@ def findings(lineage: Lineage, stage: str | None) -> pd.DataFrame:
             f"Nothing was checked in {', '.join(lineage.graphs[name].file.name for name in asked)}. Findings "
             "are about what runs: give an engine's layers, or a model with its profile."
         )
-    found = sorted((finding for name in stages for finding in diagnose(lineage, name)), key=_rank)
+    found = sorted((finding for name in stages for finding in diagnose(lineage, name)), key=lambda f: f.rank)
     rows = []
     for f in found:
         nodes = [lineage.graphs[f.stage].nodes[i].name for i in f.nodes]
         rows.append((f.rule, f.stage, nodes, f.module, f.time_ms, f.percent, f.message, f.location))
-    return table(_COLUMNS, rows)
+    return table(COLUMNS, rows)
 
 
 def default_stages(lineage: Lineage) -> list[str]:
@@ -93,19 +61,20 @@ def default_stages(lineage: Lineage) -> list[str]:
 
 
 def diagnose(lineage: Lineage, stage: str) -> list[Finding]:
-    """For one of `default_stages`: the weightiest first."""
-    build, origins = _build(lineage, stage), lineage.origins(stage)
+    """For one of `default_stages`: the most valuable first."""
+    timed = builds.Build(lineage, [stage])
+    build = _build(timed)
     shortened = lineage.source_names.in_text  # rules read the graph, whose paths are whole
-    found = (_finding(build, stage, origins, rule, diagnosis) for rule, diagnosis in _apply_rules(build))
+    found = (_finding(build, timed, rule, diagnosis) for rule, diagnosis in _apply_rules(build))
     return [
-        f._replace(location=f.location and shortened(f.location), evidence=shortened(f.evidence))
-        for f in sorted(found, key=_rank)
+        f._replace(location=f.location and shortened(f.location), observed=shortened(f.observed))
+        for f in sorted(found, key=lambda f: f.rank)
     ]
 
 
-def _build(lineage: Lineage, stage: str) -> Build:
+def _build(timed: builds.Build) -> Build:
+    lineage, stage = timed.lineage, timed.stages[0]
     graph, parent = as_timed(lineage, stage), lineage.parents[stage]
-    timed = builds.Build(lineage, [stage])
     advice, active, gap = _advice(graph), timed.layers, timed.gap
     if not parent or lineage.graphs[parent].level >= 2:  # another build is no source
         return Build(graph, advice, active, gap, None, [()] * len(graph.nodes))
@@ -157,7 +126,7 @@ def _worth_saying(build: Build, tier: Tier, layers: Sequence[int]) -> bool:
     return bool(layers) and (tier != Tier.SLOW or not timed or build.fraction(layers) >= _WORTH_SAYING)
 
 
-def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagnosis: Diagnosis) -> Finding:
+def _finding(build: Build, whole: builds.Build, rule: Rule, diagnosis: Diagnosis) -> Finding:
     layers, rows = sorted(diagnosis.layers), build.rows
     # A launch is not the layer's time, but the host does stand still for a copy from its own memory.
     timed = [
@@ -166,57 +135,21 @@ def _finding(build: Build, stage: str, origins: list[Origin], rule: Rule, diagno
         if i in rows and (rows[i].measures != "launch" or build.traits[i].transfer)
     ]
     time_ms = sum(timed) + diagnosis.extra_ms if timed or diagnosis.extra_ms else None
-    percent = None if time_ms is None else build.percent(time_ms)
+    percent = None if time_ms is None else diagnosis.percent or build.percent(time_ms)
     time_ms = time_ms if build.in_ms else None
-    modules, locations = _places(build, origins, layers)
-    scope = counted(len(layers), "layer")
-    if time_ms is not None:
-        scope += f", {time_ms:.3g} ms" + ("" if percent is None else f" ({percent:.3g}%)")
-    elif percent is not None:
-        scope += f", {percent:.3g}%"
-    if modules:
-        scope += f", in {', '.join(modules[:3])}" + (f" and {len(modules) - 3} more" if modules[3:] else "")
-    placed = layers and rule.tier != Tier.CAVEAT
+    where = place(whole, {i: build.weight(i) for i in layers}) if layers else None
     return Finding(
         rule=rule.check.__name__,
         title=diagnosis.title,
-        stage=stage,
+        stage=whole.stages[0],
         nodes=tuple(layers),
-        module=diagnosis.module or (modules[0] if modules and placed else ROOT),
-        location=diagnosis.location or (locations[0] if locations and placed else None),
+        module=diagnosis.module or (where.module if where else ROOT),
+        location=diagnosis.location or (where.location if where else None),
         time_ms=time_ms,
         percent=percent,
-        evidence=f"{scope}. {diagnosis.evidence}" if placed else diagnosis.evidence,
+        where=where.words if where else "",
+        observed=diagnosis.evidence,
         advice=diagnosis.advice,
         tier=rule.tier,
         weight=build.fraction(layers),
     )
-
-
-def _places(build: Build, origins: list[Origin], layers: list[int]) -> tuple[list[str], list[str]]:
-    """The layers' modules and source lines, costliest first. One that has none goes by the layer it feeds."""
-    modules: dict[str, float] = defaultdict(float)
-    lines: dict[str, float] = defaultdict(float)
-    for i in layers:
-        origin = origins[i]
-        if origin.module is None and not origin.stack and build.category[i] not in work.PRODUCTS:
-            origin = next((origins[near] for near in build.after(i)), origin)
-        for weights, place in ((modules, origin.module), (lines, stacks.location(origin.stack))):
-            if place:
-                weights[place] += build.weight(i)
-    return sorted(modules, key=lambda m: -modules[m]), sorted(lines, key=lambda line: -lines[line])
-
-
-def _rank(finding: Finding) -> tuple[int, Tier, bool, float]:
-    """Within each band of size, a sure saving comes before a likely one, and that before a remark."""
-    percent = finding.percent
-    if percent is None:
-        band = 3 if finding.tier == Tier.CAVEAT else 1
-    elif percent < _SMALL:
-        band = 2
-    elif finding.tier == Tier.UNEXPLAINED:  # several ordinary layers together are no news
-        band = 0 if percent >= _LARGE * len(finding.nodes) else 1
-    else:
-        band = 0 if percent >= _LARGE and finding.tier != Tier.CAVEAT else 1
-    untimed = finding.time_ms is None
-    return band, finding.tier, untimed, -(finding.weight if finding.time_ms is None else finding.time_ms)

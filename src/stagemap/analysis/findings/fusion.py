@@ -12,6 +12,14 @@ from stagemap.ir.roles import Dependence, dependences
 
 # What may stand between a softmax and its two products: scaling, masking, casts and the softmax's own pieces.
 _GLUE = ("view", "cast", "reformat", "quantize", "elementwise", "activation", "reduce")
+_SECOND_READER = (
+    "Let the product's other readers take the activated tensor instead. A second reader or a marked output "
+    "prevents the fusion."
+)
+_OTHER_FUNCTION = (
+    "Try another activation, such as a plain ReLU, which fuses most widely. The kernel may lack this "
+    "function in this precision or form."
+)
 
 
 def unfused_attention(build: Build) -> Diagnosis:
@@ -29,7 +37,7 @@ def unfused_attention(build: Build) -> Diagnosis:
         "Attention not fused",
         f"{len(blocks)} attention block{'s run' if len(blocks) > 1 else ' runs'} as separate product, "
         f"softmax and product in {build.precisions(blocks)}, so the whole score matrix goes through memory.",
-        "Write it as one attention operator, and let nothing else read the scores.",
+        "Write attention as one operator, and let nothing else read the scores.",
     )
 
 
@@ -42,7 +50,8 @@ def unmerged_projections(build: Build) -> Diagnosis:
         [i for group in readers.values() if len(group) >= 3 for i in group],
         "Projections not merged",
         "Three or more matrix products read the same tensor, as Q, K and V do.",
-        "Merge them into one Linear and split its output. If they are quantised, give them one input scale.",
+        "Merge the projections into one Linear and split its output. If they are quantised, give them one "
+        "input scale.",
     )
 
 
@@ -69,11 +78,7 @@ def unfused_activation(build: Build) -> Diagnosis:
         "Activation or bias not fused",
         f"A convolution or product is followed by a separate pass over its result: {kinds}."
         + (f" In {shared} of them, something else reads that result too." if shared else ""),
-        "A second reader or a marked output prevents the fusion, so see whether it could take the activated "
-        "tensor instead. "
-        * bool(shared)
-        + "The kernel may lack this function in this precision or form; a plain ReLU fuses most widely."
-        * (shared < len(producers)),
+        " ".join([_SECOND_READER] * bool(shared) + [_OTHER_FUNCTION] * (shared < len(producers))),
     )
 
 
@@ -92,8 +97,8 @@ def split_norm(build: Build) -> Diagnosis:
         "Normalisation spread over several kernels",
         f"{len(split)} of the source's norms take{'s' * (len(split) == 1)} more than one kernel, "
         "and each kernel reads the tensor again.",
-        "A compiler splits a norm to merge its parts with their neighbours, or when its axes are not the "
-        "last. If only a slice of the result is used, take the slice before the norm.",
+        "Normalise over the last axes, and if only a slice of the result is used, take the slice first. A "
+        "compiler also splits a norm to merge its parts with their neighbours.",
     )
 
 

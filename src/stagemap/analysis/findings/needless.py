@@ -7,29 +7,37 @@ from __future__ import annotations
 
 from stagemap.ir import ops, work
 from stagemap.ir.build import Build, Diagnosis, tally
+from stagemap.ir.conversions import conversion, crosses_to_quantized, padded_channels
 from stagemap.ir.work import is_float, is_quantized
 
 _CARRIERS = frozenset({"view", "cast", "constant", "shape"})
-# What a generated kernel spells when it scales, clamps, rounds and casts, and perhaps pads the channels.
-_QUANTIZER_STEPS = frozenset({"mul", "clip", "round", "concat"}) | ops.VIEWS | ops.QUANTIZING
 _COPY_ADVICE = {
-    "concat": "A concat can be free when each input has no other consumer and all share one type, layout "
-    "and scale.",
-    "slice": "A slice can often be avoided by splitting the weights of the layer before it.",
+    "concat": "Give each input of the concat no other consumer, and all of them one type, layout and scale.",
+    "slice": "Split the weights of the layer before the slice, and not its result.",
 }
+
+
+def host_transfer(build: Build) -> Diagnosis:
+    layers = [i for i in build.unclaimed if build.traits[i].transfer]
+    return Diagnosis(
+        layers,
+        "Copies between host and device",
+        f"A tensor goes from one device to another, by {tally(build.nodes[i].op for i in layers)}.",
+        "Find the operator that needs this tensor on the host, and replace it or move it out of the model.",
+    )
 
 
 def unfused_qdq(build: Build) -> Diagnosis:
     layers = [i for i in build.unclaimed if _only_quantizes(build, i)]
     evidence = f"Quantize or Dequantize runs as a layer of its own{build.conversions(layers)}."
     advice = (
-        "Each pair surrounds an operator that has no quantised kernel. Replace that operator with one "
-        "that has, or leave its neighbours in float too."
+        "Replace the operator that each Q/DQ pair surrounds with one that has a quantised kernel, or leave "
+        "its neighbours in float too."
     )
     if all(map(build.at_binding, layers)):
         advice = (
-            "It is at an input or output, so nothing can absorb it. It goes away only if that binding is "
-            "quantised itself, and the code around the model then has to convert."
+            "Quantise that input or output itself, if the code around the model can convert for less. At a "
+            "binding, no layer can absorb a Quantize or Dequantize."
         )
     return Diagnosis(layers, "Unfused Q/DQ", evidence, advice)
 
@@ -47,11 +55,15 @@ def concat_copy(build: Build) -> Diagnosis:
 def io_reformat(build: Build) -> Diagnosis:
     layers = [i for i in build.unclaimed if _converts(build, i) and build.at_binding(i)]
     changes = build.conversions(layers)
+    padded = [found for i in layers if (found := padded_channels(build.graph, build.nodes[i]))]
+    padding = (
+        f" Channels are padded from {tally(f'{a} to {b}' for a, b in padded)}, to fill the kernel's vectors."
+    )
     return Diagnosis(
         layers,
         "Conversion at an input or output",
-        f"An input or output is not in the format that its layer uses{changes}."
-        if changes
+        f"An input or output is not in the format that its layer uses{changes}." + padding * bool(padded)
+        if changes or padded
         else "An input or output is copied on its way. The file does not show what changes.",
         "Export the model with that type and layout at its border, if the code around it can supply them.",
     )
@@ -63,7 +75,7 @@ def precision_reformat(build: Build) -> Diagnosis:
         layers,
         "Reformats between precisions",
         f"Neighbouring layers run in different types{build.conversions(layers)}{_beside(build, layers)}.",
-        "Run the layer in between in its neighbours' precision, "
+        "Run the layer that these reformats serve in its neighbours' precision, "
         "or move the change of precision to a smaller tensor.",
     )
 
@@ -85,8 +97,8 @@ def layout_reformat(build: Build) -> Diagnosis:
         layers,
         "Reformats between layouts" if typed else "Reformats",
         evidence,
-        "The layer that they serve has no fast kernel in its neighbours' format. "
-        "Try another form of that operator.",
+        "Try another form of the operator that these reformats serve. It has no fast kernel in its "
+        "neighbours' format.",
     )
 
 
@@ -100,6 +112,7 @@ def transpose_copy(build: Build) -> Diagnosis:
 
 
 RULES = (
+    host_transfer,
     unfused_qdq,
     concat_copy,
     io_reformat,
@@ -118,15 +131,12 @@ def _only_quantizes(build: Build, layer: int) -> bool:
     data, result = build.ends(layer)
     if build.category[layer] == "quantize":
         return data.role != "weight" or layer in build.rows  # a runtime may prepare weights once
-    crosses = {is_quantized(data.dtype), is_quantized(result.dtype)} == {True, False}
-    crosses &= is_float(data.dtype) or is_float(result.dtype)
-    steps = build.primitives(layer)
-    if crosses and steps <= _QUANTIZER_STEPS and "mul" in steps and len(build.reads(layer)) == 1:
+    if conversion(build.graph, node) == "quantize":
         return True  # such a kernel may cite the whole convolution that it feeds, so its sources cannot tell
     kinds = {ops.node_category(source) for source in build.source_nodes(layer)} - _CARRIERS
     if kinds:
         return kinds == {"quantize"}
-    return crosses and steps == {"affine"}
+    return crosses_to_quantized(data, result) and build.primitives(layer) == {"affine"}
 
 
 def _converts(build: Build, layer: int) -> bool:

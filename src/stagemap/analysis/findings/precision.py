@@ -24,7 +24,7 @@ def quantization_not_applied(build: Build) -> Diagnosis:
         "Most of the arithmetic is not quantised",
         f"{len(quantized)} of {len(build.products)} convolutions and products are quantised. "
         f"The others ({build.precisions(in_float)}) are the larger part of the work.",
-        "Quantise these operators too, with a Q/DQ pair before each operand.",
+        "Quantise the other convolutions and products too, with a Q/DQ pair before each operand.",
     )
 
 
@@ -45,7 +45,8 @@ def int8_float_output(build: Build) -> Diagnosis:
         f"They compute in {build.precisions(layers)} but write "
         f"{tally(build.ends(i)[1].dtype for i in layers)}, which is two or four times the bytes."
         + (f" A float residual is added in {residuals} of them." if residuals else ""),
-        "Quantise what consumes the output, above all the other input of a residual Add and any pooling.",
+        "Quantise what reads these convolutions' results, above all the other input of a residual Add "
+        "and any pooling.",
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from statistics import median
 
+from stagemap.analysis.findings.finding import short_name
 from stagemap.ir import ops, stacks, work
 from stagemap.ir.build import Build, Diagnosis, counted, tally
 from stagemap.ir.graph import Graph, Node
@@ -14,10 +15,9 @@ _TINY_MS = 0.01
 _HOT = 0.03  # of the total
 _BEYOND_NOISE = 3  # spreads
 _NOTABLE = ("attention", "conv", "matmul", "reduce", "norm", "resize", "pool", "index")
-_REWRITE = "Rewrite them with supported operators, or supply a converter or plugin."
+_REWRITE = "Rewrite these operators with supported ones, or supply a converter or plugin."
 _LARGE = 0.05  # of the total
 _NAMED = 3
-_LONGEST_NAME = 60
 # A layer is slow for its work if, at the rates of the stage's better layers, it would take under a tenth
 # of its time. Layers that take little more than a launch cannot reach any rate.
 _FAR_BELOW = 10
@@ -80,7 +80,7 @@ def opaque_region(build: Build) -> Diagnosis:
         "Opaque regions",
         "Each is a compiled subgraph that is reported as one layer, so any split of its time among its "
         "sources is an estimate." + (f" Inside are {tally(kinds, most=6)}." if kinds else ""),
-        "Look inside with the profiler of the compiler that made it.",
+        "Look inside these regions with the profiler of the compiler that made them.",
     )
 
 
@@ -191,43 +191,17 @@ def slow_for_its_work(build: Build) -> Diagnosis | None:
     return Diagnosis(
         layers,
         "Slow for its work",
-        f"{_described(build, [[i] for i in layers])} At the rates of this stage's better layers, that "
-        f"arithmetic and traffic would take {sum(found.values()):.2g} ms.",
-        "Few channels, rows or columns leave most of a kernel's lanes idle. Try other sizes, or another form."
+        f"{'; '.join(_described(build, i) for i in layers[:_NAMED])}. At the rates of this stage's better "
+        f"layers, that arithmetic and traffic would take {sum(found.values()):.2g} ms.",
+        "Try other sizes, or another form of the operator. Few channels, rows or columns leave most of a "
+        "kernel's lanes idle."
         if all(build.category[i] in work.PRODUCTS for i in layers)
-        else "Sorting, scattered reads and too little parallel work are the usual causes. Give it a smaller "
-        "input, try another form of the operator, or move it out of the model.",
+        else "Give the operator a smaller input, try another form of it, or move it out of the model. "
+        "Sorting, scattered reads and too little parallel work are the usual causes.",
     )
 
 
-def hot_layer(build: Build) -> Diagnosis:
-    """Each layer with a twentieth of the time. Without any, the slowest and the costliest repeated one."""
-    left = _unexplained(build)
-    groups = [[i] for i in left if build.fraction([i]) >= _LARGE]
-    if left and not groups:
-        alike = defaultdict(list)
-        for i in left:
-            alike[(build.nodes[i].operators, *(t.shape for t in build.ends(i)))].append(i)
-        heaviest = max(alike.values(), key=build.fraction)
-        if build.ends(heaviest[0])[1].shape and build.fraction(heaviest) >= _LARGE:
-            groups.append(heaviest)
-        slowest = max(build.layers, key=build.weight)
-        unnamed = slowest in left and not any(slowest in group for group in groups)
-        if unnamed and build.fraction([slowest]) >= _LARGE / 2:
-            groups.append([slowest])
-    layers = [i for group in groups for i in group]
-    rated = any(_amounts(build, i)[1] for i in layers)
-    return Diagnosis(
-        layers,
-        "Slowest layers",
-        f"{_described(build, groups)} No rule finds a cause in these files.",
-        "Set their rates against the device's peaks. Near a peak, only a narrower type or less work helps."
-        if rated
-        else "With their shapes and types, more could be said.",
-    )
-
-
-LAST_RESORTS = (slow_for_its_work, hot_layer)
+LAST_RESORTS = (slow_for_its_work,)
 
 
 def _unexplained(build: Build) -> list[int]:
@@ -246,25 +220,19 @@ def _good(rates: list[float]) -> float | None:
     return median(sorted(rates)[-3:]) if rates else None
 
 
-def _described(build: Build, groups: list[list[int]]) -> str:
-    return "; ".join(_one(build, group) for group in groups[:_NAMED]) + "."
-
-
-def _one(build: Build, group: list[int]) -> str:
-    node, time_ms = build.nodes[group[0]], build.times[group[0]]
-    half = _LONGEST_NAME // 2
-    said = node.name if len(node.name) <= _LONGEST_NAME else f"{node.name[:half]}…{node.name[-half:]}"
+def _described(build: Build, layer: int) -> str:
+    node, time_ms = build.nodes[layer], build.times[layer]
+    said = short_name(node)
     main = min(node.operators, key=lambda op: ops.CATEGORIES.index(ops.category((op,))))
     if ops.known(main) and main.lower() not in said.lower():
         said += f" ({main})"
-    said += f" and {len(group) - 1} like it take" if len(group) > 1 else " takes"
-    flops, moved = _amounts(build, group[0]) if build.in_ms else (None, None)
+    flops, moved = _amounts(build, layer)
     rates = [f"{_rounded(moved / time_ms * 1e-6)} GB/s"] if moved else []
-    if flops and build.category[group[0]] in work.PRODUCTS:
+    if flops and build.category[layer] in work.PRODUCTS:
         rates.insert(0, f"{_rounded(flops / time_ms * 1e-9)} TFLOP/s")
-    percent = build.percent(time_ms := sum(build.times[i] for i in group))
+    percent = build.percent(time_ms)
     amount = f"{time_ms:.3g} ms" if percent is None else f"{percent:.1f}%"
-    return f"{said} {amount}" + (f", at {' and '.join(rates)}" if rates else "")
+    return f"{said} takes {amount}" + (f", at {' and '.join(rates)}" if rates else "")
 
 
 def _rounded(rate: float) -> str:

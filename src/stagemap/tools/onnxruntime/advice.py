@@ -11,6 +11,7 @@ _CPU = (None, "CPUExecutionProvider")
 _CHANNELS_LAST = ("QLinearConv", "QLinearAveragePool", "QLinearGlobalAveragePool", "Nhwc")
 _TO_UNSIGNED = "Quantise again with quantize_static(..., activation_type=QuantType.QUInt8)."
 _BLOCKED = "ONNX Runtime's fastest convolutions use a blocked layout that is internal to it"
+_WITHOUT_BLOCKS = "See whether graph_optimization_level=ORT_ENABLE_EXTENDED is faster"
 
 
 def dynamic_convolution(build: Build) -> Diagnosis:
@@ -62,25 +63,26 @@ def _has_signed_activations(build: Build) -> bool:
 
 def _quantization_not_applied(build: Build, layers: Sequence[int]) -> str | None:
     if _has_signed_activations(build):
-        return f"Their activations are int8, and on x86 the CPU provider's kernels want uint8. {_TO_UNSIGNED}"
+        return f"{_TO_UNSIGNED} The activations are int8, and on x86 the CPU provider's kernels want uint8."
     if any(map(build.asked_to_quantize, layers)):
         return (
-            "The optimiser makes an integer kernel only where the result is quantised too, the provider has "
-            "one for these types, and graph_optimization_level is ORT_ENABLE_EXTENDED or more."
+            "Quantise these operators' results too, and keep graph_optimization_level at "
+            "ORT_ENABLE_EXTENDED or more. Only then does the optimiser make an integer kernel, if the "
+            "provider has one for these types."
         )
-    return "Add their operators to op_types_to_quantize, or take them out of nodes_to_exclude."
+    return "Add these operators to op_types_to_quantize, or take them out of nodes_to_exclude."
 
 
 def _unfused_qdq(build: Build, layers: Sequence[int]) -> str | None:
     if _has_signed_activations(build):
-        return f"Operators between them stayed in float, since on x86 the kernels want uint8. {_TO_UNSIGNED}"
+        return f"{_TO_UNSIGNED} Operators stayed in float, since on x86 the kernels want uint8."
     if all(build.nodes[i].op == "DynamicQuantizeLinear" for i in layers):
-        return "Dynamic quantisation finds each tensor's range in every run. quantize_static fixes it ahead."
+        return "Use quantize_static. Dynamic quantisation finds each tensor's range in every run."
     if all(map(build.at_binding, layers)):
         return None
     return (
-        "They border on operators that run in float, or on the model's inputs and outputs. Replace such an "
-        "operator with one that has a quantised kernel, or put its neighbours in nodes_to_exclude."
+        "Replace the operators that run in float with ones that have a quantised kernel, or put their "
+        "neighbours in nodes_to_exclude. Q/DQ stays around those, and at the model's inputs and outputs."
     )
 
 
@@ -90,7 +92,7 @@ def _reorders(build: Build, layers: Sequence[int]) -> bool:
 
 def _io_reformat(build: Build, layers: Sequence[int]) -> str | None:
     if all(_reorders(build, [i]) for i in layers):
-        return f"{_BLOCKED}. It cannot be fed or fetched, so this is their price."
+        return f"{_WITHOUT_BLOCKS}. {_BLOCKED}, and cannot be fed or fetched."
     if any(build.nodes[i].name.startswith("InsertedPrecisionFreeCast") for i in layers):
         return _precision_reformat(build, layers)
     return "Export the model with that type at its border, if the code around it can supply that."
@@ -98,19 +100,17 @@ def _io_reformat(build: Build, layers: Sequence[int]) -> str | None:
 
 def _layout_reformat(build: Build, layers: Sequence[int]) -> str | None:
     if not _reorders(build, layers):
-        return (
-            "These copy between the host and the device. Bind inputs and outputs on the device (IOBinding)."
-        )
+        return None
     return (
-        f"{_BLOCKED}, and it converts around every operator that lacks it. Fewer such operators between the "
-        "convolutions mean fewer conversions; graph_optimization_level=ORT_ENABLE_EXTENDED does without it."
+        "Use fewer operators without a blocked kernel between the convolutions. "
+        f"{_BLOCKED}, and it converts around each of those. {_WITHOUT_BLOCKS}: it does without that layout."
     )
 
 
 def _precision_reformat(build: Build, layers: Sequence[int]) -> str | None:
     if not any(build.nodes[i].name.startswith("InsertedPrecisionFreeCast") for i in layers):
         return None
-    return "ONNX Runtime adds these where the provider has no FP16 kernel. On a CPU, run the FP32 model."
+    return "On a CPU, run the FP32 model. ONNX Runtime adds casts where the provider has no FP16 kernel."
 
 
 def _transpose_copy(build: Build, layers: Sequence[int]) -> str | None:
@@ -122,8 +122,8 @@ def _transpose_copy(build: Build, layers: Sequence[int]) -> str | None:
     if 2 * sum(map(serves_kernel, layers)) < len(layers):
         return None
     return (
-        "ONNX Runtime adds most of these itself, since its quantised convolutions work with channels last. "
-        "They go away between two such layers, so quantise what lies between."
+        "Quantise what lies between the quantised convolutions. They work with channels last, so ONNX "
+        "Runtime adds most of these transposes itself, and they go away between two such layers."
     )
 
 
@@ -136,7 +136,7 @@ def _unfused_attention(build: Build, layers: Sequence[int]) -> str:
         ways.append("export with opset_version=23, which has an Attention operator")
     if len(ways) < 2:
         ways.append("write it as scaled_dot_product_attention")
-    return f"To fuse it, {', or '.join(ways)}."
+    return f"To fuse attention, {', or '.join(ways)}."
 
 
 ADVICE = Advice(
@@ -148,10 +148,12 @@ ADVICE = Advice(
         "precision_reformat": _precision_reformat,
         "transpose_copy": _transpose_copy,
         "unfused_attention": _unfused_attention,
-        "fallback": "The provider has no kernel for this operator in these types or this opset. With "
-        "log_severity_level=0 the session says which. Export with another opset, or rewrite the operator.",
-        "opaque_region": "ONNX Runtime neither times nor saves what a provider has compiled. Use the "
-        "provider's own profiler: for TensorRT, trtexec on the model or on the cached engine.",
+        "host_transfer": "Find the operators that run on the CPU, and replace them or move them out of the "
+        "model. With log_severity_level=1 the session names the tensor of each Memcpy that it adds.",
+        "fallback": "Export with another opset, or rewrite the operator. The provider has no kernel for it "
+        "in these types or this opset, and with log_severity_level=0 the session says which.",
+        "opaque_region": "Use the provider's own profiler: for TensorRT, trtexec on the model or on the "
+        "cached engine. ONNX Runtime neither times nor saves what a provider has compiled.",
         "launch_times": "Profile with a build of ONNX Runtime made with --enable_cuda_profiling, or with "
         "Nsight Systems.",
     },

@@ -44,7 +44,7 @@ ADVICE = Advice(
     wording={
         "unfused_attention": "Convert the model with openvino.convert_model, which keeps "
         "scaled_dot_product_attention whole. An export to ONNX spells it out in steps.",
-        "io_reformat": "Feed and fetch that type and layout directly, as PrePostProcessor allows.",
+        "io_reformat": "Feed and fetch the layers' own type and layout, as PrePostProcessor allows.",
         "quantization_not_applied": "Quantise with NNCF, which puts quantisers where OpenVINO fuses them.",
     },
     rules=(Rule(reference_kernel),),

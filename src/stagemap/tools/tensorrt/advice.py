@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from stagemap.ir.build import Advice, Build, Rule, Tier, Traits
+from stagemap.ir.conversions import padded_channels
 from stagemap.ir.graph import Node, Tensor
 from stagemap.tools.tensorrt import kernel_rules
 from stagemap.tools.tensorrt.kernel_rules import ALIGNED
@@ -35,14 +36,20 @@ def _unfused_qdq(build: Build, layers: Sequence[int]) -> str | None:
     if all(at_binding):
         return None
     return (
-        "A Q fuses only into the layer that produces its input, and only if nothing else needs that "
-        "tensor in float. Quantise the residual branches, pools and other consumers too, "
-        "with one scale for each tensor."
+        "Quantise the residual branches, pools and other consumers too, with one scale for each tensor. "
+        "A Q fuses only into the layer that produces its input, and only if nothing else needs that tensor "
+        "in float."
     ) + " One at an input or output goes away only if that binding is quantised itself." * any(at_binding)
 
 
 def _io_reformat(build: Build, layers: Sequence[int]) -> str:
     settings = Settings(build)
+    padded = (padded_channels(build.graph, build.nodes[i]) for i in layers if build.at_input(i))
+    if channels := next(filter(None, padded), None):
+        return (
+            f"Give the model an input of {channels[1]} channels, last in memory, and zeros in the first "
+            f"convolution's weights for the new ones, {_IF_CHEAPER}"
+        )
     # The side that faces the engine's layers has the format that the binding could have.
     wanted = []
     for i in layers:
@@ -53,19 +60,22 @@ def _io_reformat(build: Build, layers: Sequence[int]) -> str:
             wanted.append(("--outputIOFormats", data, result))
     retyped = {inner.dtype for _, inner, outer in wanted if inner.dtype and inner.dtype != outer.dtype}
     if retyped and (settings.strongly_typed or settings.from_torch):
-        return f"Give the model itself {' or '.join(sorted(retyped))} there, {_IF_CHEAPER}"
+        return f"Give the model itself {' or '.join(sorted(retyped))} at its border, {_IF_CHEAPER}"
     changed = [
         (flag, spec)
         for flag, inner, outer in wanted
         if (spec := _io_format(inner)) and spec != _io_format(outer)
     ]
     if not changed:
-        return "No format that a binding can have is known to avoid it."
+        return (
+            "Try another form of the layer at that input or output, such as other channel counts. No format "
+            "that a binding can have is known to avoid the conversion."
+        )
     if settings.strongly_typed or settings.from_torch:
-        return f"Build with bindings in that layout (ITensor.allowed_formats), {_IF_CHEAPER}"
+        return f"Build with bindings in their layers' layout (ITensor.allowed_formats), {_IF_CHEAPER}"
     specs = {flag: sorted({spec for other, spec in changed if other == flag}) for flag, _ in sorted(changed)}
     steps = " and ".join(f"{flag} to {' or '.join(values)}" for flag, values in specs.items())
-    advice = f"For those bindings set {steps}, {_IF_CHEAPER}"
+    advice = f"Set {steps}, {_IF_CHEAPER}"
     return advice + " From TensorRT 11, the model's own types decide." * bool(retyped and not settings.major)
 
 
@@ -79,9 +89,10 @@ def _layout_reformat(build: Build, layers: Sequence[int]) -> str:
     ends = [tensor for i in layers for tensor in build.ends(i)]
     channels = [t.shape[1] for t in ends if t.shape and len(t.shape) > 3 and t.dtype in ("float16", "int8")]
     odd = any(isinstance(count, int) and count % 8 for count in channels)
+    sizes = f", or channel counts that are {ALIGNED}" * odd
     return (
-        "The layer that they serve has no kernel in its neighbours' format, or a slower one. "
-        "Try another form of that operator" + (f", or channel counts that are {ALIGNED}." if odd else ".")
+        f"Try another form of the operator that these reformats serve{sizes}. It has no kernel in its "
+        "neighbours' format, or a slower one."
     )
 
 
@@ -98,16 +109,16 @@ def _quantization_not_applied(build: Build, layers: Sequence[int]) -> str:
 
 def _unfused_attention(build: Build, layers: Sequence[int]) -> str:
     if any(build.nodes[i].precision == "float32" for i in layers if build.category[i] == "matmul"):
-        return f"The fused kernels need 16-bit or 8-bit inputs. {Settings(build).to_half()}"
+        return f"{Settings(build).to_half()} The fused kernels need 16-bit or 8-bit inputs."
     return (
-        "The fused kernels take only some head sizes and sequence lengths, which the manual of each release "
-        "lists under fused attention, and nothing else may read the scores."
+        "Use a head size and a sequence length that the fused kernels take, and let nothing else read the "
+        "scores. The manual of each release lists the sizes, under fused attention."
     )
 
 
 def _opaque_region(build: Build, layers: Sequence[int]) -> str:
     if all("DLA" in (build.nodes[i].op, build.nodes[i].provider) for i in layers):
-        return "The DLA runs a region as one task. To see its layers, profile a build for the GPU as well."
+        return "Profile a build for the GPU as well, to see these layers. The DLA runs a region as one task."
     settings = Settings(build)
     detailed = any("TacticValue" in node.attributes for node in build.nodes) and not settings.major
     if detailed or (settings.is_classic and settings.major != 10):
@@ -119,7 +130,7 @@ def _opaque_region(build: Build, layers: Sequence[int]) -> str:
 def _tiny_kernels(build: Build, layers: Sequence[int]) -> str:
     settings = Settings(build)
     if settings.uses_cuda_graph:
-        first = "A CUDA graph hides the launches already, so only a larger batch or fewer layers help."
+        first = "Try a larger batch or fewer layers, since a CUDA graph hides the launches already."
     elif settings.from_torch:
         first = "Try torch_tensorrt.runtime.set_cudagraphs_mode(True), or a larger batch."
     elif "--noCudaGraph" in settings.flags:
@@ -130,7 +141,7 @@ def _tiny_kernels(build: Build, layers: Sequence[int]) -> str:
         since = "" if settings.major else ", the default from TensorRT 11"
         first = f"Try a CUDA graph (--useCudaGraph{since}) or a larger batch."
     return (
-        f"That is near the cost of a launch. {first} "
+        f"{first} These layers take little more than their launch. "
         "Profiling inflates short layers most, so judge by the end-to-end time."
     )
 
@@ -139,8 +150,9 @@ def _fallback(build: Build, layers: Sequence[int]) -> str | None:
     if layers or not Settings(build).from_torch:
         return None
     return (
-        "Compile with dryrun=True to see why. Rewrite operators that have no converter; supported ones stay "
-        "behind if torch_executed_ops lists them, or in runs shorter than min_block_size."
+        "Compile with dryrun=True to see why operators stay in PyTorch. Rewrite those that have no "
+        "converter; supported ones stay behind if torch_executed_ops lists them, or in runs shorter than "
+        "min_block_size."
     )
 
 
@@ -150,7 +162,7 @@ ADVICE = Advice(
         "io_reformat": _io_reformat,
         "layout_reformat": _layout_reformat,
         "quantization_not_applied": _quantization_not_applied,
-        "fp32_fallback": lambda build, _: f"Accuracy may need that. {Settings(build).to_half()}",
+        "fp32_fallback": lambda build, _: f"{Settings(build).to_half()} Accuracy may need FP32.",
         "unfused_attention": _unfused_attention,
         "opaque_region": _opaque_region,
         "tiny_kernels": _tiny_kernels,

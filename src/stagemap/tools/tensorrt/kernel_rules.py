@@ -49,7 +49,7 @@ def misaligned_channels(build: Build) -> Diagnosis:
         "Misaligned channels",
         "Tensor cores pad these sizes, or take a slower path: "
         f"{tally(s for sizes in odd.values() for s in sizes)}.",
-        f"Round the sizes up in the model, to {ALIGNED}.",
+        f"Round channel counts up in the model, to {ALIGNED}.",
     )
 
 
@@ -73,16 +73,16 @@ def _to_tensor_cores(build: Build, layers: list[int]) -> str:
     settings = Settings(build)
     if any(build.nodes[i].precision == "float32" for i in layers):
         why = "--noTF32 forbids" if "--noTF32" in settings.flags else "is not always faster"
-        return f"FP32 reaches tensor cores only as TF32, which {why}. {settings.to_half()}"
+        return f"{settings.to_half()} FP32 reaches tensor cores only as TF32, which {why}."
     if any(_misaligned(build, i) for i in layers):
         return f"Make channels and matrix sizes {ALIGNED}."
-    return "Their sizes suit tensor cores, so the builder timed these kernels as faster. Try a larger batch."
+    return "Try a larger batch. The sizes suit tensor cores, so the builder timed these kernels as faster."
 
 
 def _to_sparsity(settings: Settings) -> str:
     faster = "the builder timed the dense kernel as faster, as it often does for small layers."
     if settings.flags.get("--sparsity") in ("enable", "force"):
-        return f"Sparsity is enabled already, so {faster}"
+        return f"Try a larger batch. Sparsity is enabled already, so {faster}"
     setting = "Compile with sparse_weights=True." if settings.from_torch else "Build with --sparsity=enable."
     return setting if "--onnx" in settings.flags else f"{setting} If you did, {faster}"
 
@@ -140,8 +140,8 @@ def plugin_boundary(build: Build) -> Diagnosis:
         list(beside),
         "Reformats around plugins",
         f"Tensors are converted on their way into or out of {kinds}{build.conversions(list(beside))}.",
-        "Count this as the plugins' cost. Make them accept their neighbours' type and layout "
-        "(supportsFormatCombination), or use TensorRT's own operator.",
+        "Make the plugins accept their neighbours' type and layout (supportsFormatCombination), or use "
+        "TensorRT's own operator. Count these reformats as the plugins' cost.",
     )
 
 

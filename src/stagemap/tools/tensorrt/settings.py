@@ -35,17 +35,16 @@ class Settings:
     def to_half(self) -> str:
         """How to get layers that run in FP32 into 16 bits."""
         if self.from_torch:
-            return "Convert these modules with .half(), or else add torch.float16 to enabled_precisions."
+            return "Convert these modules and their inputs with .half() before you compile."
         if self.strongly_typed:
-            return (
-                f"The model's own types decide in this build, so convert these layers to FP16 ({_AUTOCAST})."
-            )
+            return f"Convert these layers to FP16 ({_AUTOCAST}), since the model's own types decide."
         if self.allows_half:
             pins = [flag for flag in ("--layerPrecisions", "--precisionConstraints") if flag in self.flags]
-            return "16 bits are allowed already. " + (
-                f"See whether {pins[0]} holds these layers in FP32."
-                if pins
-                else "Either the model casts these layers to FP32, or the builder timed that as faster."
+            if pins:
+                return f"See whether {pins[0]} holds these layers in FP32. 16 bits are allowed already."
+            return (
+                "Take any casts to FP32 around these layers out of the model. 16 bits are allowed already, "
+                "so without such casts the builder timed FP32 as faster."
             )
         if self.major:
             return "Build with --fp16 beside --int8." if "--int8" in self.flags else "Build with --fp16."

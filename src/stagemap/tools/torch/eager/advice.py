@@ -34,7 +34,9 @@ def host_bound(build: Build) -> Diagnosis | None:
         f"{'' if in_model else ', as timed with the profiler on'}. So faster layers would gain little.",
         "Try a larger batch"
         + ("." if graphs else ', or CUDA graphs: torch.compile(mode="reduce-overhead").'),
+        idle,
         always=True,
+        percent=100 * idle / (idle + busy),
     )
 
 
@@ -52,8 +54,8 @@ def python_time(build: Build) -> Diagnosis | None:
         "Time outside operators",
         f"{total:.3g} ms ({build.fraction(python):.0%}) go to Python, to other libraries or to waiting"
         + (f", {most:.3g} ms of them at {line}." if line else "."),
-        'Sort timings(by="location") by python_ms. Replace a loop over elements with operators on whole '
-        "tensors. If the time is spread thinly over the model, try a larger batch, or torch.compile.",
+        "Replace loops over elements with operators on whole tensors, or if the time is spread thinly over "
+        'the model, try a larger batch or torch.compile. Sort timings(by="location") by python_ms to see.',
         total,
         always=True,
         location=line,
@@ -85,7 +87,7 @@ def unfused_attention(build: Build) -> Diagnosis:
         "Attention not fused",
         f"{counted(len(blocks), 'attention block')} ran as separate product, softmax and product in "
         f"{build.precisions(blocks)}, so the whole score matrix goes through memory.",
-        "Call torch.nn.functional.scaled_dot_product_attention in their place. For a Hugging Face model, "
+        "Call torch.nn.functional.scaled_dot_product_attention. For a Hugging Face model, "
         'load it with attn_implementation="sdpa".',
     )
 
@@ -110,8 +112,8 @@ def hidden_copy(build: Build) -> Diagnosis:
         layers,
         "Copies that compute nothing",
         f"A tensor is copied to another order or type by {tally(build.nodes[i].op for i in layers)}.",
-        "A reshape after a transpose or an expand has to copy. Keep one axis order and one type across "
-        "neighbouring operations, or let torch.compile fold the copy into one of them.",
+        "Keep one axis order and one type across neighbouring operations, or let torch.compile fold the "
+        "copy into one of them. A reshape after a transpose or an expand has to copy.",
     )
 
 
@@ -121,14 +123,14 @@ def unfused_operators(build: Build) -> Diagnosis:
         layers if len(layers) > 1 and build.fraction(layers) >= _LIGHT else [],
         "Nothing is fused",
         f"Each makes its own pass over memory: {tally(build.nodes[i].op for i in layers)}.",
-        "torch.compile fuses neighbouring ones into one kernel.",
+        "Try torch.compile, which fuses neighbouring light operators into one kernel.",
     )
 
 
 ADVICE = Advice(
     wording={
-        "tiny_kernels": "Try a larger batch, or torch.compile, which fuses them. Profiling inflates short "
-        "operators most, so judge by the end-to-end time.",
+        "tiny_kernels": "Try a larger batch, or torch.compile, which fuses operators. Profiling inflates "
+        "short ones most, so judge by the end-to-end time.",
         "slow_outlier": "Profile again, to rule out noise. If it stays, compare the strides of their inputs, "
         "and look for denormal numbers (torch.set_flush_denormal).",
     },
@@ -138,7 +140,7 @@ ADVICE = Advice(
         Rule(unfused_attention),
         Rule(unfused_operators),
         Rule(python_time),
-        Rule(host_bound, Tier.CAVEAT),
+        Rule(host_bound, Tier.NEEDLESS),
     ),
     # A transpose is always free here, and a trace does not tell which operators read one tensor.
     skips=frozenset(

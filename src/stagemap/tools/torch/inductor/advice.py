@@ -26,7 +26,8 @@ def graph_break(build: Build) -> Iterator[Diagnosis]:
             "Graph break",
             f"{place}: {found.cause} Nothing is fused across a break, and Python runs at each one."
             + (f" Here, {price:.3g} ms of an inference are spent outside compiled code." if price else ""),
-            f"{hint or 'Move that out of forward.'} With fullgraph=True, any break is an error.",
+            f"{hint or 'Move what breaks the graph out of forward.'} "
+            "With fullgraph=True, any break is an error.",
             price,
             always=True,
             location=location,
@@ -63,8 +64,8 @@ def recompile_limit(build: Build) -> Diagnosis | None:
         "No longer compiled",
         f"{counted(count, 'function')} reached Dynamo's limit on recompiles. From then on, a call that fits "
         "none of the earlier compilations runs in eager PyTorch.",
-        'TORCH_LOGS="recompiles" prints what differs between the calls. For shapes, pass dynamic=True. '
-        "Otherwise raise torch._dynamo.config.recompile_limit.",
+        "Pass dynamic=True if shapes differ between the calls, or else raise "
+        'torch._dynamo.config.recompile_limit. TORCH_LOGS="recompiles" prints what differs.',
         always=True,
     )
 
@@ -78,7 +79,7 @@ def recompilation(build: Build) -> Diagnosis | None:
         "Compiled more than once",
         f"{len(counts)} function{'s were' if len(counts) > 1 else ' was'} compiled up to "
         f"{max(counts.values())} times, for other shapes, values or modules. Each time stalls a call.",
-        'TORCH_LOGS="recompiles" prints why. For shapes, pass dynamic=True or pad to a few sizes.',
+        'If shapes differ, pass dynamic=True or pad to a few sizes. TORCH_LOGS="recompiles" prints why.',
         always=True,
     )
 
@@ -96,28 +97,28 @@ def unfolded_batch_norm(build: Build) -> Diagnosis:
         "Batch norm not folded",
         "These kernels apply a batch norm to a convolution's result, since the weights are not taken for "
         f"constants.{also if repacking else ''}",
-        f"Fold and pack once: {_FREEZE}.",
+        f"To fold batch norms and pack weights once, {_FREEZE}.",
     )
 
 
 def _layout_reformat(build: Build, layers: Sequence[int]) -> str:
     served = {build.nodes[i].hints.serves for i in layers}
     if not any(node.name in served and build.category[i] == "conv" for i, node in enumerate(build.nodes)):
-        return (
-            "A library call needs its operands laid out plainly. Avoid a transpose or a slice just before it."
-        )
-    advice = "Convolutions want channels last. Pass the input so: x.to(memory_format=torch.channels_last)."
-    return advice if compilation_of(build.graph).frozen else f"{advice} To pack the weights once: {_FREEZE}."
+        return "Avoid a transpose or a slice just before a library call, which needs plain operands."
+    advice = (
+        "Pass the input with channels last, as convolutions want: x.to(memory_format=torch.channels_last)."
+    )
+    return advice if compilation_of(build.graph).frozen else f"{advice} To pack the weights once, {_FREEZE}."
 
 
 ADVICE = Advice(
     wording={
-        "fallback": "They ran in eager PyTorch, between compiled graphs. Remove the graph breaks, or move "
-        "them into the function that is compiled.",
+        "fallback": "Remove the graph breaks, or move these operators into the function that is compiled. "
+        "They ran in eager PyTorch, between compiled graphs.",
         "layout_reformat": _layout_reformat,
-        "io_reformat": "Pass the input in that layout, as with .to(memory_format=torch.channels_last).",
-        "unfused_activation": 'A library call has no epilogue. mode="max-autotune" lets Inductor write the '
-        "product itself and fuse what follows; on a CPU that needs freezing too.",
+        "io_reformat": "Pass the input in its layer's layout, as by .to(memory_format=torch.channels_last).",
+        "unfused_activation": 'Try mode="max-autotune", which lets Inductor write the product itself and '
+        "fuse what follows. A library call has no epilogue. On a CPU that needs freezing too.",
         "tiny_kernels": 'Try a larger batch or, on a GPU, mode="reduce-overhead". Profiling inflates short '
         "kernels most, so judge by the end-to-end time.",
     },
@@ -128,6 +129,6 @@ ADVICE = Advice(
         Rule(python_time),
         Rule(device_sync),
         Rule(recompilation, Tier.CAVEAT),
-        Rule(host_bound, Tier.CAVEAT),
+        Rule(host_bound, Tier.NEEDLESS),
     ),
 )

@@ -1,0 +1,106 @@
+"""The pairs of builds that the view compares: why they differ, their totals and their regions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from stagemap.analysis import builds, compare, noise, totals
+from stagemap.analysis.builds import FEWEST_RUNS, Build
+from stagemap.analysis.findings import Finding
+from stagemap.analysis.findings.difference import Explanation
+from stagemap.analysis.findings.pieces import Pieces
+from stagemap.document.lineage import Lineage
+from stagemap.ir.graph import ROOT, UNATTRIBUTED
+
+Json = dict[str, Any]
+Findings = Mapping[str, list[Finding]]  # of each stage that runs
+
+# With more builds than this, comparing every pair would cost more than all the rest of the page.
+_MOST_PAIRED = 4
+
+
+def comparisons_data(lineage: Lineage, found: Findings) -> list[Json]:
+    return [_comparison(*builds.pair(lineage, *pair), found) for pair in _pairs(lineage, list(found))]
+
+
+def _pairs(lineage: Lineage, stages: list[str]) -> list[tuple[str, str]]:
+    """Every pair of a few builds. Of many, each with the first, and the last two."""
+    # Several engines that run one program are one build, which goes by the first of them.
+    firsts = [
+        name for i, name in enumerate(stages) if set(builds.stages_of(lineage, name)).isdisjoint(stages[:i])
+    ]
+    if len(firsts) <= _MOST_PAIRED:
+        return list(combinations(firsts, 2))
+    return [*((firsts[0], other) for other in firsts[1:]), (firsts[-2], firsts[-1])]
+
+
+def _comparison(a: Build, b: Build, found: Findings) -> Json:
+    changes = compare.by_region(a, b)
+    rows = [
+        {
+            "region": row.key,
+            "module": None if row.module in (ROOT, UNATTRIBUTED) else row.module,
+            "holds": row.holds,
+            "a": _side(a, row.nodes_a, row.precision_a, row.time_ms_a, row.overhead_a, row.overhead_ms_a),
+            "b": _side(b, row.nodes_b, row.precision_b, row.time_ms_b, row.overhead_b, row.overhead_ms_b),
+            "change": None if row.delta_ms is None else (row.delta_ms, row.noise_ms, row.verdict),
+        }
+        for row in changes
+    ]
+    explanations, reasons = None, []
+    if a.has_times(None) and b.has_times(None):
+        pieces = Pieces(a, b, changes, found.__getitem__)
+        explanations = _explanation(pieces), _explanation(pieces.swapped())
+        reasons = pieces.judge.reasons
+    layers, latency = totals.totals(a, b)
+    graphs, position = (a.graph, b.graph), a.lineage.names.index
+    timed_often = all(own and (own.runs or FEWEST_RUNS) >= FEWEST_RUNS for own in map(totals.latency, (a, b)))
+    unjudged = [f"Layers get no verdict, since {' and '.join(reasons)}."] if reasons else []
+    return {
+        "a": position(a.stages[0]),
+        "b": position(b.stages[0]),
+        "rows": rows,
+        "explanations": explanations,
+        "layers": _total(layers, [g.profile and g.profile.total_ms for g in graphs], is_judged=not reasons),
+        "latency": _total(latency, [g.run.latency_ms for g in graphs], is_judged=timed_often),
+        "doubts": totals.doubts(a, b) + unjudged,
+    }
+
+
+def _side(
+    build: Build,
+    layers: Sequence[int],
+    precision: str | None,
+    ms: float | None,
+    overhead: Sequence[int],
+    overhead_ms: float | None,
+) -> Json:
+    kinds = {build.overhead_kind(i) for i in overhead if i in build.timings and build.timings[i].time_ms}
+    side = {"nodes": build.own(layers), "precision": precision, "ms": ms}
+    return side | {"overheadMs": overhead_ms, "overhead": sorted(kinds)}
+
+
+def _explanation(pieces: Pieces) -> Json:
+    (a, b), explanation = pieces.builds, Explanation(pieces)
+    causes = [
+        {
+            "rule": part.rule,
+            "title": part.title,
+            "nodes": (a.own(part.nodes_a), b.own(part.nodes_b)),
+            "deltaMs": part.delta_ms,
+            "evidence": part.evidence,
+            "advice": part.advice,
+        }
+        for part in explanation.parts
+    ]
+    return {"headline": explanation.headline, "causes": causes}
+
+
+def _total(difference: noise.Difference | None, alone: list[Any], *, is_judged: bool) -> Json:
+    """`alone` has each build's own figure, which is shown even where the two cannot be compared."""
+    if difference is None:
+        return {"ms": alone, "change": None}
+    judgement = (difference.noise_ms, difference.verdict) if is_judged else (None, None)
+    return {"ms": (difference.a_ms, difference.b_ms), "change": (difference.delta_ms, *judgement)}
