@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stagemap.analysis import noise, ratios, totals
-from stagemap.analysis.builds import Build
+from stagemap.analysis.builds import FEWEST_RUNS, Build
 from stagemap.analysis.ratios import Estimate
 from stagemap.ir.profile import Timing
 from stagemap.ir.run import Latency
 
 GIVE_MORE = "Give whole profiles, or the latencies of both builds."
 _ONE_RUN = "A recording is one run, which shows nothing. For a verdict, pass stagemap.compare two callables."
-_FEWEST_RUNS = 3  # of fewer, one stall moves the median
 _FEWEST_TO_RANK = 8  # of fewer, not even the fastest and the slowest run bound the median surely enough
 _MEDIAN_ERROR = 1.2533  # a median's standard error over a mean's, in a normal distribution
 _SIGMAS = statistics.NormalDist().inv_cdf((1 + ratios.CONFIDENCE) / 2)
@@ -90,10 +89,10 @@ def _obstacles(build: Build, time: _Time, has_latency: bool) -> list[str]:
         found.append(f"The layers of {stage} are not all of its time. {build.gap.reason} {GIVE_MORE}")
     if not has_latency and build.has_warm_up:
         found.append(f"The times of {stage} include warming up. Give the latencies of both builds.")
-    if time.runs is not None and time.runs < _FEWEST_RUNS:
+    if time.runs is not None and time.runs < FEWEST_RUNS:
         is_block = build.graph.is_recording and not has_latency
         found.append(
-            _ONE_RUN if is_block else f"{stage} was timed in fewer than {_FEWEST_RUNS} runs. Time more."
+            _ONE_RUN if is_block else f"{stage} was timed in fewer than {FEWEST_RUNS} runs. Time more."
         )
     elif not time.ms:
         found.append(f"{stage} took no time at all. Check its profile.")
@@ -124,7 +123,7 @@ def _time(ms: float, spread_ms: float | None, runs: int | None, latency: Latency
         rank = max(math.floor((len(ordered) - _SIGMAS * math.sqrt(len(ordered)) - 1) / 2), 0)
         ends = [ordered[rank], ordered[-1 - rank]]
     else:
-        count = max(runs or 0, _FEWEST_RUNS)
+        count = max(runs or 0, FEWEST_RUNS)
         error = ratios.student(min(count - 1, 100)) * _MEDIAN_ERROR * spread_ms / math.sqrt(count)
         ends = [ms / (1 + error / ms), ms + error]
     # If many runs are slow and not just a stall or two, the median alone does not tell the time.

@@ -190,6 +190,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
 
     findings = command("findings", "list likely performance problems and what to try", files)
     findings.stage("--stage", help="whose problems (default: every compiled or timed stage)")
+    findings.stage("--against", help="explain the difference from this build (--stage: the last other one)")
 
     builds = "model.onnx fp16=a.json a.profile.json int8=b.json b.profile.json"
     compare = command("compare", "say whether one build or version is slower than another, and where", builds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections import Counter
 
-from stagemap.cli.terminal import printable
+from stagemap._helpers.printing import printable
 from stagemap.errors import StagemapError
 
 

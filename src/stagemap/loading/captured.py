@@ -33,6 +33,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     files: list[str]  # the graph and then any profile, relative to the folder
     parent: str | None = None
     latencies_ms: list[float] = []  # of each run without the profiler
+    stretch: float | None = None  # as in `Run`
     version: str | None = None
     device: str | None = None
     flags: list[str] = []
@@ -153,6 +154,7 @@ def _stage(entry: Entry, manifest: Manifest, folders: list[Path]) -> Graph:
     is_timed = entry.latencies_ms and all(0 <= ms < 1e100 for ms in entry.latencies_ms)
     latency = Latency.of(entry.latencies_ms) if is_timed else None
     run = Run(None, entry.version, entry.device, tuple(entry.flags), shapes=manifest.shapes, latency=latency)
+    run = replace(run, stretch=entry.stretch)
     runs = graph.profile.runs or len(entry.latencies_ms) or None
     # Every runner leaves the warm-up out.
     return replace(

@@ -72,7 +72,7 @@ def run(target: str, job: Job, timeout: float | None) -> Result:
         raise StagemapError(f"It {how_it_ended(status)} while {doing}.")
     fields = json.loads((job.scratch / "result.json").read_text(encoding="utf-8"))
     outputs = list(arrays.load(job.scratch / "outputs.npz").values())
-    return Result(**fields | {"measured": Measured(outputs, fields["measured"][1])})
+    return Result(**fields | {"measured": Measured(outputs, *fields["measured"][1:])})
 
 
 def seconds_by_step(job: Job) -> dict[str, float]:
@@ -130,9 +130,9 @@ def serve(target: str, job_file: str) -> None:
         threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         result: Result = resolve_name(target)(job)
-        outputs, latencies = result.measured
+        outputs = result.measured.outputs
         arrays.save(job.scratch / "outputs.npz", {str(i): output for i, output in enumerate(outputs)})
-        fields = asdict(replace(result, measured=Measured([], latencies)))
+        fields = asdict(replace(result, measured=result.measured._replace(outputs=[])))
         (job.scratch / "result.json").write_text(json.dumps(fields), encoding="utf-8")
     except Exception as error:  # each runtime raises types of its own
         traceback.print_exc()

@@ -281,6 +281,7 @@ class Session:
             [f"{build.name}/{name}" for name in result.files],
             parent,
             latencies,
+            stretch=round(result.measured.stretch, 3) if result.measured.stretch > 1 else None,
             version=result.version.rpartition(" ")[2],
             device=result.device or _processor(job.threads),
             flags=settings if result.flags is None else result.flags,

@@ -122,7 +122,9 @@ class Side:
         except Exception as error:  # the user's code may raise anything
             raise StagemapError(f"{self._name} fails: {cause_of(error)}") from error
         for device in self._devices:
-            sys.modules["torch"].get_device_module(device).synchronize(*[device] * (device.type != "mps"))
+            from stagemap.tools.torch.torch_profiler import wait_for  # it imports torch
+
+            wait_for(device)
         return result
 
     def _keep_outputs(self) -> None:

@@ -184,4 +184,6 @@ def _device(tally: Tally) -> str | None:
     if not tally.has_kernels:
         return None
     torch = sys.modules["torch"]
-    return str((torch.cuda if torch.cuda.is_initialized() else torch.xpu).get_device_name())
+    kind = torch.cuda if torch.cuda.is_initialized() else torch.xpu
+    used = [i for i in range(kind.device_count()) if kind.memory_reserved(i)]  # need not be the current one
+    return ", ".join(dict.fromkeys(map(kind.get_device_name, used))) or str(kind.get_device_name())

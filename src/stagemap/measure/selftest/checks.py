@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stagemap.measure import builds, child
+from stagemap.measure.paired.compare import compare
 from stagemap.measure.profiling import profile
 from stagemap.measure.recorder.block import record
 from stagemap.measure.selftest import stopwatch
@@ -46,6 +47,16 @@ def _live(runtime: str, bench: Bench) -> Reading:
     workspace = _profiled(bench, bench.module, bench.tensor, runtime)
     function = torch.compile(bench.module) if runtime == "inductor" else bench.module
     return _reading(workspace, stopwatch.of_torch(function, bench.tensor))
+
+
+def _compare(bench: Bench) -> Reading:
+    module, tensor = bench.module, bench.tensor
+    change = compare(lambda: module(tensor), lambda: [module(tensor) for _ in range(2)][-1])
+    expected, (before, after) = stopwatch.of_torch(module, tensor), change.workspace.summary()["latency_ms"]
+    figures = [Figure("one call", before, expected), Figure("two calls", after, 2 * expected)]
+    device = change.workspace["after"]._graph.run.device or "no device"
+    faults = () if change.verdict == "slower" else (f"The verdict on two calls is {change.verdict}.",)
+    return Reading(figures, _layers(change.workspace, "after")[1], device, change.output_error, faults)
 
 
 def _program(bench: Bench) -> Reading:
@@ -167,6 +178,7 @@ def _no_reader(bench: Bench) -> str | None:
 
 CHECKS = {
     "record": Check(_record, (_no_torch,)),
+    "compare": Check(_compare, (_no_torch,)),
     "eager": Check(partial(_live, "eager"), (_no_torch,)),
     "inductor": Check(partial(_live, "inductor"), (_no_torch,)),
     "program": Check(_program, (_no_torch,)),

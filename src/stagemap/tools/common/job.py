@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from stagemap._helpers import clocks
 from stagemap.errors import StagemapError
 from stagemap.tools.common import arrays
 
@@ -29,6 +30,7 @@ _LARGEST_COUNTER = 4096  # elements
 class Measured(NamedTuple):
     outputs: list[NDArray[Any]]  # of the first run, in the model's order
     latencies_ms: list[float]  # one for each run after the warm-up
+    stretch: float = 1.0  # as in `Run`
 
 
 @dataclass
@@ -112,16 +114,14 @@ class Job:
         self._counters = [(tensor, first) for tensor, first in self._counters if not tensor.equal(first)]
         self.warm_up(run, self.rewind)
         self.step("measuring latency")
-        latencies = []
+        turns = []
         gc.collect()
         for _ in self.turns():
             self.rewind()
-            start = time.perf_counter()
-            run()
-            latencies.append((time.perf_counter() - start) * 1e3)
-        self.runs = len(latencies)  # as many are profiled
+            turns.append(clocks.timed(run))
+        self.runs = len(turns)  # as many are profiled
         self.step("profiling")
-        return Measured(first_outputs, latencies)
+        return Measured(first_outputs, [turn.wall_ms for turn in turns], clocks.stretch_of(turns))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=os.fspath)

@@ -22,6 +22,7 @@ class Settings:
         self.is_classic = self.major is not None and 5 <= self.major < 11
         modern = not self.is_classic if self.major else listing_of(build.graph).typed_bindings
         self.strongly_typed = modern or "--stronglyTyped" in self.flags
+        self.from_trtexec = not self.flags.keys().isdisjoint(("--onnx", "--loadEngine"))
         self.from_torch = any("aten_ops" in node.name for node in build.nodes)
         self.uses_cuda_graph = "--useCudaGraph" in self.flags or (
             (self.major or 0) >= 11 and "--noCudaGraph" not in self.flags
@@ -35,20 +36,22 @@ class Settings:
     def to_half(self) -> str:
         """How to get layers that run in FP32 into 16 bits."""
         if self.from_torch:
-            return "Convert these modules with .half(), or else add torch.float16 to enabled_precisions."
+            return "Convert these modules and their inputs with .half() before you compile."
+        own = "" if self.from_trtexec or not self.major else ' In stagemap.profile, set precision="fp16".'
         if self.strongly_typed:
-            return (
-                f"The model's own types decide in this build, so convert these layers to FP16 ({_AUTOCAST})."
-            )
+            return f"Convert these layers to FP16 ({_AUTOCAST}), since the model's own types decide.{own}"
         if self.allows_half:
             pins = [flag for flag in ("--layerPrecisions", "--precisionConstraints") if flag in self.flags]
-            return "16 bits are allowed already. " + (
-                f"See whether {pins[0]} holds these layers in FP32."
-                if pins
-                else "Either the model casts these layers to FP32, or the builder timed that as faster."
+            if pins:
+                return f"See whether {pins[0]} holds these layers in FP32. 16 bits are allowed already."
+            return (
+                "Take any casts to FP32 around these layers out of the model. 16 bits are allowed already, "
+                "so without such casts the builder timed FP32 as faster."
             )
         if self.major:
-            return "Build with --fp16 beside --int8." if "--int8" in self.flags else "Build with --fp16."
+            return (
+                "Build with --fp16 beside --int8." if "--int8" in self.flags else f"Build with --fp16.{own}"
+            )
         return f"Convert the model to FP16 ({_AUTOCAST}), or before TensorRT 11 build with --fp16."
 
     def to_detail(self) -> str:
