@@ -41,4 +41,4 @@ def test_they_are_not_compared_with_each_other_in_silence(sources):
 def test_the_command_sets_them_against_the_other_build(sources, tmp_path, capsys):
     Workspace(sources).save(tmp_path / "run.stagemap")
     assert main(["compare", str(tmp_path / "run.stagemap")]) == 0
-    assert capsys.readouterr().out.startswith("a: whole   b: b\n")
+    assert "\na: whole   b: b\n" in capsys.readouterr().out
