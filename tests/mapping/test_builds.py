@@ -162,3 +162,29 @@ def test_builds_without_their_model_hang_off_the_most_precise_one():
     for order in permutations(builds):
         parents = Workspace({name: builds[name] for name in order}).parents
         assert parents == {"fp32": None, "fp16": "fp32", "int8": "fp32"}
+
+
+@pytest.mark.parametrize("detail", ["cites", "name"])
+@pytest.mark.parametrize("quantizer", ["x_QuantizeLinear", "n7"])
+def test_a_calibrated_engine_is_under_the_float_model_and_an_explicit_one_under_the_quantised(
+    detail, quantizer
+):
+    convs = "c1 = Conv({}, w); c2 = Conv(c1, v); c3 = Conv(c2, u); c4 = Conv(c3, t)"
+    layers = f"""
+        Q = Reformat(x, {{}})
+        C1 = Convolution(Q, {detail}="c1"); C2 = Convolution(C1, {detail}="c2")
+        C3 = Convolution(C2, {detail}="c3"); C4 = Convolution(C3, {detail}="c4")
+    """
+    reformat = 'name="Reformatting CopyNode for Input Tensor 0 to c1"'
+    sources = {
+        "float": model(convs.format("x")),
+        "qdq": model(
+            f'q = QuantizeLinear(x, name="{quantizer}"); d = DequantizeLinear(q); {convs.format("d")}'
+        ),
+        "calibrated": engine(layers.format(reformat), int8="Q C1 C2 C3"),
+        "explicit": engine(layers.format(f'{detail}="{quantizer}"'), int8="Q"),
+    }
+    stages = {name: stagemap.load(source) for name, source in sources.items()}
+    for order in permutations(stages):
+        parents = Workspace({name: stages[name] for name in order}).parents
+        assert (parents["calibrated"], parents["explicit"]) == ("float", "qdq")

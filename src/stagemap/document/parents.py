@@ -21,9 +21,16 @@ class _Traits:
 
     @cached_property
     def quantized(self) -> bool:
+        return self.has_quantizers or any(n.precision == "int8" and n.hints.kernel for n in self.graph.nodes)
+
+    @cached_property
+    def has_quantizers(self) -> bool:
+        """Whether it has Q/DQ nodes, or kernels that spell them. A calibrated engine is INT8 without."""
         operators = {name for node in self.graph.nodes for name in node.operators}
-        explicit = any(ops.category((name,)) == "quantize" for name in operators)
-        return explicit or any(node.precision == "int8" and node.hints.kernel for node in self.graph.nodes)
+        if self.graph.level == COMPILED:
+            steps = (dialect_of(self.graph).steps(self.graph, node) for node in self.graph.nodes)
+            operators.update(name for each in steps if each for name in each.listed)
+        return any(ops.category((name,)) == "quantize" for name in operators)
 
     @cached_property
     def order(self) -> tuple[int, bool, int, int]:
@@ -60,6 +67,12 @@ class _Traits:
         """The share of the source names that it refers to which the other has."""
         found = sum(any(name in other.names for name in spellings) for spellings in self.references)
         return found / max(len(self.references), 1)
+
+    def cites_quantizer_of(self, other: _Traits) -> bool:
+        """Whatever the quantiser has called its nodes."""
+        nodes, index = other.graph.nodes, other.graph.index
+        found = (nodes[index[name]] for spellings in self.references for name in spellings if name in index)
+        return self.graph.level == COMPILED and any(ops.node_category(node) == "quantize" for node in found)
 
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
@@ -148,7 +161,10 @@ def _likelihood(parent: _Traits, child: _Traits) -> tuple[float, int, bool, int]
         score = child.kept_from(parent)
         if a.level == b.level and score < _DERIVED:
             score = -1.0  # two exports of one program, not one made from the other
-    score += 0.25 * (parent.quantized == child.quantized and a.level < b.level and a.level > 0)
+    # An engine that names its source's nodes would name Q/DQ nodes too, had there been any.
+    calibrated = b.level == COMPILED and score >= _DERIVED and not child.has_quantizers
+    quantized = child.cites_quantizer_of(parent) or (child.quantized and not calibrated)
+    score += 0.25 * (parent.quantized == quantized and a.level < b.level and a.level > 0)
     score += 0.15 * (a.format == b.format and a.level < b.level)
     score += 0.1 * (10 * len(parent.fingerprints & child.fingerprints) > len(child.fingerprints))
     distance = child.position - parent.position
