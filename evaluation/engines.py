@@ -109,8 +109,7 @@ def from_layer_files(folder: Path) -> Iterator[Engine]:
         yield Engine(folder.name, name, model, layers, document.get("Bindings", []), times, group=folder.name)
 
 
-def link_cases(run: str, engines: Iterable[Engine], scratch: Path) -> Iterator[LinkCase]:
-    detail = {"tensorrt": "detailed", "tensorrt-blind": "blind", "tensorrt-names": "names"}[run]
+def link_cases(run: str, detail: str, engines: Iterable[Engine], scratch: Path) -> Iterator[LinkCase]:
     for engine in engines:
         cited = {(node, x["Name"]) for x in engine.layers for node in CITATION.findall(x.get("Metadata", ""))}
         nodes = onnx.load(engine.model, load_external_data=False).graph.node

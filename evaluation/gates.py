@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import cache
 from pathlib import Path
 
 from evaluation import scoring
@@ -28,6 +29,12 @@ GATES: list[tuple[str, str, tuple[str, ...]]] = [
     ("tensorrt-names", "wide", _COMPILED),
     ("tensorrt-names", "synthetic", _CLASSIC),
     ("tensorrt-names", "published", ()),
+    ("tensorrt-respelt", "wide", _COMPILED),
+    ("tensorrt-respelt", "synthetic", _CLASSIC),
+    ("tensorrt-unknown", "wide", _COMPILED),
+    ("tensorrt-cut", "wide", _COMPILED),
+    ("tensorrt-dropped", "wide", _COMPILED),
+    ("tensorrt-blind-altered", "wide", _COMPILED),
     ("time", "wide", ("centernet", "bert-wide")),
     ("time", "published", ()),
     ("ort-no-program", "small", ("resnet18", "bert")),
@@ -36,9 +43,14 @@ GATES: list[tuple[str, str, tuple[str, ...]]] = [
 ]
 
 
+@cache
+def results_of(run: str, suite: str, only: tuple[str, ...]) -> list[scoring.Result]:
+    return scoring.score(run, suite, only=only)
+
+
 def measure(run: str, suite: str, only: tuple[str, ...]) -> dict[str, float]:
     """Percentages by name. There are none if the suite's files are not here."""
-    results = scoring.score(run, suite, only=only)
+    results = results_of(run, suite, only)
     if not results:
         return {}
     mean = scoring.mean(results)

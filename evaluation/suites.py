@@ -12,7 +12,7 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from evaluation import archives, engines, exports, published
+from evaluation import archives, engines, exports, published, respelling
 from evaluation.case import LinkCase, TimeCase, split_of
 
 SUITES = {
@@ -29,10 +29,25 @@ LINK_RUNS = {
     "tensorrt": "an ONNX file and a detailed layer file",
     "tensorrt-blind": "the same without Metadata, as TensorRT 8.5 and older write it",
     "tensorrt-names": "an ONNX file and layer names, as TensorRT writes by default",
+    "tensorrt-respelt": "layer names, with kernels spelt as other releases spell them",
+    "tensorrt-unknown": "layer names, with spellings that stagemap does not know",
+    "tensorrt-cut": "layer names, with kernels' names cut short",
+    "tensorrt-dropped": "layer names, with a tenth of the kernels' words left out",
+    "tensorrt-blind-altered": "layers without Metadata, with one of those four changes",
+}
+DETAILS = {"tensorrt": "detailed", "tensorrt-blind": "blind", "tensorrt-names": "names"}
+# Each has the detail of its layer file, and a change from `respelling.py`.
+ALTERED_RUNS = {
+    "tensorrt-respelt": ("names", "respelt"),
+    "tensorrt-unknown": ("names", "unknown"),
+    "tensorrt-cut": ("names", "cut"),
+    "tensorrt-dropped": ("names", "dropped"),
+    "tensorrt-blind-altered": ("blind", "any"),
 }
 TIME_RUNS = {
     "time": "an ONNX file and a TensorRT profile",
     "time-names": "the same with layer names",
+    "time-respelt": "the profile alone, with kernels spelt as other releases spell them",
     "ort-no-program": "an ONNX file, ONNX Runtime's optimised model and its profile",
     "ort-no-optimised": "a .pt2 file, an ONNX file and ONNX Runtime's profile",
     "ort-profile": "an ONNX file and ONNX Runtime's profile",
@@ -73,8 +88,12 @@ def link_cases(
 ) -> Iterator[LinkCase]:
     """Files that a run has to alter are written to `scratch`, each under a name of its own."""
     for folder in folders(suite, split, only):
-        if run.startswith("tensorrt"):
-            yield from engines.link_cases(run, engines_in(suite, folder), scratch)
+        if run in ALTERED_RUNS:
+            detail, how = ALTERED_RUNS[run]
+            altered = (respelling.altered(engine, how) for engine in engines_in(suite, folder))
+            yield from engines.link_cases(run, detail, filter(None, altered), scratch)
+        elif run in DETAILS:
+            yield from engines.link_cases(run, DETAILS[run], engines_in(suite, folder), scratch)
         elif suite != "synthetic":
             yield from exports.link_cases(run, folder, scratch)
 
@@ -85,6 +104,9 @@ def time_cases(
     for folder in folders(suite, split, only):
         if run.startswith("time"):
             stand_in = suite in ("wide", "synthetic")
-            yield from engines.time_cases(run, engines_in(suite, folder), scratch, stand_in)
+            found = engines_in(suite, folder)
+            if run == "time-respelt":
+                found = filter(None, (respelling.altered(engine, "respelt") for engine in found))
+            yield from engines.time_cases(run, found, scratch, stand_in)
         elif suite != "synthetic":
             yield from exports.time_cases(run, folder, scratch)

@@ -86,5 +86,5 @@ def test_a_synthetic_engine_can_be_made_of_any_convolutional_model(cases, tmp_pa
     classic.write(model, 8, {"pixel_values": np.ones((1, 3, 64, 64), np.float32)}, compile_=lambda _: None)
     engine = engines.from_synthetic(tmp_path / "legacy.trt8.synthetic.json")
     assert sum(layer["LayerType"].endswith("Convolution") for layer in engine.layers) == 21
-    (case,) = engines.link_cases("tensorrt", [engine], tmp_path)
+    (case,) = engines.link_cases("tensorrt", "detailed", [engine], tmp_path)
     assert scoring.score_links(case).right.value == 1

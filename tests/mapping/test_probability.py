@@ -80,7 +80,7 @@ def test_a_version_1_bundle_has_none():
 
 def test_below_the_floor_the_answer_is_unknown(monkeypatch):
     """No small graph gives so poor a link, so one rule is made to look hopeless."""
-    monkeypatch.setitem(fitted.RULES, "gap_between_links", -10.0)
+    monkeypatch.setitem(fitted.RULES["kernels"], "gap_between_links", -10.0)
     m = Mapped(model(NET), engine(LAYERS))
     assert m.groups == {"A": "stem", "B": "head"}
     assert m.unknown == {"a", "P"}

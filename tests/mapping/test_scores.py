@@ -2,7 +2,7 @@
 
 import pytest
 
-from evaluation import gates, published, scoring
+from evaluation import gates, published, scoring, suites
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,14 @@ def test_no_figure_has_become_worse(run, suite, only):
     if not figures and suite == "published":
         pytest.skip(f"needs engines that others published, with their models, in ${published.VARIABLE}")
     assert gates.losses(figures, gates.recorded()[f"{run} {suite}"]) == []
+
+
+def test_links_that_claim_to_be_sure_stay_true_when_kernels_are_spelt_otherwise():
+    altered = [gate for gate in gates.GATES if gate[0] in suites.ALTERED_RUNS]
+    sure, false = scoring.sure_links([result for gate in altered for result in gates.results_of(*gate)])
+    assert sure.whole > 10_000
+    assert sure.value >= 0.8
+    assert false.value <= 0.02
 
 
 def test_guesses_are_not_called_matched():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from stagemap.ir.graph import Graph
 from stagemap.mapping.matching.scoring import score
 from stagemap.mapping.pipeline import Dialects, Runner
-from stagemap.mapping.probability import FLOOR, described, probability
+from stagemap.mapping.probability import FLOOR, probabilities
 from stagemap.mapping.rule import Refusal
 from stagemap.mapping.state import Made, Side
 
@@ -18,7 +18,7 @@ def explain(source: Graph, target: Graph, i: int, j: int, dialects: Dialects) ->
         return "Not linked: too little has aligned for the graphs to be stages of one model."
     refusals = [f"{name} refused: {reason}." for name, reason in runner.refusals.get((i, j), {}).items()]
     if made := state.links.get((i, j)):
-        chance = next(probability(made, found) for x, y, _, found in described(state) if (x, y) == (i, j))
+        chance = probabilities(state)[i, j]
         start = "Linked" if chance >= FLOOR else "Not linked, as it is too unlikely. It was proposed"
         return "\n".join([f"{start} {_how(made)}, with a probability of {chance:.2f}.", *refusals])
     lines = ["Not linked.", *refusals]

@@ -31,6 +31,8 @@ class Side:
         self.partners: list[list[int]] = [[] for _ in flow.order]
         # A link uses up the primitives that its two ends share. These are the ones that remain.
         self.unclaimed: list[Primitives] = [steps.computes for steps in flow.steps]
+        # Whether the compiler's record names all of a node's sources, so that no rule need guess at them.
+        self.recorded = [i < flow.count and bool(flow.nodes[i].hints.cites) for i in range(len(flow.order))]
         self.reasons: dict[int, str] = {}  # why a node has no counterpart
 
     def pair(

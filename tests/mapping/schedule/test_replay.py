@@ -73,3 +73,21 @@ def test_three_merged_products_are_a_query_a_key_and_a_value():
     names = "__myl_Tanh_myl0_0", "__mye1+__mye2+__mye3_myl0_1", "_gemm_mha_v2_myl0_2", "/out/MatMul_myl0_3"
     m = Mapped(model(source), layer_names(*names))
     assert m.groups == dict(zip(names, ["a", "q k v", "turned scores shares mixed", "y"], strict=True))
+
+
+def test_padding_belongs_to_the_next_product_though_another_operand_is_made_between():
+    source = model('a = Tanh(x); b = Erf(x); y = MatMul(a, b, name="/MatMul")', x=(6, 6))
+    steps = {
+        "__myl_Erf_myl0_0": "b",
+        "__myl_MoveConc_myl0_1": "y",
+        "__myl_Tanh_myl0_2": "a",
+        "/MatMul_myl0_3": "y",
+        "__myl_Slic_myl0_4": "y",
+    }
+    assert Mapped(source, layer_names(*steps)).groups == steps
+
+
+def test_the_copy_of_a_views_result_is_that_view():
+    source = model('a = Conv(x, w); flat = Reshape(a, [1, 8, 36], name="/Reshape"); y = Softmax(flat)')
+    m = Mapped(source, layer_names("a", "/Reshape", "/Reshape_copy_output", "y"))
+    assert m.groups == {"a": "a", "/Reshape": "flat", "/Reshape_copy_output": "flat", "y": "y"}

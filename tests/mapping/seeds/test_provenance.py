@@ -68,3 +68,37 @@ def test_two_builds_that_fuse_a_residual_into_different_branches():
     m = Mapped(engine(first), engine(second))
     assert m.groups == {"A": "a", "B": "b", "SKIP": "skip b"}
     assert m.rule("b", "SKIP") == "shared_residuals"
+
+
+def test_the_record_of_a_quantised_engine_holds_for_the_float_model():
+    """Most of the names are those of Q/DQ nodes, which this file lacks."""
+    layers = """
+        Q = Reformat(x, cites="x_QuantizeLinear")
+        A = Convolution(Q, cites="x_DequantizeLinear v_QuantizeLinear v_DequantizeLinear right")
+        B = Convolution(Q, cites="x_DequantizeLinear w_QuantizeLinear w_DequantizeLinear left")
+        C = __myl_Add(A, B, cites="both both_QuantizeLinear")
+    """
+    m = Mapped(model(TWINS), engine(layers, int8="Q"))
+    assert m.groups == {"A": "right", "B": "left", "C": "both"}
+    assert m.link("right", "A").evidence == "metadata"
+
+
+def test_a_layers_own_name_counts_where_its_record_is_of_another_file():
+    layers = """
+        A = Convolution(x, name="right", cites="n1")
+        B = Convolution(x, name="left", cites="n2")
+        C = __myl_Add(A, B, cites="n3")
+    """
+    m = Mapped(model(TWINS), engine(layers))
+    assert m.groups == {"A": "right", "B": "left", "C": "both"}
+    assert m.link("right", "A").evidence == "name"
+
+
+def test_a_record_of_another_file_does_not_keep_the_rules_from_a_kernel():
+    source = model("a = Tanh(x); b = Erf(x); y = MatMul(a, b)", x=(6, 6))
+    layers = """
+        A = __myl_Tanh(x, cites="n1"); B = __myl_Erf(x, cites="n2")
+        PAD = __myl_MoveReplConc(B, cites="n3"); FC = gemm(A, PAD, cites="n3")
+    """
+    m = Mapped(source, engine(layers, x=(6, 6), PAD=(6, 8)))
+    assert m.groups == {"A": "a", "B": "b", "PAD": "y", "FC": "y"}

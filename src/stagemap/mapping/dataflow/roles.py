@@ -26,6 +26,10 @@ class Steps(NamedTuple):
     ordered: Primitives = ()  # `computes` as the node lists them
     listed: Primitives = ()  # all of them, as the node lists them
 
+    @property
+    def has_unknown(self) -> bool:
+        return any(primitive[0] == "?" and primitive != UNLISTED for primitive in self.computes)
+
 
 @lru_cache(maxsize=4096)
 def describe(operators: tuple[str, ...]) -> Steps:

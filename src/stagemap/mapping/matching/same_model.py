@@ -76,6 +76,8 @@ def _work(state: State) -> tuple[set[int], set[int]]:
     if ours and (theirs or named):
         # A kernel may do a small product as a multiplication and a sum.
         lowered = (j for i in ours for j in state.a.partners[i] if b.steps[j].ordered[:2] == ("mul", "sum"))
+        # Or it may call it by a word that is not known.
+        named |= {j for i in ours for j in state.a.partners[i] if b.is_kernel(j) and b.steps[j].has_unknown}
         # Without an order, a step that names no node cannot be placed, and so tells nothing.
         telling = {j for j in theirs if b.nodes[j].hints.mentions or not b.graph.is_unordered}
         return ours, telling.union(lowered, named) or theirs

@@ -22,7 +22,7 @@ def merged_siblings(state: State) -> Proposals:
             alike = (n for n in flow.down[flow.up[i][0]][:HUB] if flow.category(n) == flow.category(i))
             hosts = {min(a.partners[n]) for n in alike if a.partners[n] and flow.up[n] == flow.up[i]}
             merging = [j for j in hosts if target.category(j) == "attention" or target.is_kernel(j)]
-            if len(hosts) == len(merging) == 1 and not target.nodes[merging[0]].hints.cites:
+            if len(hosts) == len(merging) == 1 and not state.b.recorded[merging[0]]:
                 yield from a.pair(i, merging, "structure")
 
 
@@ -44,7 +44,7 @@ def fused_into_neighbour(state: State) -> Proposals:
                 yield from side.pair(i, _consuming_hosts(side, i), "structure")
     b, roles = state.b, state.a.flow.role
     for j in b.flow.order:  # a computing kernel that is linked only by a view that it ends with
-        guessed = b.flow.role[j] is Role.COMPUTE and b.flow.is_kernel(j) and not b.flow.nodes[j].hints.cites
+        guessed = b.flow.role[j] is Role.COMPUTE and b.flow.is_kernel(j) and not b.recorded[j]
         if guessed and {roles[i] for i in b.partners[j]} == {Role.VIEW}:
             yield from b.pair(j, _split_off_from(b, j), "structure")
 

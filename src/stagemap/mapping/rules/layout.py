@@ -47,6 +47,18 @@ def rank_adapters(state: State) -> Proposals:
             yield from b.pair(j, named or products, "name", "matched")
         elif b.flow.nodes[j].hints.inserted == "copy" and len(products) > 1:
             yield from b.pair(j, named, "name", "matched")
+        elif served is not None and b.flow.role[served] is Role.VIEW and _copies_for(b.flow, j, served):
+            yield from b.pair(j, b.partners[served], "name", "matched")
+
+
+def _copies_for(flow: Dataflow, copy: int, view: int) -> bool:
+    """Whether a layer is named after a view, whose data it moves where that cannot stay in place."""
+    node = flow.nodes[copy]
+    return (
+        node.hints.inserted == "copy"
+        and not node.hints.yields
+        and node.name.startswith(flow.nodes[view].name)
+    )
 
 
 @rule()
@@ -178,7 +190,7 @@ def concatenation_copies(state: State) -> Proposals:
     copied: set[tuple[int, str]] = set()
     for j in b.unlinked(Role.INSERTED):
         node = b.flow.nodes[j]
-        if node.hints.inserted != "copy" or node.hints.cites or not node.hints.yields:
+        if node.hints.inserted != "copy" or b.recorded[j] or not node.hints.yields:
             continue
         for tensor in (name for name in node.hints.yields if name in a.flow.graph.tensors):
             if "slice" in b.flow.steps[j].after:
@@ -198,13 +210,21 @@ def concatenation_copies(state: State) -> Proposals:
 
 
 def _concatenations(flow: Dataflow, tensor: str) -> list[int]:
-    """Those that take the tensor, directly or through views and quantisers."""
+    """Those that take the tensor, directly or through views and quantisers.
+
+    A Quantize that was moved above a concatenation is merged with an equal one of the same operand, and
+    the copy is then named after that one's result.
+    """
     found, pending = [], list(flow.graph.readers.get(tensor, ()))
     for i in pending:
         if flow.steps[i].computes == ("concat",) and flow.role[i] is not Role.STATIC:
             found.append(i)
         elif flow.bypassed(i) and len(pending) < 2 * HUB:
             pending += flow.consumers[i] if i < flow.count else ()
+    for writer in flow.graph.writers.get(tensor, ()) if not found else ():
+        if flow.role[writer] is Role.QUANTIZE and flow.feeds[writer]:
+            found = _concatenations(flow, flow.feeds[writer][0][1])
+            found = found or [p for p in flow.up[writer] if flow.steps[p].computes == ("concat",)]
     return list(dict.fromkeys(found))
 
 

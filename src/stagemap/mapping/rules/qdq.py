@@ -49,33 +49,60 @@ def hoisted_quantizers(state: State) -> Proposals:
     for i in flow.order:
         if flow.role[i] is not Role.QUANTIZE or "quantize" not in flow.steps[i].after:
             continue
-        if any(target.nodes[j].hints.cites for j in a.hosts([i, *flow.up[i]])):
+        if any(state.b.recorded[j] for j in a.hosts([i, *flow.up[i]])):
             continue
         if any(target.nodes[j].name == flow.nodes[i].name for j in a.partners[i]):
             continue  # it is a layer of its own, where it stood
-        hosts, passed, pending = [], False, [p for p, _ in flow.feeds[i]]
-        for p in pending:
+        hosts, passed, pending = [], False, [(p, True) for p, _ in flow.feeds[i]]
+        for p, alone in pending:
+            # Copies of one Quantize that meet at a tensor become one, unless some are layers of their own.
+            alone = alone and (len(flow.consumers[p]) == 1 or (not a.partners[i] and _only_feeds(flow, p, i)))
             kernels = [j for j in a.hosts([p]) if target.role[j] is not Role.INSERTED]
-            converts = bool(kernels) and _may_convert(target, kernels[-1], len(flow.consumers[p]) == 1)
+            converts = bool(kernels) and _may_convert(state, kernels[-1], alone)
             moves = flow.role[p] in (Role.VIEW, Role.NOOP)
             if moves or flow.steps[p].computes in _COMMUTING:
                 concatenates = flow.steps[p].computes == ("concat",)
                 spelt = bool(kernels) and _spells_quantize(target, kernels[-1])
-                hosts += kernels[-1:] if spelt and not moves else []
+                hosts += kernels[-1:] if spelt and not moves and _has_room(state, kernels[-1]) else []
                 if (concatenates or moves or not spelt) and len(pending) < HUB:
                     passed = passed or not moves
-                    pending += [n for n, _ in flow.feeds[p]]
+                    pending += [(n, alone) for n, _ in flow.feeds[p]]
             elif converts and flow.role[p] is Role.COMPUTE:
                 hosts.append(kernels[-1])
-        if passed:
-            yield from a.pair(i, hosts, "quantized")
+        for host in hosts if passed else ():
+            unseen = target.graph.is_schedule and not _spells_quantize(target, host)
+            yield from a.pair(i, [host], "quantized", habit=unseen)
 
 
-def _may_convert(flow: Dataflow, j: int, alone: bool) -> bool:
+def _only_feeds(flow: Dataflow, start: int, quantizer: int) -> bool:
+    """Whether all that reads a node's result leads to this Quantize, and only picks values on the way."""
+    readers = list(flow.consumers[start])
+    for n in readers:
+        if n == quantizer:
+            continue
+        picks = flow.role[n] in (Role.VIEW, Role.NOOP) or flow.steps[n].computes in _COMMUTING
+        if not picks or len(readers) > HUB:
+            return False
+        readers += flow.consumers[n]
+    return True
+
+
+def _may_convert(state: State, j: int, alone: bool) -> bool:
     """Whether a kernel's result may be quantised. Without types, only if the quantiser alone reads it."""
+    flow = state.b.flow
     if not flow.graph.is_schedule:
         return any(map(is_quantized, flow.graph.outputs_of(flow.nodes[j])))
-    return _spells_quantize(flow, j) or (alone and not flow.nodes[j].hints.invented_tensors)
+    if _spells_quantize(flow, j):
+        return _has_room(state, j)
+    return alone and not flow.nodes[j].hints.invented_tensors
+
+
+def _has_room(state: State, j: int) -> bool:
+    """Whether a step spells more quantisations than it has. Of two equal ones, a compiler keeps one."""
+    a, b = state.a.flow, state.b.flow
+    held = sum(a.role[i] is Role.QUANTIZE and "quantize" in a.steps[i].after for i in state.b.partners[j])
+    spelt = b.steps[j].listed
+    return not b.graph.is_schedule or UNLISTED in spelt or held < spelt.count("quantize")
 
 
 @rule(Needs.EDGES)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
+from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import Dataflow
 from stagemap.mapping.dataflow.roles import UNLISTED, Role
 from stagemap.mapping.rule import Needs, Proposals, rule
@@ -24,13 +27,17 @@ def unlisted_computation(state: State) -> Proposals:
             continue
         made, used = _made(a, i), due[i]
         pointwise = a.flow.is_pointwise(i)
-        if made is not None and made == used:
+        free = a.flow.scales_operand(i) and not a.flow.reads_dequantized(a.flow.down[i][0])
+        product = a.hosts(a.flow.down[i])[:1] if free else []
+        if product and (used == product[0] or _lists_all(state, used)):
+            yield from a.pair(i, product, "folded")
+        elif made is not None and made == used:
             yield from a.pair(i, [made], "order", enclosed=True)
         elif a.flow.steps[i].computes == ("concat",) and not _is_open(target, made):
             if target.compiled:
                 yield a.excuse(i, "written in place")
-        elif a.flow.scales_operand(i) and used in a.partners[a.flow.down[i][0]]:
-            yield from a.pair(i, [used or 0], "folded")
+        elif hosts := _with_words_to_spare(state, i, made, used):
+            yield from a.pair(i, hosts[:1], "order", spare=True, rivals=len(hosts) - 1)
         elif made is not None and pointwise and _takes_epilogue(a, made):
             yield from a.pair(i, [made], "order", epilogue=True)
         elif hosts := [j for j in _between(made, used) if _is_open(target, j)]:
@@ -53,10 +60,12 @@ def unlisted_movement(state: State) -> Proposals:
     for i in flow.order:
         after = flow.steps[i].after
         if flow.role[i] is Role.QUANTIZE and "quantize" not in after:
-            readers = [j for n in a.linked_after(i) for j in reading_hosts(a, n)]
-            yield from a.pair(i, readers if not a.partners[i] or target.compiled else (), "quantized")
+            if not a.partners[i] or target.compiled:
+                yield from a.pair(i, _dequantizing(a, i), "quantized")
         elif flow.role[i] in (Role.QUANTIZE, Role.VIEW) and not a.partners[i]:
             made, used = _made(a, _before_views(a, i) if flow.role[i] is Role.QUANTIZE else i), due[i]
+            if flow.role[i] is Role.QUANTIZE and made is not None and made == used and target.heavy[made]:
+                made = max(a.hosts(flow.up[i]), default=made)  # a product reads integers that are ready
             if (made is None and used is None) or (target.graph.is_unordered and not _follows_links(a, i)):
                 continue
             if after == ("cast",) and not target.compiled:
@@ -64,9 +73,58 @@ def unlisted_movement(state: State) -> Proposals:
                 continue
             onward = made is None or (flow.role[i] is Role.VIEW and _goes_onward(a, i, made, used))
             host = used if onward and used is not None else made
+            if flow.role[i] is Role.QUANTIZE and target.role[host or 0] is Role.INSERTED:
+                continue  # a concatenation's copy gets integers, from an equal Quantize further up
             evidence = "quantized" if flow.role[i] is Role.QUANTIZE else "order"
             yield from a.pair(i, [host or 0], evidence, enclosed=made == used)
     yield from (state.b.excuse(j, "copy") for j in state.b.unlinked(Role.VIEW))
+
+
+def _dequantizing(side: Side, i: int) -> list[int]:
+    """The steps that read a Dequantize's integers: products, and others unless a step converts for them."""
+    target, hosts = side.other.flow, []
+    for n in side.linked_after(i):
+        readers = [j for j in reading_hosts(side, n) if j < target.count]
+        if side.flow.heavy[n]:
+            hosts += readers
+        elif not side.partners[i]:
+            hosts += [j for j in readers if _may_dequantize(target, j)]
+    return hosts
+
+
+def _may_dequantize(target: Dataflow, j: int) -> bool:
+    """A generated kernel would say so, and a copy converts nothing."""
+    if not target.nodes[j].hints.invented_tensors or target.heavy[j] or target.category(j) == "pool":
+        return target.role[j] is not Role.INSERTED
+    listed = target.steps[j].listed
+    return "dequantize" in listed or ("cast", "mul") in pairwise(listed) or any(p[0] == "?" for p in listed)
+
+
+def _lists_all(state: State, j: int | None) -> bool:
+    """Whether a generated kernel's name is whole, and all of it is accounted for."""
+    target = state.b.flow
+    return (
+        j is not None
+        and target.nodes[j].hints.invented_tensors
+        and not (_is_open(target, j) or state.b.unclaimed[j])
+    )
+
+
+def _spells_work(target: Dataflow, j: int) -> bool:
+    """Whether a step is a generated kernel, whose name lists what it does."""
+    return target.nodes[j].hints.invented_tensors and bool(target.nodes[j].does)
+
+
+def _with_words_to_spare(state: State, i: int, made: int | None, used: int | None) -> list[int]:
+    """The generated kernels that list work which nothing accounts for. It may be this, spelt otherwise."""
+    b = state.b
+    steps = (j for j in _between(made, used) if j < b.flow.count and _spells_work(b.flow, j))
+    spare = [
+        j
+        for j in steps
+        if ops.HEAVY.isdisjoint(b.unclaimed[j]) and set(b.unclaimed[j]) - {"concat", UNLISTED}
+    ]
+    return [j for j in spare if j in (made, used) or not b.partners[j]]
 
 
 def _made(side: Side, i: int) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from stagemap.ir import ops
 from stagemap.mapping.dataflow.graph import HUB, Dataflow
 from stagemap.mapping.dataflow.roles import Role, overlap
 from stagemap.mapping.links import grouped
@@ -33,10 +34,10 @@ def cited_names(state: State) -> Proposals:
     # A compiler cites the file that it read. If that was an export, the program has other names.
     if a.graph.level == 0 and b.graph.level > 0 and 2 * len(cited & index.keys()) < len(cited):
         cited, recorded = set(), []
-    uncited = [j for j, node in enumerate(b.nodes) if not (cited and node.hints.cites)]
-    spelt = [pair for j in uncited for pair in _spelt(state, names, j)]
-
     found = len(cited & index.keys())
+    # Where the record is of another file, a layer's own name counts as much as it would without one.
+    uncited = [j for j, node in enumerate(b.nodes) if not (cited and node.hints.cites) or found < len(cited)]
+    spelt = [pair for j in uncited for pair in _spelt(state, names, j)]
     if found < len(cited):
         state.warnings.append(
             f"Only {found} of {len(cited)} node names that {b.graph.file.name} cites exist in "
@@ -52,7 +53,15 @@ def cited_names(state: State) -> Proposals:
                 f"after nodes of {a.graph.file.name}, so it was made from another file, and is matched by "
                 "structure. For surer links, pass the very file that the compiler read."
             )
-    if not _believable(state, recorded + spelt) or 2 * found < len(cited):
+    if found < len(cited) and not _cites_most_work(state, recorded):
+        yield from (Refusal(i, j, "the names are those of another model") for i, j in recorded)
+        recorded = []
+    # Q/DQ nodes that this source lacks leave no gap in the record of its own nodes.
+    missing = {n for n in cited - index.keys() if ops.category((b.dialect.cited(n)[0] or "",)) != "quantize"}
+    for j, node in enumerate(b.nodes) if found < len(cited) else ():
+        state.b.recorded[j] &= bool(recorded) and missing.isdisjoint(node.hints.cites)
+    if not _believable(state, recorded + spelt):
+        state.b.recorded = [False] * len(b.order)
         yield from (Refusal(i, j, "the names are those of another model") for i, j in recorded + spelt)
         return
     for i, j in recorded:
@@ -110,6 +119,17 @@ def _recorded(a: Dataflow, b: Dataflow) -> Pairs:
         elif len(sources) == len(layers):
             pairs += zip(sources, layers, strict=True)
     return sorted(pairs, key=lambda pair: pair[1])
+
+
+def _cites_most_work(state: State, recorded: Pairs) -> bool:
+    """Whether a record that also cites unknown names is still about this source.
+
+    The file that the compiler read may have had more nodes, as a quantised copy of this one has. Then
+    most layers that cite anything still cite a node that is here, and that does their kind of work.
+    """
+    a, b = state.a.flow, state.b.flow
+    citing = {j for j, node in enumerate(b.nodes) if node.hints.cites and b.role[j] is Role.COMPUTE}
+    return 2 * len(citing & {j for i, j in recorded if a.heavy[i] or not b.heavy[j]}) >= len(citing)
 
 
 def _are_builds(a: Dataflow, b: Dataflow) -> bool:

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from stagemap.ir import ops
 from stagemap.ir.graph import Graph, Node
 from stagemap.mapping.dataflow.graph import is_quantized
 from stagemap.mapping.dataflow.roles import UNLISTED, Steps, describe
 from stagemap.mapping.dialect import Dialect
-from stagemap.tools.tensorrt import grammar, layers, operators, rules
+from stagemap.tools.tensorrt import grammar, layers, operators, rules, spelling
 
-# How the compiler spells a quantisation, a dequantisation and a division, once it has lowered them.
-_QUANTIZE = ("mul", "min", "max", "round", "cast")
-_DEQUANTIZE = ("cast", "mul")
-_DIVIDE = ("div", "mul")
-# How it pads an operand to a size that suits the hardware, and the like for a depthwise convolution.
+# How the compiler pads an operand to a size that suits the hardware, also for a depthwise convolution.
 _PADDINGS = (("move", "expand", "concat"), ("move", "concat"), ("reshape", "concat", "reshape"), ("concat",))
 # These kernels come from a library, and their names list the epilogue first.
 _NAMED_LAST = ("groupnormalization", "instancenormalization")
@@ -28,7 +22,8 @@ def steps(graph: Graph, node: Node) -> Steps:
     names = tuple(sorted(names, key=lambda name: name not in _NAMED_LAST))
     data = [tensor for tensor in graph.inputs_of(node) if tensor.role != "weight"]
     narrow = sum(map(is_quantized, data))
-    found = describe(_recombined(names, narrow))
+    float8 = any((tensor.dtype or "").startswith("float8") for tensor in graph.outputs_of(node))
+    found = describe(spelling.recombined(names, narrow, float8))
     if found.computes == ("concat",) and node.hints.invented_tensors and _prepares_operand(graph, node):
         return _as_padding(names, narrow) or found
     return found
@@ -51,29 +46,8 @@ def _as_padding(names: tuple[str, ...], quantized_inputs: int) -> Steps | None:
     ending = next((padding for padding in _PADDINGS if names[-len(padding) :] == padding), None)
     if ending is None:
         return None
-    rest = describe(_recombined(names[: -len(ending)], quantized_inputs))
+    rest = describe(spelling.recombined(names[: -len(ending)], quantized_inputs))
     return None if rest.computes else rest._replace(after=(*rest.after, "pad"))
-
-
-@lru_cache(maxsize=4096)
-def _recombined(names: tuple[str, ...], quantized_inputs: int) -> tuple[str, ...]:
-    """Undo the lowering. Otherwise its multiplications would claim the model's own."""
-    result: list[str] = []
-    i = 0
-    while i < len(names):
-        previous = result[-1] if result else ""
-        if names[i : i + 5] == _QUANTIZE:
-            name, length = "quantize", 5
-        elif names[i : i + 2] == _DEQUANTIZE and (previous == "quantize" or quantized_inputs):
-            name, length = "dequantize", 2
-            quantized_inputs -= previous != "quantize"
-        elif names[i : i + 2] == _DIVIDE and previous in ("sqrt", "sum"):
-            name, length = "div", 2
-        else:
-            name, length = names[i], 1
-        result.append(name)
-        i += length
-    return tuple(result)
 
 
 # The clipped words are those of kernel names, which a version 1 bundle holds as they stood.

@@ -12,7 +12,7 @@ from stagemap.ir.graph import Graph, Node, Tensor
 from stagemap.ir.run import File
 from stagemap.tools.common import limits, text
 from stagemap.tools.common.scopes import Namer
-from stagemap.tools.tensorrt import flags, grammar, layers, oneline, tensors
+from stagemap.tools.tensorrt import flags, grammar, layers, oneline, spelling, tensors
 
 Layer = dict[str, Any]
 _LONGEST_CHAIN = 16  # of inserted layers in a row; a loop's may go round for ever
@@ -122,6 +122,16 @@ def _assign_served(graph: Graph, names: list[grammar.Name]) -> None:
         if name.helper and (served := finder.served_by(i)) is not None:
             node = graph.nodes[i]
             node.hints = replace(node.hints, serves=graph.nodes[served].name)
+            if name.helper.beside and (node.hints.variant, name.helper.beside) not in finder.by_name:
+                _inherit_name(graph.nodes[served], name.helper.beside)
+
+
+def _inherit_name(kernel: Node, fusion: str) -> None:
+    """Where a generated kernel has replaced a pointwise fusion, a reformat beside it keeps the old name."""
+    spells_work = any(op not in ("Move", "Cast") for op in kernel.does)
+    if fusion.startswith("PWN(") and spelling.words(kernel.name) and spells_work:
+        mentions = dict.fromkeys((*kernel.hints.mentions, *grammar.parse(fusion).mentions))
+        kernel.hints = replace(kernel.hints, mentions=tuple(mentions))
 
 
 class _Finder:

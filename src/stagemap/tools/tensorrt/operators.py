@@ -10,7 +10,7 @@ from typing import Any
 from stagemap.ir import ops, work
 from stagemap.ir.graph import Node
 from stagemap.ir.meter import Amount, Call, Conv, Meter, Sizes, is_transposed
-from stagemap.tools.tensorrt import grammar, tensors
+from stagemap.tools.tensorrt import grammar, spelling, tensors
 
 Operators = tuple[str, ...]
 
@@ -41,38 +41,6 @@ _SPELT_OUT = {
     "Neg Exp Add Reciprocal": "Sigmoid",
     "Mul Tanh Mul Add": "Sigmoid",
     "Mul Less Where": "LeakyRelu",
-}
-_SPELT = re.compile(r"__myl_([A-Z][A-Za-z0-9]*)")
-# A kernel's name cuts each operator to four letters, and in early 10.x to three.
-_CUT = {
-    **{name: name for name in ("Cast", "Iota", "Mean", "Move", "Relu", "Sqrt", "Tanh")},
-    "Conc": "Concat",
-    "Gath": "Gather",
-    "Isna": "IsNaN",
-    "Repl": "Expand",
-    "Resh": "Reshape",
-    "Roun": "Round",
-    "Sele": "Where",
-    "Sigm": "Sigmoid",
-    "Slic": "Slice",
-    "Topk": "TopK",
-    "Tran": "Transpose",
-}
-_WHOLE_WORDS = {
-    **_CUT,
-    **{word[:3]: name for word, name in _CUT.items()},
-    "Corr": "Conv",
-    "Cums": "CumSum",
-    "Deco": "ConvTranspose",
-    "Eql": "Equal",
-    "Fc": "MatMul",
-    "Gnor": "GroupNormalization",
-    "Gtr": "Greater",
-    "Inor": "InstanceNormalization",
-    "Maxr": "ReduceMax",
-    "Minr": "ReduceMin",
-    "Resi": "Resize",
-    "Scat": "Scatter",
 }
 # Layer kinds that stand for one operator. The first that occurs in a layer's type decides.
 _BY_KIND = {
@@ -156,7 +124,8 @@ def named_by(part: str) -> str | None:
     pieces = word.split("_")
     while len(pieces) > 1 and (pieces[-1].isdecimal() or pieces[-1] in ("", "clone")):
         pieces.pop()
-    word = "_".join(pieces)
+    # Quantisers name their nodes after a tensor: `relu_3_QuantizeLinear`.
+    word = pieces[-1] if pieces[-1] in ("QuantizeLinear", "DequantizeLinear") else "_".join(pieces)
     word = {"QuantLinearNode": "QuantizeLinear", "DequantLinearNode": "DequantizeLinear"}.get(word, word)
     return word if word.isidentifier() and ops.known(word) else None
 
@@ -177,10 +146,12 @@ def _of_kernel(node: Node) -> Operators:
     tactic = str(node.attributes.get("TacticName") or "")
     if re.search(r"(?:^|_)f?mha(?:_|$)", tactic) or re.match(r"_*(?:gemm_)?f?mha_", node.name):
         return ("Attention",)
-    if spelt := _SPELT.match(node.name) or _SPELT.match(tactic):
-        return tuple(_WHOLE_WORDS.get(word, word) for word in re.findall(r"[A-Z][a-z0-9]*", spelt[1]))
+    if spelt := spelling.words(node.name) or spelling.words(tactic):
+        return spelt
     if node.op == "Layer" and re.match(r"__mye\d+_pooling", node.name):
         return ("MaxPool",)
+    if re.match(r"__mye\d+_conv_act_pool", node.name):
+        return ("Conv", "Relu", "MaxPool")
     merged = re.match(r"__mye\d+\+__mye", node.name) and not node.outputs
     return ("MatMul",) * (node.name.count("+") + 1) if merged else ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from stagemap.mapping.dataflow.graph import Dataflow, is_quantized
 from stagemap.mapping.dataflow.roles import UNLISTED, Role, overlap
@@ -10,6 +11,7 @@ from stagemap.mapping.matching.search import search
 from stagemap.mapping.rule import Needs, Proposals, Refusal, rule
 from stagemap.mapping.state import Side, State
 
+_OPERAND_STEPS = 4  # kernels that may prepare the operands of one product
 # TensorRT ends a long kernel name with "Etc". Such a kernel may also hold these operations.
 _UNSPELT = (
     *["add", "mul"] * 8,
@@ -49,9 +51,9 @@ def _rescaling(state: State) -> Iterator[tuple[int, list[int]]]:
     """Each kernel that begins by multiplying an integer product's result, and that product's sources."""
     a, b = state.sides
     flow = b.flow
-    for j, node in enumerate(flow.nodes):
+    for j in range(flow.count):
         first = [p for p in flow.steps[j].listed if p != "transpose"][:1]
-        for product, _ in flow.feeds[j] if first == ["mul"] and not node.hints.cites else ():
+        for product, _ in flow.feeds[j] if first == ["mul"] and not b.recorded[j] else ():
             if not flow.heavy[product] or flow.category(product) != "matmul":
                 continue
             integer = any(map(is_quantized, flow.graph.inputs_of(flow.nodes[product])))
@@ -69,7 +71,7 @@ def unlisted_operators(state: State) -> Proposals:
     Add -> Mul -> Exp   ->   __myl_AddEtc
     """
     a, b = state.sides
-    cut = [j for j in range(b.flow.count) if UNLISTED in b.unclaimed[j] and not b.flow.nodes[j].hints.cites]
+    cut = [j for j in range(b.flow.count) if UNLISTED in b.unclaimed[j] and not b.recorded[j]]
     if not cut:
         return
     for j in cut:
@@ -116,20 +118,25 @@ def padding_kernels(state: State) -> Proposals:
     """
     b, flow = state.b, state.b.flow
     working = [j for j in flow.order if flow.is_kernel(j) and flow.role[j] is not Role.STATIC]
-    for before, j in zip([None, *working], working, strict=False):
-        feeds = [p for p, _ in flow.feeds[j]]
-        if flow.graph.is_schedule and before is not None:
-            feeds = [before]
-        if flow.heavy[j]:
+    for n, j in enumerate(working):
+        feeds, readers = [p for p, _ in flow.feeds[j]], flow.consumers[j]
+        if flow.graph.is_schedule:
+            feeds, readers = working[max(n - 1, 0) : n], working[n + 1 : n + 2]
+        if flow.heavy[j] and flow.graph.is_schedule:
+            # The other operand may be made between the padding and the product.
+            since = takewhile(lambda p: not flow.heavy[p], reversed(working[max(n - _OPERAND_STEPS, 0) : n]))
+            helpers = [p for p in since if _pads(b, p) and (p in feeds or not b.partners[p])]
+            helpers += [c for c in readers if flow.steps[c].listed == ("slice",) and not b.partners[c]]
+        elif flow.heavy[j]:
             helpers = [p for p in feeds if _pads(b, p)]
             if helpers and len(helpers) < len(feeds):
-                helpers += [c for c in flow.consumers[j] if _cuts(flow, c)]
+                helpers += [c for c in readers if _cuts(flow, c)]
         elif flow.category(j) == "norm":  # a library's norm wants a layout of its own
             helpers = [p for p in feeds if flow.nodes[p].does == ("Move",) and not b.partners[p]]
         else:
             continue
         for helper in helpers:
-            if flow.nodes[helper].hints.invented_tensors and not flow.nodes[helper].hints.cites:
+            if flow.nodes[helper].hints.invented_tensors and not b.recorded[helper]:
                 yield from b.pair(helper, _served(b, j), "padding")
 
 
@@ -168,6 +175,5 @@ def inlined_tables(state: State) -> Proposals:
             # Each product transposes a shared weight for itself.
             products = [j for j in a.counterparts(users) if b.flow.heavy[j] and flow.category(i) == "view"]
             for host in products or a.counterparts(users)[:1]:
-                hints = b.flow.nodes[host].hints
-                if hints.invented_tensors and not hints.cites:
+                if b.flow.nodes[host].hints.invented_tensors and not b.recorded[host]:
                     yield from a.pair(i, [host], "folded")
