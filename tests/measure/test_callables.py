@@ -1,8 +1,8 @@
 """`stagemap.profile` times the callable itself, under the caller's settings."""
 
 import _thread
+import itertools
 import logging
-import random
 import threading
 
 import numpy as np
@@ -84,8 +84,8 @@ def test_a_model_that_a_function_calls_is_as_it_was():
 
 
 def test_runs_whose_operators_differ_are_timed_with_the_clock():
-    chance = random.Random(0)
-    ws = stagemap.profile(lambda: [torch.ones(2) for _ in range(chance.randint(1, 9))], **EAGER)
+    sizes = itertools.cycle(range(1, 8))
+    ws = stagemap.profile(lambda: [torch.ones(2) for _ in range(next(sizes))], **EAGER)
     assert "the operators differ from run to run" in ws.summary().remarks[0]
     assert "ones" in set(ws.timings(by="op").op)
 

@@ -222,8 +222,6 @@ def test_every_call_gets_the_inputs_as_they_were_given(machine):
         (lambda: pd.DataFrame({"a": [1.0, 2]}), lambda d: d.insert(0, "b", d.pop("a") * 2) or d.b.sum()),
         (lambda: pd.DataFrame({"a": [1.0, 2]}), lambda d: d.__imul__(2).a.sum()),
         (lambda: np.ma.array([1, 2], mask=[0, 1]), lambda a: a.__iadd__(1).sum()),
-        (lambda: np.random.default_rng(0), lambda r: r.random()),
-        (lambda: random.Random(0), lambda r: r.random()),
     ],
 )
 def test_other_kinds_of_input_are_put_back_too(machine, make, use):
@@ -235,6 +233,18 @@ def test_other_kinds_of_input_are_put_back_too(machine, make, use):
 
     stagemap.compare(run, lambda _: run(given), (given,))
     assert seen == {use(make())} == {use(given)}
+
+
+@pytest.mark.parametrize("kind", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_a_generator_runs_on_between_calls_and_is_put_back_at_the_end(machine, kind):
+    def program(draws):
+        return lambda: machine.work(draws.uniform(5, 15))
+
+    a, b = kind(1), kind(3)
+    assert stagemap.compare(program(a), program(b)).verdict == "same"
+    assert (a.random(), b.random()) == (kind(1).random(), kind(3).random())
+    change = stagemap.compare(*[lambda draws: machine.work(10) or draws.random()] * 2, (a,))
+    assert change.output_error == 0
 
 
 def test_state_that_builds_up_after_the_first_run_is_another_output(machine):

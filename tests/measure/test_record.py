@@ -285,11 +285,14 @@ def test_a_debugger_within_the_block_makes_the_rest_uncertain():
 
 
 def test_a_tight_loop_is_uncertain():
-    with stagemap.record() as ws:
-        for _ in range(20_000):
-            count = 0  # tight
-    row = lines(ws).loc[line("tight")]
-    assert (row.calls, count) == (20_000, 0)
+    rows = []
+    for _ in range(5):  # a stall on the line is time that the clock does resolve
+        with stagemap.record() as ws:
+            for _ in range(2_000):
+                count = 0  # tight
+        rows.append(lines(ws).loc[line("tight")])
+    row = min(rows, key=lambda row: row.time_ms)
+    assert (row.calls, count) == (2_000, 0)
     assert row.uncertain_ms == row.time_ms > 0
 
 

@@ -60,7 +60,7 @@ def state_kept(*roots: Any, with_globals: bool = False) -> Iterator[list[Undo]]:
 
 def rewinder(models: Any, inputs: Any, kept: list[Undo], first_run: Callable[[], None]) -> Undo:
     """Make the first run. Return a function after which each further run starts as that one did."""
-    undos = [*random_state(), *undos_of_a_run(models, inputs, kept, first_run)]
+    undos = [*random_state(kept), *undos_of_a_run(models, inputs, kept, first_run)]
 
     def rewind() -> None:
         for undo in undos:
@@ -86,7 +86,11 @@ def as_they_are(models: Any) -> list[Undo]:
     return list(_noted([models], with_memory=False))
 
 
-def random_state() -> Iterator[Undo]:
+def random_state(kept: Iterable[Any] = ()) -> Iterator[Undo]:
+    """That of the global generators, and of those among what `state_kept` gave."""
+    yield from (
+        _generator(undo.args[0]) for undo in kept if getattr(undo, "func", None) is _restore_generator
+    )
     if torch := sys.modules.get("torch"):
         yield functools.partial(torch.set_rng_state, torch.get_rng_state())
         if torch.cuda.is_initialized():  # naming a GPU that is not in use would start it
@@ -109,10 +113,8 @@ def _noted(roots: Iterable[Any], with_globals: bool = False, *, with_memory: boo
             if item.is_leaf and item.requires_grad:
                 waiting.append(item.grad)
                 yield functools.partial(_restore_attribute, item, "grad", item.grad)
-        elif isinstance(item, generator):
-            yield functools.partial(item.set_state, item.get_state())  # it returns the generator
-        elif isinstance(item, GENERATORS):
-            yield _generator(item)
+        elif isinstance(item, (generator, *GENERATORS)):
+            yield from [_generator(item)] * with_memory  # between runs, `random_state` sees to it
         elif is_table(item):
             yield functools.partial(_restore_table, item, item.copy())
             continue
@@ -161,17 +163,19 @@ def _restore_table(table: Any, saved: Any) -> bool:
 
 
 def _generator(item: Any) -> Undo:
-    if isinstance(item, random.SystemRandom):
-        return bool
-    state: Any
-    put: Callable[[Any], object]
     if isinstance(item, np.random.Generator):
-        state, put = item.bit_generator.state, functools.partial(setattr, item.bit_generator, "state")
-    elif isinstance(item, random.Random):
-        state, put = item.getstate(), item.setstate
+        return functools.partial(_restore_generator, item, item.bit_generator.state)
+    if isinstance(item, random.SystemRandom):
+        return bool  # it has no state
+    state = item.getstate() if isinstance(item, random.Random) else item.get_state()
+    return functools.partial(_restore_generator, item, state)
+
+
+def _restore_generator(item: Any, state: Any) -> None:
+    if isinstance(item, np.random.Generator):
+        item.bit_generator.state = state
     else:
-        state, put = item.get_state(), item.set_state
-    return lambda: put(state) or True
+        item.setstate(state) if isinstance(item, random.Random) else item.set_state(state)
 
 
 def _holds_state(item: Any) -> bool:

@@ -45,12 +45,14 @@ class Side:
         keeping = (
             module_state.borrowed(function, data) if is_module else module_state.state_kept(models, data)
         )
-        kept, random = cleanup.enter_context(keeping), list(module_state.random_state())
+        kept = cleanup.enter_context(keeping)
+        # Only the first runs get the same numbers. One draw may take longer than another, so all must count.
+        random = list(module_state.random_state(kept))
         self.outputs: list[Outputs] = []  # of the first two runs
         untouched = module_state.as_they_are(models)
         self._undos = module_state.undos_of_a_run(models, data, kept, self._keep_outputs)
         self._after_call, self._before_turn = self._changes(), list[module_state.Undo]()
-        self._drawn = list(module_state.random_state())
+        self._drawn = list(module_state.random_state(kept))
         # The other side may use the same model. It starts from the same state, and draws the same numbers.
         for undo in (*untouched, *random):
             undo()

@@ -22,7 +22,7 @@ class Settings:
         self.is_classic = self.major is not None and 5 <= self.major < 11
         modern = not self.is_classic if self.major else listing_of(build.graph).typed_bindings
         self.strongly_typed = modern or "--stronglyTyped" in self.flags
-        self.from_trtexec = not self.flags.keys().isdisjoint(("--onnx", "--loadEngine"))
+        self.from_trtexec = "--onnx" in self.flags
         self.from_torch = any("aten_ops" in node.name for node in build.nodes)
         self.uses_cuda_graph = "--useCudaGraph" in self.flags or (
             (self.major or 0) >= 11 and "--noCudaGraph" not in self.flags
