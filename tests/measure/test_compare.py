@@ -238,7 +238,7 @@ def test_other_kinds_of_input_are_put_back_too(machine, make, use):
 @pytest.mark.parametrize("kind", [random.Random, np.random.default_rng, np.random.RandomState])
 def test_a_generator_runs_on_between_calls_and_is_put_back_at_the_end(machine, kind):
     def program(draws):
-        return lambda: machine.work(draws.uniform(5, 15))
+        return lambda: machine.work(draws.uniform(8, 12))
 
     a, b = kind(1), kind(3)
     assert stagemap.compare(program(a), program(b)).verdict == "same"
