@@ -337,13 +337,20 @@ def test_one_layer_that_is_often_slow_is_no_stall(gate, slow_runs, status):
     ids=["equal", "drift", "slower", "faster", "many runs do not undo drift", "noisy is not same", "one run"],
 )
 def test_python_judges_saved_results_from_their_runs(old, new, verdict):
-    folders = capture("main", {"a": old}), capture("pr", {"a": new})
+    folders = capture("main", {"a": old}), capture("pr", {"a": {"latencies_ms": new, "output_error": 0.0}})
     change = stagemap.compare(*folders)
     assert (change.verdict, change.ratio) == (verdict, pytest.approx(np.median(new) / np.median(old)))
     assert change.interval[0] < change.ratio < change.interval[1] and change.output_error is None
     for folder in folders:
         stagemap.Workspace(folder).save(f"{folder}.stagemap")
     assert stagemap.compare("main.stagemap", stagemap.Workspace("pr")).interval == change.interval
+
+
+@pytest.mark.parametrize(("stretch", "verdict"), [(None, "slower"), (2.0, "unknown")])
+def test_what_other_programs_took_of_a_capture_is_allowed_for(stretch, verdict):
+    new = capture("pr", {"a": {"latencies_ms": [18.0] * 20, "stretch": stretch}})
+    change = stagemap.compare(capture("main", {"a": {}}), new)
+    assert (change.verdict, "stretched the times" in repr(change)) == (verdict, bool(stretch))
 
 
 def test_of_several_builds_a_slower_one_is_the_verdict():

@@ -53,7 +53,9 @@ class Comparison:
     @property
     def output_error(self) -> float | None:
         """The largest relative error of an output, or None if the outputs were not compared."""
-        return self._leading.builds[1].graph.about.output_error
+        # In a capture, a build's own error is from its model, and not from the other side.
+        is_measured = self._leading.whole and self._leading.whole.is_paired
+        return self._leading.builds[1].graph.about.output_error if is_measured else None
 
     @property
     def lines(self) -> pd.DataFrame:

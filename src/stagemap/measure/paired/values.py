@@ -17,6 +17,7 @@ from stagemap.tools.common import arrays
 
 Outputs = dict[str, NDArray[Any]]
 _SCALAR = (numbers.Number, str, bytes, np.generic)
+_DEEPEST = 12  # beyond it an object leads into a library's own structures
 
 
 def values_in(result: Any) -> Outputs:
@@ -43,7 +44,7 @@ def _values(item: Any, path: structures.Path, above: set[int]) -> Iterator[tuple
         yield path, arrays.to_numpy(item)
     elif isinstance(item, datetime.date | datetime.timedelta | enum.Enum | os.PathLike):
         yield path, np.array(str(item))
-    elif id(item) not in above:
+    elif id(item) not in above and len(path) < _DEEPEST:
         for key, part in structures.parts_of(item) or ():
             yield from _values(part, (*path, key), above | {id(item)})
 
