@@ -77,7 +77,7 @@ def line_changes(regression: Regression) -> LineChanges:
         if change is None:
             return Row(a, b)
         found = Row(a, b, change.time_ms_a, change.time_ms_b, _verdict(change, around_ms, whole_ms), change)
-        if found.is_edited or found.verdict not in ("slower", "faster"):
+        if (found.is_edited and (a or b)) or found.verdict not in ("slower", "faster"):
             return found
         # A line that nobody edited moves with the caches, unless it is part of why the whole did.
         is_a_cause = found.verdict == regression.verdict and abs(found.weight) > _OF_LARGEST * largest_ms
